@@ -1,0 +1,135 @@
+package io.gpuguard.it.benchmark;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.gpuguard.it.harness.Artifacts;
+import io.gpuguard.it.harness.Cluster;
+import io.gpuguard.it.harness.Processes;
+import io.gpuguard.it.remote.Faults;
+import io.gpuguard.it.remote.Stopwatch;
+import java.io.OutputStream;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Arrays;
+import java.util.concurrent.TimeUnit;
+import org.apache.logging.log4j.Level;
+import org.apache.logging.log4j.core.config.Configurator;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
+import org.openjdk.jmh.results.Result;
+import org.openjdk.jmh.runner.Runner;
+import org.openjdk.jmh.runner.options.OptionsBuilder;
+
+/** What the plugin costs when nothing is wrong, and how fast the report reads. */
+@Timeout(value = 1, unit = TimeUnit.HOURS)
+class CostBenchmark {
+  private static final int ROUNDS = Integer.getInteger("rounds", 3);
+  private static final int TASKS = Integer.getInteger("tasks", 20_000);
+
+  private final Figures figures = new Figures();
+
+  @Test
+  void healthyJobAndExecutorStart() throws Exception {
+    Configurator.setRootLevel(Level.WARN);
+    // The first round only warms this JVM, which is every round's driver.
+    for (int round = -1; round < ROUNDS; round++) {
+      for (String subject :
+          round % 2 == 0 ? Arrays.asList("stock", "guard") : Arrays.asList("guard", "stock")) {
+        String plugins =
+            Stopwatch.class.getName()
+                + (subject.equals("guard") ? "," + Cluster.PLUGIN : "")
+                + ","
+                + Stopwatch.Stop.class.getName();
+        try (Cluster cluster =
+            Cluster.withGpus(1, 1)
+                .withNvml()
+                .set("spark.plugins", plugins)
+                .set("spark.executor.extraJavaOptions", "")
+                .start()) {
+          String key = round < 0 ? "warm-up" : subject;
+          figures.add(
+              key + " start",
+              cluster
+                  .numbers(1)
+                  .map(
+                      i -> {
+                        Configurator.setRootLevel(Level.WARN);
+                        Faults.useGpu();
+                        return Stopwatch.millis;
+                      })
+                  .first());
+          long start = System.nanoTime();
+          assertThat(cluster.numbers(TASKS).count()).isEqualTo(TASKS);
+          figures.add(key + " job", Figures.millisSince(start));
+        }
+      }
+    }
+    Configurator.setRootLevel(Level.INFO);
+    Figures.print(
+        "",
+        TASKS
+            + " empty tasks, ms: stock "
+            + figures.spread("stock job")
+            + ", guard "
+            + figures.spread("guard job"),
+        "Executor plugins' start, ms: stock "
+            + figures.spread("stock start")
+            + ", guard "
+            + figures.spread("guard start"));
+  }
+
+  @Test
+  void hooksOnAHealthyTask() throws Exception {
+
+    Result<?> result =
+        new Runner(
+                new OptionsBuilder()
+                    .include(HealthyHooks.class.getName())
+                    .shouldFailOnError(true)
+                    .build())
+            .runSingle()
+            .getPrimaryResult();
+    Figures.print("", "Hooks on a healthy task (JMH): " + result);
+  }
+
+  @Test
+  void reportOnAGigabyteInASmallHeap() throws Exception {
+    Path log;
+    try (Cluster cluster = new Cluster(1, 2)) {
+      Path events = Files.createDirectory(cluster.directory.resolve("events"));
+      cluster
+          .set("spark.eventLog.enabled", true)
+          .set("spark.eventLog.dir", events)
+          .start()
+          .runOnce(Faults::killAndFail);
+      cluster.run(500, i -> {});
+      log = events.resolve(cluster.spark.sc().applicationId());
+    }
+    byte[] real = Files.readAllBytes(log);
+    try (OutputStream out = Files.newOutputStream(log)) {
+      for (long written = 0; written < 1_000_000_000; written += real.length) {
+        out.write(real);
+      }
+    }
+    for (int round = 0; round < ROUNDS; round++) {
+      long start = System.nanoTime();
+      Processes.Result report =
+          Processes.run(
+              new ProcessBuilder(
+                  Artifacts.repository() + "/bin/spark-submit",
+                  "--driver-memory",
+                  "256m",
+                  "--class",
+                  "io.gpuguard.report.Main",
+                  Artifacts.plugin(),
+                  log.toString()),
+              log.getParent());
+      figures.add("report", Files.size(log) / 1000 / Figures.millisSince(start));
+      assertThat(report.output).contains("1 GPU incident on 1 host").doesNotContain("skipped");
+    }
+    Files.delete(log);
+    Figures.print(
+        "",
+        "Report on 1 GB in a 256 MB heap, MB/s, start-up included: " + figures.spread("report"));
+  }
+}

@@ -1,0 +1,132 @@
+package io.gpuguard.it.deployment;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.gpuguard.it.harness.Artifacts;
+import io.gpuguard.it.harness.Cluster;
+import io.gpuguard.it.harness.Processes;
+import io.gpuguard.it.remote.FaultyJobs;
+import io.gpuguard.simulated.SimulatedNvml;
+import java.io.OutputStream;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.yarn.conf.YarnConfiguration;
+import org.apache.hadoop.yarn.server.MiniYARNCluster;
+import org.junit.jupiter.api.AfterAll;
+import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+/** Hadoop's mini cluster, with real containers. bin/deployments runs it. */
+class YarnCheck {
+  private static final String WARNING =
+      "spark-gpu-guard: Each halt counts toward spark.executor.maxNumFailures";
+
+  @TempDir static Path directory;
+  private static MiniYARNCluster yarn;
+
+  @BeforeAll
+  static void start() throws Exception {
+    System.setProperty("test.build.data", directory.toString());
+    Configuration conf = new YarnConfiguration();
+    conf.set("yarn.nodemanager.disk-health-checker.enable", "false");
+    conf.set("yarn.nodemanager.env-whitelist", "JAVA_HOME,PATH,SPARK_LOCAL_IP");
+    conf.set("yarn.scheduler.capacity.root.queues", "default");
+    conf.set("yarn.scheduler.capacity.root.default.capacity", "100");
+    conf.set("yarn.scheduler.capacity.maximum-am-resource-percent", "1");
+    yarn = new MiniYARNCluster("yarn", 1, 1, 1);
+    yarn.init(conf);
+    yarn.start();
+    try (OutputStream out = Files.newOutputStream(directory.resolve("yarn-site.xml"))) {
+      yarn.getConfig().writeXml(out);
+    }
+  }
+
+  @AfterAll
+  static void stop() {
+    yarn.stop();
+  }
+
+  private static Processes.Result submit(String... arguments) throws Exception {
+    List<String> all =
+        new ArrayList<>(
+            Arrays.asList(
+                "--jars",
+                Artifacts.plugin(),
+                "--num-executors",
+                "1",
+                "--conf",
+                "spark.yarn.jars=local:" + Distribution.HOME + "/jars/*",
+                "--conf",
+                "spark.yarn.stagingDir=" + directory,
+                "--conf",
+                "spark.yarn.maxAppAttempts=1",
+                "--conf",
+                "spark.yarn.scheduler.heartbeat.interval-ms=500"));
+    all.addAll(Arrays.asList(arguments));
+    return Distribution.submit(directory, "yarn", all.toArray(new String[0]));
+  }
+
+  private static Processes.Result faultyJobs(int count, String... settings) throws Exception {
+    List<String> all =
+        new ArrayList<>(
+            Arrays.asList(
+                "--class",
+                FaultyJobs.class.getName(),
+                "--driver-class-path",
+                Artifacts.helpers(),
+                "--conf",
+                "spark.executor.extraClassPath=" + Artifacts.helpers()));
+    Arrays.stream(settings).forEach(setting -> all.addAll(Arrays.asList("--conf", setting)));
+    all.addAll(Arrays.asList(Artifacts.smokeTest(), "" + count));
+    return submit(all.toArray(new String[0]));
+  }
+
+  @Test
+  void smokeTest() throws Exception {
+    Processes.Result result = submit(Artifacts.smokeTest());
+    assertThat(result.output).contains("on yarn", "PASS");
+    assertThat(result.status).isZero();
+  }
+
+  @Test
+  void theDefaultFailureBudgetEndsTheApplicationAsTheWarningSays() throws Exception {
+    Processes.Result result = faultyJobs(4);
+    assertThat(result.output)
+        .contains(
+            WARNING,
+            "Max number of executor failures (3) reached",
+            "If Spark ended this application")
+        .doesNotContain("finished job 4");
+  }
+
+  @Test
+  void theWarningsRemedyWorks() throws Exception {
+    Processes.Result result =
+        faultyJobs(
+            4, "spark.executor.maxNumFailures=100", "spark.executor.failuresValidityInterval=1h");
+    assertThat(result.output).contains("finished job 4").doesNotContain(WARNING);
+    assertThat(result.status).isZero();
+  }
+
+  /** Every container here has the same sick GPU, so the substitute is parked too. */
+  @Test
+  void aParkedExecutorGetsASubstitute() throws Exception {
+    SimulatedNvml nvml = new SimulatedNvml(directory);
+    nvml.install();
+    nvml.set(0, SimulatedNvml.State.RECOVERY_ACTION, 1);
+    Processes.Result result =
+        faultyJobs(
+            1,
+            "spark.executorEnv.LD_LIBRARY_PATH=" + directory,
+            "spark.executorEnv.CUDA_VISIBLE_DEVICES=0",
+            "spark.executorEnv." + SimulatedNvml.DIRECTORY_VARIABLE + "=" + directory,
+            "spark.gpuGuard.quarantine.waitForGpu=20s");
+    assertThat(result.output).contains("Executor 2 is parked", "no usable GPU");
+    Cluster.await().until(() -> Processes.with("YarnCoarseGrainedExecutorBackend").isEmpty());
+  }
+}

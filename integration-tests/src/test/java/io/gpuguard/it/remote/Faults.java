@@ -1,0 +1,71 @@
+package io.gpuguard.it.remote;
+
+import io.gpuguard.simulated.SimulatedCuda;
+import io.gpuguard.simulated.Workload;
+import java.lang.reflect.Constructor;
+import java.util.Arrays;
+import java.util.Comparator;
+import java.util.concurrent.CountDownLatch;
+import org.apache.spark.TaskContext;
+import org.apache.spark.resource.ResourceInformation;
+
+/** What tasks do to their simulated GPU, and the real cuDF exceptions that they throw. */
+public final class Faults {
+  private Faults() {}
+
+  public static int myGpu() {
+    ResourceInformation given =
+        TaskContext.get() == null ? null : TaskContext.get().resourcesJMap().get("gpu");
+    return given == null ? 0 : Integer.parseInt(given.addresses()[0]);
+  }
+
+  /** Fails if the context is dead. */
+  public static void useGpu() {
+    SimulatedCuda.open(myGpu());
+    int code = Workload.compute();
+    if (code != 0) {
+      throw new IllegalStateException("simulated CUDA error " + code);
+    }
+  }
+
+  public static void killContext() {
+    SimulatedCuda.open(myGpu());
+    Workload.launchIllegalWrite();
+    Workload.synchronize();
+  }
+
+  public static void killAndFail() {
+    killContext();
+    useGpu();
+  }
+
+  public static void waitForever() throws InterruptedException {
+    new CountDownLatch(1).await();
+  }
+
+  public static RuntimeException fatal() {
+    return cudf("CudaFatalException", "an illegal memory access was encountered", 700);
+  }
+
+  public static RuntimeException cudf(String type, String message, int code) {
+    return cudf(Faults.class.getClassLoader(), type, message, code);
+  }
+
+  /** The constructors are package-private, and differ between releases. */
+  public static RuntimeException cudf(ClassLoader loader, String type, String message, int code) {
+    try {
+      Constructor<?> shortest =
+          Arrays.stream(loader.loadClass("ai.rapids.cudf." + type).getDeclaredConstructors())
+              .min(Comparator.comparing(Constructor::getParameterCount))
+              .get();
+      shortest.setAccessible(true);
+      return (RuntimeException)
+          shortest.newInstance(
+              Arrays.stream(shortest.getParameterTypes())
+                  .map(p -> p == int.class ? (Object) code : message)
+                  .toArray());
+    } catch (ReflectiveOperationException e) {
+      throw new IllegalStateException(e);
+    }
+  }
+}

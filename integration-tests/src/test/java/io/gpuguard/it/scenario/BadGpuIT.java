@@ -1,0 +1,234 @@
+package io.gpuguard.it.scenario;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import com.fasterxml.jackson.databind.JsonNode;
+import io.gpuguard.it.harness.Cluster;
+import io.gpuguard.it.remote.Faults;
+import io.gpuguard.it.remote.Marks;
+import io.gpuguard.it.remote.Saboteur;
+import io.gpuguard.simulated.SimulatedCuda;
+import io.gpuguard.simulated.SimulatedNvml;
+import io.gpuguard.simulated.SimulatedNvml.State;
+import java.io.IOException;
+import java.util.concurrent.Future;
+import org.apache.spark.resource.ExecutorResourceRequests;
+import org.apache.spark.resource.ResourceProfile;
+import org.apache.spark.resource.ResourceProfileBuilder;
+import org.apache.spark.resource.TaskResourceRequests;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
+
+/** The card or the code: one host, simulated GPUs, an executor on each. */
+class BadGpuIT {
+  private static Cluster gpus(int count, boolean dynamic) throws IOException {
+    Cluster cluster = Cluster.withGpus(count, 1);
+    return cluster
+        .set("spark.dynamicAllocation.enabled", dynamic)
+        .set("spark.dynamicAllocation.shuffleTracking.enabled", true);
+  }
+
+  private static void failWithEccErrors() {
+    SimulatedNvml nvml = SimulatedNvml.ofThisProcess();
+    Faults.killContext();
+    nvml.set(Faults.myGpu(), State.ECC, 3);
+    Faults.useGpu();
+  }
+
+  /** With dynamic allocation only one executor is wanted, so the job needs its substitute. */
+  @ParameterizedTest(name = "dynamic allocation: {0}")
+  @ValueSource(booleans = {false, true})
+  void oneBadGpuOfThreeWithNvmlEvidence(boolean dynamic) throws Exception {
+    try (Cluster cluster = gpus(3, dynamic).withNvml()) {
+      Marks marks = cluster.marks();
+      cluster
+          .set(Saboteur.BROKEN_PREFIX, marks.file("broken"))
+          .set("spark.dynamicAllocation.maxExecutors", 1)
+          .start();
+      cluster.run(
+          9,
+          i -> {
+            if (Faults.myGpu() == 0) {
+              marks.set("broken0");
+              failWithEccErrors();
+            }
+            marks.await("broken0");
+          });
+      Cluster.await().until(() -> cluster.metric("executors.parked") == 1);
+      cluster.run(9, i -> Faults.useGpu());
+
+      assertThat(cluster.assertOneCleanHalt().at("/blame/evidence").asText())
+          .contains("ECC errors rose by 3");
+      assertThat(cluster.seen.removals).hasSize(1);
+      assertQuarantined(cluster, false);
+    }
+  }
+
+  /** The good GPUs stay busy, so the same partition is sent back to the bad one each time. */
+  @ParameterizedTest(name = "dynamic allocation: {0}")
+  @ValueSource(booleans = {false, true})
+  void oneBadGpuOfThreeWithoutNvml(boolean dynamic) throws Exception {
+    try (Cluster cluster =
+        gpus(3, dynamic).set("spark.dynamicAllocation.initialExecutors", 3).start()) {
+      Marks marks = cluster.marks();
+      Future<Long> job =
+          cluster
+              .numbers(6)
+              .filter(
+                  i -> {
+                    if (Faults.myGpu() == 0) {
+                      Faults.killAndFail();
+                    }
+                    marks.await("benched");
+                    return true;
+                  })
+              .countAsync();
+      Cluster.await().until(() -> job.isDone() || cluster.metric("executors.parked") == 1);
+      marks.set("benched");
+      assertThat(job.get()).isEqualTo(6);
+      Cluster.await().until(() -> !cluster.seen.quarantines.isEmpty());
+      assertThat(cluster.seen.removals).hasSize(3);
+      assertThat(cluster.seen.charged).hasValue(0);
+      assertQuarantined(cluster, true);
+    }
+  }
+
+  @Test
+  void aStageWithItsOwnResourceProfileGetsASubstitute() throws Exception {
+    try (Cluster cluster = gpus(2, true).withNvml()) {
+      cluster.nvml.set(0, State.RECOVERY_ACTION, 1);
+      ResourceProfile profile =
+          new ResourceProfileBuilder()
+              .require(
+                  new ExecutorResourceRequests().cores(1).memory("512m").resource("gpu", 1, "", ""))
+              .require(new TaskResourceRequests().resource("gpu", 1))
+              .build();
+      cluster.start();
+      assertThat(cluster.numbers(1).map(i -> Faults.myGpu()).withResources(profile).collect())
+          .containsExactly(1);
+    }
+  }
+
+  private static void assertQuarantined(Cluster cluster, boolean onSuspicion) {
+    assertThat(cluster.seen.quarantines).hasSize(1);
+    JsonNode quarantine = cluster.seen.quarantines.get(0);
+    assertThat(quarantine.at("/gpu/uuid").asText()).isEqualTo(SimulatedCuda.uuid(0));
+    assertThat(quarantine.get("onSuspicion").asBoolean()).isEqualTo(onSuspicion);
+    assertThat(cluster.metric("breakerTrips")).isZero();
+  }
+
+  @ParameterizedTest(name = "GPUs: {0}")
+  @ValueSource(ints = {3, 1})
+  void oneBadPartitionOnGoodGpus(int count) throws Exception {
+    try (Cluster cluster = gpus(count, false).withNvml()) {
+      for (int gpu = 0; gpu < count; gpu++) {
+        cluster.nvml.set(gpu, State.ECC, 12);
+      }
+      cluster.start();
+      assertThatThrownBy(
+              () ->
+                  cluster.run(
+                      5,
+                      i -> {
+                        if (i == 3) {
+                          SimulatedNvml.ofThisProcess().raiseXid(Faults.myGpu(), 31);
+                          Faults.killAndFail();
+                        }
+                      }))
+          .hasMessageContainingAll(
+              "stopped stage 0, partition 3", "Blame: application", "compute-sanitizer");
+      cluster.settle();
+      assertThat(cluster.seen.incidents).hasSize(4);
+      assertThat(cluster.seen.quarantines).isEmpty();
+    }
+  }
+
+  @ParameterizedTest(name = "dynamic allocation: {0}")
+  @ValueSource(booleans = {false, true})
+  void allGpusBad(boolean dynamic) throws Exception {
+    try (Cluster cluster =
+        gpus(2, dynamic)
+            .withNvml()
+            .set("quarantine.waitForGpu", "15s")
+            .set("spark.dynamicAllocation.initialExecutors", 2)
+            .set("spark.dynamicAllocation.executorIdleTimeout", "5s")
+            .start()) {
+      assertThatThrownBy(() -> cluster.run(4, i -> failWithEccErrors()))
+          .hasMessageContainingAll(
+              "no usable GPU",
+              SimulatedCuda.uuid(0),
+              SimulatedCuda.uuid(1),
+              "ECC errors rose by 3");
+      cluster.settle();
+      assertThat(cluster.seen.incidents).hasSize(2);
+      assertThat(cluster.seen.added).as("no relaunch loop").hasSize(4);
+    }
+  }
+
+  @Test
+  void aGpuThatIsSickAtStartTakesTasksOnceItIsRepaired() throws Exception {
+    try (Cluster cluster = gpus(1, false).withNvml().set("quarantine.timeout", "2s")) {
+      cluster.nvml.set(0, State.RECOVERY_ACTION, 1);
+      Marks marks = cluster.marks();
+      Future<?> job = cluster.start().numbers(2).foreachAsync(i -> marks.set("ran"));
+      Cluster.await().until(() -> cluster.seen.quarantines.size() == 2);
+      assertThat(marks.isSet("ran")).isFalse();
+      cluster.nvml.set(0, State.RECOVERY_ACTION, 0);
+      job.get();
+      cluster.awaitExit("0", 0);
+      assertThat(cluster.seen.incidents).isEmpty();
+      assertThat(cluster.metric("quarantinedGpus")).isZero();
+    }
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"HANG", "UNSUPPORTED"})
+  void nvmlThatIsNoHelpIsNoHarm(State state) throws Exception {
+    try (Cluster cluster = gpus(1, false).withNvml().set("probe.timeout", "1s")) {
+      cluster.nvml.set(0, state, 1);
+      cluster.start().runOnce(Faults::killAndFail);
+      JsonNode incident = cluster.assertOneCleanHalt();
+      assertThat(incident.at("/blame/target").asText()).isEqualTo("application");
+      assertThat(incident.at("/gpu/uuid").asText()).isEqualTo(SimulatedCuda.uuid(0));
+      assertThat(incident.at("/missing/health").isTextual()).isEqualTo(state == State.HANG);
+      assertThat(cluster.seen.quarantines).isEmpty();
+    }
+  }
+
+  /** As where only Python workers use the GPU. */
+  @Test
+  void nvmlEvidenceCountsWithNoContextInTheJvm() throws Exception {
+    try (Cluster cluster = gpus(3, false).withNvml().start()) {
+      cluster.awaitExecutors(3);
+      cluster.nvml.raiseXid(0, 13);
+      cluster.nvml.raiseXid(1, 48);
+      cluster.nvml.raiseXid(2, 79);
+      assertThat(cluster.assertOneCleanHalt().get("detectedBy").asText()).isEqualTo("nvml");
+      Cluster.await().until(() -> cluster.metric("executors.parked") == 2);
+      assertThat(cluster.numbers(12).map(i -> Faults.myGpu()).collect()).containsOnly(0);
+      assertThat(cluster.seen.removals).hasSize(1);
+    }
+  }
+
+  @Test
+  void anXidWakesTheProbeAndExecutorsThatDieTogetherCountOnce() throws Exception {
+    try (Cluster cluster = Cluster.withGpus(1, 2).withNvml().set("watchdog.interval", 0).start()) {
+      Marks marks = cluster.marks();
+      cluster.run(
+          2,
+          i -> {
+            Faults.killContext();
+            marks.set("dead " + i);
+            marks.await("dead " + (1 - i));
+          });
+      assertThat(cluster.seen.incidents).isEmpty();
+      cluster.nvml.raiseXid(0, 31);
+      Cluster.await().until(() -> cluster.seen.incidents.size() == 2);
+      assertThat(cluster.seen.lastIncident().get("sameFaultAs"))
+          .isEqualTo(cluster.seen.incidents.get(0).get("id"));
+      assertThat(cluster.seen.lastIncident().at("/health/xids")).hasToString("[31]");
+    }
+  }
+}

@@ -1,0 +1,135 @@
+package io.gpuguard.it.scenario;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import io.gpuguard.it.harness.Cluster;
+import io.gpuguard.it.harness.SharedCluster;
+import io.gpuguard.it.remote.Faults;
+import io.gpuguard.it.remote.Marks;
+import java.io.IOException;
+import java.io.Serializable;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Arrays;
+import org.apache.spark.BarrierTaskContext;
+import org.apache.spark.TaskContext;
+import org.apache.spark.api.java.JavaRDD;
+import org.apache.spark.sql.SparkSession;
+import org.apache.spark.sql.api.java.UDF1;
+import org.apache.spark.sql.streaming.Trigger;
+import org.apache.spark.sql.types.DataTypes;
+import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+import scala.Function1;
+import scala.Tuple2;
+import scala.collection.Iterator;
+
+/** Other ways that people use Spark. */
+class WorkloadsIT extends SharedCluster {
+  private static SparkSession session;
+
+  @BeforeAll
+  static void start() throws IOException {
+    cluster =
+        new Cluster(2, 1)
+            .set("spark.sql.shuffle.partitions", 3)
+            .set("spark.sql.adaptive.enabled", true)
+            .start();
+    session = SparkSession.builder().getOrCreate();
+  }
+
+  @BeforeEach
+  void freshFault() throws Exception {
+    cluster.awaitExecutors(2);
+    Marks marks = cluster.marks();
+    session
+        .udf()
+        .register(
+            "on_gpu",
+            (UDF1<Long, Long>)
+                value -> {
+                  if (marks.set("fault")) {
+                    Faults.killAndFail();
+                  }
+                  return value;
+                },
+            DataTypes.LongType);
+  }
+
+  @Test
+  void sqlWithAdaptiveExecution() throws Exception {
+    String parquet = cluster.directory.resolve("table").toString();
+    session.range(0, 100, 1, 2).write().parquet(parquet);
+    session.read().parquet(parquet).createOrReplaceTempView("numbers");
+    assertThat(
+            session
+                .sql("select sum(on_gpu(id)) from numbers group by id % 2 order by 1")
+                .collectAsList())
+        .hasToString("[[2450], [2500]]");
+    assertThat(cluster.assertOneCleanHalt().at("/tasks/0/inputFile").asText())
+        .contains("/table/part-");
+  }
+
+  @Test
+  void structuredStreaming() throws Exception {
+    Path input = Files.createDirectory(cluster.directory.resolve("stream"));
+    Files.write(input.resolve("a"), Arrays.asList("1", "2"));
+    Files.write(input.resolve("b"), Arrays.asList("30"));
+    session
+        .readStream()
+        .option("maxFilesPerTrigger", 1)
+        .text(input.toString())
+        .selectExpr("sum(on_gpu(cast(value as long)))")
+        .writeStream()
+        .format("memory")
+        .queryName("total")
+        .outputMode("complete")
+        .trigger(Trigger.AvailableNow())
+        .start()
+        .awaitTermination();
+    assertThat(session.table("total").collectAsList()).hasToString("[[33]]");
+    cluster.assertOneCleanHalt();
+  }
+
+  @Test
+  void aBarrierMapStageRunsAgainWhole() throws Exception {
+    assertThat(
+            barrier()
+                .mapToPair(i -> new Tuple2<>(0, i + 1))
+                .reduceByKey(Integer::sum, 1)
+                .values()
+                .collect())
+        .containsExactly(3);
+    cluster.assertOneCleanHalt();
+  }
+
+  @Test
+  void aBarrierResultStageFailsAndTheLogSaysWhy() {
+    assertThatThrownBy(() -> barrier().collect()).hasMessageContaining("barrier");
+    Cluster.await()
+        .untilAsserted(
+            () ->
+                assertThat(cluster.log.text())
+                    .contains(
+                        "failed after GPU incident "
+                            + cluster.seen.lastIncident().get("id").asText()
+                            + ". Spark fails a barrier stage"));
+  }
+
+  private static JavaRDD<Integer> barrier() {
+    Marks marks = cluster.marks();
+    JavaRDD<Integer> numbers = cluster.numbers(2);
+    Function1<Iterator<Integer>, Iterator<Integer>> meet =
+        (Function1<Iterator<Integer>, Iterator<Integer>> & Serializable)
+            rows -> {
+              if (TaskContext.getPartitionId() == 0 && marks.file("fault").mkdir()) {
+                Faults.killAndFail();
+              }
+              BarrierTaskContext.get().barrier();
+              return rows;
+            };
+    return numbers.rdd().barrier().mapPartitions(meet, false, numbers.classTag()).toJavaRDD();
+  }
+}
