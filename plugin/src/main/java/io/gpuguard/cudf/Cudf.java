@@ -1,6 +1,5 @@
 package io.gpuguard.cudf;
 
-import io.gpuguard.incident.Incident;
 import java.lang.reflect.Field;
 import org.jspecify.annotations.Nullable;
 
@@ -8,6 +7,17 @@ import org.jspecify.annotations.Nullable;
 public final class Cudf {
   public static final int UNKNOWN_CODE = 0;
   private static final String PACKAGE = "ai.rapids.cudf.";
+
+  /** What the RAPIDS memory manager has handed out. */
+  public static final class RmmUsage {
+    public final long allocatedBytes;
+    public final long peakBytes;
+
+    private RmmUsage(Class<?> rmm) throws ReflectiveOperationException {
+      allocatedBytes = (Long) rmm.getMethod("getTotalBytesAllocated").invoke(null);
+      peakBytes = (Long) rmm.getMethod("getMaximumTotalBytesAllocated").invoke(null);
+    }
+  }
 
   private Cudf() {}
 
@@ -42,16 +52,13 @@ public final class Cudf {
   }
 
   /** RMM's figures from the first loader in which the job has initialised it, if any. */
-  public static Incident.@Nullable Rmm rmm(Iterable<ClassLoader> loaders)
+  public static @Nullable RmmUsage rmm(Iterable<ClassLoader> loaders)
       throws ReflectiveOperationException {
     for (ClassLoader loader : loaders) {
       if (nativesLoaded(loader)) {
         Class<?> rmm = load("Rmm", loader);
         if ((Boolean) rmm.getMethod("isInitialized").invoke(null)) {
-          Incident.Rmm figures = new Incident.Rmm();
-          figures.allocatedBytes = (Long) rmm.getMethod("getTotalBytesAllocated").invoke(null);
-          figures.peakBytes = (Long) rmm.getMethod("getMaximumTotalBytesAllocated").invoke(null);
-          return figures;
+          return new RmmUsage(rmm);
         }
       }
     }

@@ -8,7 +8,6 @@ import java.util.Set;
 import java.util.function.Function;
 import java.util.stream.Collectors;
 import org.apache.spark.Success$;
-import org.apache.spark.scheduler.JobFailed;
 import org.apache.spark.scheduler.SparkListener;
 import org.apache.spark.scheduler.SparkListenerExecutorRemoved;
 import org.apache.spark.scheduler.SparkListenerJobEnd;
@@ -80,11 +79,8 @@ final class Court extends SparkListener {
       job = judge.jobEnded(event.jobId(), Threads.now());
       notifyAll();
     }
-    if (job != null
-        && job.lastIncident != null
-        && !job.cancelled
-        && event.jobResult() instanceof JobFailed) {
-      String failure = String.valueOf(((JobFailed) event.jobResult()).exception().getMessage());
+    String failure = DriverInternals.failure(event);
+    if (job != null && job.lastIncident != null && !job.cancelled && failure != null) {
       LOG.warn(
           "Job {} failed after GPU incident {}. {}",
           job.id,

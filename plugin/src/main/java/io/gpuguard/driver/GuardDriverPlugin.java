@@ -1,6 +1,6 @@
 package io.gpuguard.driver;
 
-import io.gpuguard.Settings;
+import io.gpuguard.config.Settings;
 import io.gpuguard.incident.ExecutorStatus;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Text;
@@ -61,8 +61,7 @@ public final class GuardDriverPlugin implements DriverPlugin {
         current != null
             && message instanceof ExecutorStatus
             && current.status((ExecutorStatus) message);
-    // Null for no, since Spark logs any other answer to a status that was sent one way.
-    return parked ? true : null;
+    return parked && ((ExecutorStatus) message).wantsAnswer ? true : null;
   }
 
   @Override

@@ -1,6 +1,6 @@
 package io.gpuguard.driver;
 
-import io.gpuguard.Settings;
+import io.gpuguard.config.Settings;
 import io.gpuguard.incident.Detection;
 import io.gpuguard.incident.ExecutorStatus;
 import io.gpuguard.incident.Incident;
@@ -95,7 +95,7 @@ final class Judge {
         jobs.cancelStage(trip.stage, trip.reason);
       }
     }
-    // Tasks of a job that has ended bound nothing, and will never succeed elsewhere.
+    // RunningTasks of a job that has ended bound nothing, and will never succeed elsewhere.
     Set<Partition> live = blamesPartitions ? Partition.runningIn(incident) : new HashSet<>();
     live.removeIf(partition -> !jobs.use(partition.stage));
     if (!echo && live.isEmpty()) {

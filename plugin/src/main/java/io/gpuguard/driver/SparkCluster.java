@@ -2,6 +2,7 @@ package io.gpuguard.driver;
 
 import com.codahale.metrics.Counter;
 import com.codahale.metrics.MetricRegistry;
+import io.gpuguard.driver.record.Records;
 import io.gpuguard.spark.DriverInternals;
 import io.gpuguard.support.Optionally;
 import org.apache.spark.SparkContext;
@@ -53,6 +54,7 @@ final class SparkCluster implements Cluster {
 
   @Override
   public void quarantined(Card card) {
-    records.add(card);
+    records.addQuarantine(
+        card.host, card.gpu, card.standing == Card.Standing.SUSPECTED, card.reason, card.term);
   }
 }

@@ -1,7 +1,7 @@
 package io.gpuguard.driver;
 
 import io.gpuguard.GpuGuardPlugin;
-import io.gpuguard.Settings;
+import io.gpuguard.config.Settings;
 import java.util.ArrayList;
 import java.util.List;
 import org.apache.spark.SparkConf;

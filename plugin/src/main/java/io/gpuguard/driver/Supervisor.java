@@ -1,7 +1,8 @@
 package io.gpuguard.driver;
 
 import com.codahale.metrics.MetricRegistry;
-import io.gpuguard.Settings;
+import io.gpuguard.config.Settings;
+import io.gpuguard.driver.record.Records;
 import io.gpuguard.incident.ExecutorStatus;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Summary;
@@ -30,7 +31,7 @@ final class Supervisor {
     this.spark = spark;
     this.postscript = postscript;
     internals = new DriverInternals(spark);
-    records = new Records(spark, settings, internals, metrics);
+    records = new Records(settings.incidentDir, spark.hadoopConfiguration(), internals, metrics);
     boolean quarantining = settings.halts && settings.quarantineEnabled && !spark.isLocal();
     Judge judge =
         new Judge(

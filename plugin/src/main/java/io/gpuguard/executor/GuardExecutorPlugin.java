@@ -10,7 +10,7 @@ import org.jspecify.annotations.Nullable;
 
 /** The executor's half. Internal to the plugin. */
 public final class GuardExecutorPlugin implements ExecutorPlugin {
-  private volatile @Nullable Guard guard;
+  private volatile @Nullable ExecutorGuard guard;
 
   @Override
   public void init(PluginContext context, Map<String, String> extraConf) {
@@ -18,7 +18,7 @@ public final class GuardExecutorPlugin implements ExecutorPlugin {
     new Optionally("could not start, and this executor is NOT protected")
         .run(
             () -> {
-              Guard starting = new Guard(context);
+              ExecutorGuard starting = new ExecutorGuard(context);
               starting.start();
               guard = starting;
             });

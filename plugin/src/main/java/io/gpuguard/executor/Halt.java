@@ -1,66 +1,105 @@
 package io.gpuguard.executor;
 
+import io.gpuguard.config.Settings;
+import io.gpuguard.executor.evidence.CoreDump;
+import io.gpuguard.executor.evidence.Evidence;
+import io.gpuguard.executor.evidence.Verdict;
 import io.gpuguard.incident.Incident;
-import io.gpuguard.shim.Shim;
+import io.gpuguard.incident.Summary;
+import io.gpuguard.support.Background;
 import io.gpuguard.support.Threads;
-import java.util.concurrent.TimeUnit;
-import java.util.concurrent.locks.LockSupport;
+import java.util.concurrent.Future;
+import org.apache.commons.lang3.SerializationUtils;
+import org.apache.spark.api.plugin.PluginContext;
 import org.jspecify.annotations.Nullable;
 
-/**
- * Ends the process after a verdict. Two threads wait for it from the start. One reports and then
- * exits. The other exits at the deadline, whatever has become of the first.
- */
+/** What follows a verdict. Its threads wait from the start: a full heap could start none. */
 final class Halt {
-  private final Gate gate;
-  private final long deadline;
-  private final CoreDump coreDump;
-  private final @Nullable Shim shim;
+  private static final long WRITE_WAIT_MILLIS = 100;
 
-  Halt(Gate gate, long deadline, CoreDump coreDump, @Nullable Shim shim) {
-    this.gate = gate;
-    this.deadline = deadline;
+  private final Settings settings;
+  private final PluginContext driver;
+  private final Verdict verdict;
+  private final Evidence evidence;
+  private final CoreDump coreDump;
+  private final Exit exit;
+  private final LastWords lastWords;
+
+  Halt(
+      Settings settings,
+      PluginContext driver,
+      Verdict verdict,
+      Evidence evidence,
+      CoreDump coreDump,
+      Exit exit) {
+    this.settings = settings;
+    this.driver = driver;
+    this.verdict = verdict;
+    this.evidence = evidence;
     this.coreDump = coreDump;
-    this.shim = shim;
+    this.exit = exit;
+    lastWords = new LastWords(settings);
   }
 
-  void arm(Runnable report) {
-    Threads.start(
-        "deadline",
-        () -> {
-          if (gate.awaitVerdict()) {
-            exitAt(gate.closedAt() + deadline);
-          }
-        });
-    Threads.start(
-        "halt",
-        () -> {
-          if (gate.awaitVerdict()) {
-            try {
-              report.run();
-            } finally {
-              exitAt(0);
-            }
-          }
-        });
+  void arm() {
+    afterVerdict("halt", this::halt);
+    // Ends the process whatever has become of the other thread.
+    afterVerdict("deadline", () -> exitAt(verdict.reachedAt() + settings.haltDeadline));
+  }
+
+  private void halt() {
+    // 1. Hold the tasks. The gate has done so since the verdict.
+    long start = verdict.reachedAt();
+    long fifth = settings.haltDeadline / 5;
+    try {
+      // 2. Say so on stderr.
+      Future<@Nullable Boolean> line = lastWords.announce(evidence.outline(verdict));
+      // 3. Gather the evidence.
+      Incident incident = evidence.gather(verdict, start + fifth);
+      incident.halted = settings.halts;
+      Future<@Nullable Boolean> message = lastWords.leaveTerminationMessage(incident);
+      // 4. Tell the driver, which records it and removes this executor.
+      boolean recorded =
+          Background.succeeds(
+              Background.start(() -> (Boolean) driver.ask(incident)), start + 3 * fifth);
+      long patience = Threads.now() + WRITE_WAIT_MILLIS;
+      Background.succeeds(line, patience);
+      Background.succeeds(message, patience);
+      if (!recorded) {
+        lastWords.printUnrecorded(incident);
+      }
+    } catch (OutOfMemoryError e) {
+      lastWords.printOutOfMemory();
+    } finally {
+      // 5. Exit.
+      exitAt(0);
+    }
   }
 
   private void exitAt(long time) {
-    try {
-      coreDump.await(gate.closedAt());
-    } finally {
-      exit(shim, time, Incident.EXIT_CODE);
+    if (settings.halts) {
+      try {
+        coreDump.await(verdict.reachedAt());
+      } finally {
+        exit.at(time, Incident.EXIT_CODE);
+      }
     }
   }
 
-  /** Runs no shutdown hook and, with the shim, no C exit handler: both hang on a dead GPU. */
-  static void exit(@Nullable Shim shim, long time, int status) {
-    if (shim != null) {
-      shim.exitAfter(time - Threads.now(), status);
-    }
-    while (Threads.now() < time) {
-      LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(time - Threads.now()));
-    }
-    Runtime.getRuntime().halt(status);
+  private void afterVerdict(String thread, Runnable work) {
+    Threads.start(
+        thread,
+        () -> {
+          if (verdict.await()) {
+            work.run();
+          }
+        });
+  }
+
+  /** Loads the classes of a halt ahead of time, which is most of what one costs. */
+  void rehearse() {
+    Incident incident = evidence.rehearse(Threads.now() + settings.haltDeadline);
+    lastWords.firstLine(incident);
+    Summary.of(SerializationUtils.clone(incident));
   }
 }

@@ -1,7 +1,8 @@
 package io.gpuguard.executor;
 
-import io.gpuguard.Settings;
+import io.gpuguard.config.Settings;
 import io.gpuguard.detect.Watchdog;
+import io.gpuguard.executor.evidence.Verdict;
 import io.gpuguard.incident.Detection;
 import io.gpuguard.support.Threads;
 import org.slf4j.Logger;
@@ -13,14 +14,14 @@ final class HangWatch {
 
   private final Settings settings;
   private final Watchdog watchdog;
-  private final Gate gate;
+  private final Verdict verdict;
   private boolean warned;
   private boolean overdue;
 
-  HangWatch(Settings settings, Watchdog watchdog, Gate gate) {
+  HangWatch(Settings settings, Watchdog watchdog, Verdict verdict) {
     this.settings = settings;
     this.watchdog = watchdog;
-    this.gate = gate;
+    this.verdict = verdict;
   }
 
   void look() {
@@ -30,7 +31,7 @@ final class HangWatch {
         settings.hangTimeout > 0 && blocked >= settings.hangTimeout && watchdog.cudaHasStarted();
     // Twice in a row, so that a long pause of the whole JVM is not taken for a hang.
     if (overdue && wasOverdue) {
-      gate.close(Detection.HANG, 0, null);
+      verdict.reach(Detection.HANG, 0, null);
     } else if (blocked >= settings.probeTimeout && !warned) {
       warned = true;
       // Elsewhere, in case the logger is stuck too.

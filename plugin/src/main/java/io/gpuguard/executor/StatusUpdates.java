@@ -2,7 +2,7 @@ package io.gpuguard.executor;
 
 import com.codahale.metrics.Gauge;
 import com.codahale.metrics.MetricRegistry;
-import io.gpuguard.Settings;
+import io.gpuguard.config.Settings;
 import io.gpuguard.detect.Watchdog;
 import io.gpuguard.device.GpuMonitor;
 import io.gpuguard.incident.ExecutorStatus;
@@ -12,13 +12,11 @@ import io.gpuguard.support.Optionally;
 import io.gpuguard.support.Threads;
 import java.util.Arrays;
 import java.util.List;
-import java.util.concurrent.CountDownLatch;
 import org.apache.spark.api.plugin.PluginContext;
 import org.jspecify.annotations.Nullable;
 
 /** Keeps the driver and the metrics told of this executor's GPU and probe. */
 final class StatusUpdates {
-  private static final long PARKED_POLL_MILLIS = 1000;
 
   private final Settings settings;
   private final PluginContext context;
@@ -50,22 +48,6 @@ final class StatusUpdates {
     registry.register("probe.blocked", (Gauge<Integer>) () -> status().probeBlocked ? 1 : 0);
   }
 
-  /** Returns whether the executor is parked. The first call also warms the path of a halt. */
-  boolean askDriver() throws Exception {
-    return Boolean.TRUE.equals(context.ask(status()));
-  }
-
-  /** Returns when the driver lets the executor go, or is itself gone. */
-  void awaitRelease() {
-    CountDownLatch never = new CountDownLatch(1);
-    sending.run(
-        () -> {
-          do {
-            Threads.await(never, Threads.now() + PARKED_POLL_MILLIS);
-          } while (askDriver());
-        });
-  }
-
   void sendIfDue() {
     ExecutorStatus status = status();
     if (Threads.now() >= nextDue || !news(status).equals(lastSent)) {
@@ -84,7 +66,7 @@ final class StatusUpdates {
         status.probeTimeouts);
   }
 
-  private ExecutorStatus status() {
+  ExecutorStatus status() {
     ExecutorStatus status = new ExecutorStatus();
     status.executorId = context.executorID();
     status.host = host;

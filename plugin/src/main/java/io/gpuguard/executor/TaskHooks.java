@@ -2,6 +2,10 @@ package io.gpuguard.executor;
 
 import io.gpuguard.detect.ErrorStreak;
 import io.gpuguard.detect.Watchdog;
+import io.gpuguard.executor.evidence.Failure;
+import io.gpuguard.executor.evidence.RunningTask;
+import io.gpuguard.executor.evidence.RunningTasks;
+import io.gpuguard.executor.evidence.Verdict;
 import io.gpuguard.incident.Detection;
 import io.gpuguard.spark.ExecutorInternals;
 import io.gpuguard.support.Optionally;
@@ -13,14 +17,21 @@ import org.jspecify.annotations.Nullable;
 
 /** What happens on a task's thread. A healthy task pays for no CUDA call and no RPC. */
 final class TaskHooks {
+  private final Verdict verdict;
   private final Gate gate;
-  private final Tasks tasks;
+  private final RunningTasks tasks;
   private final @Nullable Watchdog watchdog;
   private final ErrorStreak streak;
   private final ExecutorInternals internals = new ExecutorInternals();
   private final Optionally examining = new Optionally("could not examine a task's failure");
 
-  TaskHooks(Gate gate, Tasks tasks, @Nullable Watchdog watchdog, ErrorStreak streak) {
+  TaskHooks(
+      Verdict verdict,
+      Gate gate,
+      RunningTasks tasks,
+      @Nullable Watchdog watchdog,
+      ErrorStreak streak) {
+    this.verdict = verdict;
     this.gate = gate;
     this.tasks = tasks;
     this.watchdog = watchdog;
@@ -38,10 +49,7 @@ final class TaskHooks {
             thenPassGate(
                 () -> {
                   Failure failure = new Failure(thrown, task);
-                  task.failure = failure;
-                  if (task.thread.equals(Thread.currentThread())) {
-                    task.inputAtFailure = internals.inputOfThisThread();
-                  }
+                  task.failed(failure, internals.inputOfThisThread());
                   examine(failure);
                 });
     context.addTaskFailureListener(listener);
@@ -60,9 +68,10 @@ final class TaskHooks {
           RunningTask task = tasks.current();
           Failure failure = new Failure(thrownIn(reason), task);
           examine(failure);
-          Failure fullest = task != null && task.failure != null ? task.failure : failure;
+          Failure heard = task == null ? null : task.failure();
+          Failure fullest = heard != null ? heard : failure;
           if (reason instanceof ExceptionFailure && streak.failed(fullest.shows, fullest.code)) {
-            gate.close(Detection.ERROR_STREAK, fullest.code, fullest);
+            verdict.reach(Detection.ERROR_STREAK, fullest.code, fullest);
           }
         });
     tasks.currentEnded();
@@ -76,12 +85,12 @@ final class TaskHooks {
 
   private void examine(Failure failure) {
     if (failure.provesContextDead()) {
-      gate.close(Detection.EXCEPTION, failure.code, failure);
-    } else if (watchdog != null && !gate.isClosed()) {
-      watchdog.check(code -> gate.close(Detection.PROBE, code, failure));
+      verdict.reach(Detection.EXCEPTION, failure.code, failure);
+    } else if (watchdog != null && !verdict.isReached()) {
+      watchdog.check(code -> verdict.reach(Detection.PROBE, code, failure));
     }
-    if (gate.isClosed()) {
-      gate.witness(failure);
+    if (verdict.isReached()) {
+      verdict.witness(failure);
     }
   }
 

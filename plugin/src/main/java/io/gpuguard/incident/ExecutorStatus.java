@@ -3,7 +3,7 @@ package io.gpuguard.incident;
 import java.io.Serializable;
 import org.jspecify.annotations.Nullable;
 
-/** What an executor tells the driver of itself. The driver answers whether it is parked. */
+/** What an executor tells the driver of itself. */
 public final class ExecutorStatus implements Serializable {
   public static final long INTERVAL_MILLIS = 30_000;
   private static final long serialVersionUID = 1;
@@ -20,6 +20,9 @@ public final class ExecutorStatus implements Serializable {
       this.gauge = gauge;
     }
   }
+
+  /** Asks whether its GPU is withheld. Spark logs any answer to a message that was sent one way. */
+  public boolean wantsAnswer;
 
   public String executorId = "";
   public String host = "";

@@ -1,5 +1,6 @@
 package io.gpuguard.spark;
 
+
 import io.gpuguard.support.Optionally;
 import java.lang.reflect.Method;
 import java.util.Collection;
@@ -14,11 +15,14 @@ import org.apache.spark.SparkContext;
 import org.apache.spark.resource.ResourceProfile;
 import org.apache.spark.scheduler.ExecutorDecommissionInfo;
 import org.apache.spark.scheduler.ExecutorExited;
+import org.apache.spark.scheduler.JobFailed;
 import org.apache.spark.scheduler.SparkListener;
 import org.apache.spark.scheduler.SparkListenerEvent;
+import org.apache.spark.scheduler.SparkListenerJobEnd;
 import org.apache.spark.scheduler.SparkListenerJobStart;
 import org.apache.spark.scheduler.cluster.CoarseGrainedClusterMessages.RemoveExecutor;
 import org.apache.spark.scheduler.cluster.CoarseGrainedSchedulerBackend;
+import org.jspecify.annotations.Nullable;
 import scala.Option;
 import scala.Tuple2;
 import scala.collection.Iterator;
@@ -53,6 +57,18 @@ public final class DriverInternals {
     } catch (ReflectiveOperationException e) {
       throw new LinkageError("SparkListenerJobStart has no stageIds", e);
     }
+  }
+
+  /** The message of a job's failure, or null if it succeeded. */
+  public static @Nullable String failure(SparkListenerJobEnd event) {
+    return event.jobResult() instanceof JobFailed
+        ? String.valueOf(((JobFailed) event.jobResult()).exception().getMessage())
+        : null;
+  }
+
+  /** An executor can be found sick before the context has learned its own id. */
+  public String applicationId() {
+    return spark.taskScheduler().applicationId();
   }
 
   /** Removes an executor as "not caused by the application", so that no task is charged. */

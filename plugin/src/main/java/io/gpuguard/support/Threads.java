@@ -44,6 +44,33 @@ public final class Threads {
     }
   }
 
+  /** Takes a turn at each interval, until stopped. */
+  public static void repeat(String job, long millis, CountDownLatch stopped, Runnable turn) {
+    Runnable waitAndTurn =
+        () -> {
+          if (!await(stopped, now() + millis)) {
+            turn.run();
+          }
+        };
+    start(
+        job,
+        () -> {
+          while (stopped.getCount() > 0) {
+            despiteFullHeap(waitAndTurn);
+          }
+        });
+  }
+
+  /** One wait on a monitor that the caller holds. It allocates nothing, and drops an interrupt. */
+  @SuppressWarnings("WaitNotInLoop") // The callers loop.
+  public static void waitThroughInterrupts(Object monitor, long millis) {
+    try {
+      monitor.wait(millis);
+    } catch (InterruptedException | OutOfMemoryError interrupt) {
+      // On a full heap, an interrupt arrives as the error of failing to allocate its exception.
+    }
+  }
+
   /** Waits until the deadline even if interrupted, as a killed task is, and keeps the interrupt. */
   public static boolean await(CountDownLatch latch, long deadline) {
     boolean interrupted = false;

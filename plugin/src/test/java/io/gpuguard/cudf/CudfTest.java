@@ -6,7 +6,6 @@ import ai.rapids.cudf.Exceptions;
 import ai.rapids.cudf.Rmm;
 import ai.rapids.cudf.RmmCudaMemoryResource;
 import ai.rapids.cudf.RmmTrackingResourceAdaptor;
-import io.gpuguard.incident.Incident;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.Paths;
@@ -37,7 +36,7 @@ class CudfTest {
     assertThat(Cudf.rmm(loaders)).isNull();
     FieldUtils.writeDeclaredStaticField(Rmm.class, "tracker", tracker, true);
     FieldUtils.writeDeclaredStaticField(Rmm.class, "initialized", true, true);
-    Incident.Rmm figures = Cudf.rmm(loaders);
+    Cudf.RmmUsage figures = Cudf.rmm(loaders);
     assertThat(figures).extracting("allocatedBytes", "peakBytes").containsExactly(0L, 0L);
     FieldUtils.writeDeclaredStaticField(Rmm.class, "initialized", false, true);
   }

@@ -1,6 +1,6 @@
 package io.gpuguard.driver;
 
-import io.gpuguard.Settings;
+import io.gpuguard.config.Settings;
 import io.gpuguard.incident.ExecutorStatus;
 import io.gpuguard.incident.Gpu;
 import io.gpuguard.incident.Incident;

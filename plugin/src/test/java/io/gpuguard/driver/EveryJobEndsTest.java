@@ -1,5 +1,6 @@
 package io.gpuguard.driver;
 
+
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.gpuguard.incident.Blame;

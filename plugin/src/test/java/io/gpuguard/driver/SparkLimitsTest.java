@@ -2,7 +2,7 @@ package io.gpuguard.driver;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.gpuguard.Settings;
+import io.gpuguard.config.Settings;
 import java.util.List;
 import org.apache.spark.SparkConf;
 import org.junit.jupiter.params.ParameterizedTest;

@@ -9,6 +9,11 @@ import ai.rapids.cudf.Exceptions;
 import io.gpuguard.detect.ErrorStreak;
 import io.gpuguard.device.Assignment;
 import io.gpuguard.device.GpuMonitor;
+import io.gpuguard.executor.evidence.CoreDump;
+import io.gpuguard.executor.evidence.Evidence;
+import io.gpuguard.executor.evidence.Failure;
+import io.gpuguard.executor.evidence.RunningTasks;
+import io.gpuguard.executor.evidence.Verdict;
 import io.gpuguard.incident.Detection;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Json;
@@ -18,6 +23,7 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
+import java.util.concurrent.CountDownLatch;
 import java.util.function.Consumer;
 import org.apache.spark.SparkConf;
 import org.apache.spark.TaskContext;
@@ -31,9 +37,10 @@ import org.junit.jupiter.params.provider.CsvSource;
  * The hooks, the gate and the incident that they lead to. Held threads stay held: they are daemons.
  */
 class EvidenceTest {
-  private final Gate gate = new Gate(true);
-  private final Tasks tasks = new Tasks();
-  private final TaskHooks hooks = new TaskHooks(gate, tasks, null, new ErrorStreak(0));
+  private final Verdict verdict = new Verdict();
+  private final Gate gate = new Gate(verdict, true);
+  private final RunningTasks tasks = new RunningTasks();
+  private final TaskHooks hooks = new TaskHooks(verdict, gate, tasks, null, new ErrorStreak(0));
   private final SparkConf conf = new SparkConf(false);
   private final List<String> logs = new ArrayList<>();
 
@@ -47,7 +54,7 @@ class EvidenceTest {
             new GpuMonitor(new Assignment(new String[0], System.getenv()), null),
             new CoreDump(Collections.emptyMap(), 0, null),
             () -> logs)
-        .gather(gate, Threads.now() + 30_000);
+        .gather(verdict, Threads.now() + 30_000);
   }
 
   private static Thread held(Runnable work) {
@@ -69,7 +76,7 @@ class EvidenceTest {
             () -> {
               TaskContext context = TaskContext$.MODULE$.empty();
               hooks.started(context);
-              gate.awaitVerdict();
+              verdict.await();
               rest.accept(context);
             });
     await().until(() -> tasks.latestFirst().size() > before);
@@ -111,15 +118,15 @@ class EvidenceTest {
   }
 
   @Test
-  void aGateThatHasBeenRetiredTakesNoVerdict() {
-    gate.retire();
-    gate.close(Detection.WATCHDOG, 700, null);
-    assertThat(gate.awaitVerdict()).isFalse();
+  void noVerdictIsReachedOnceItIsRetired() {
+    verdict.retire();
+    verdict.reach(Detection.WATCHDOG, 700, null);
+    assertThat(verdict.await()).isFalse();
   }
 
   @Test
   void anExceptionThatCannotBeReadIsStillNamed() {
-    gate.close(
+    verdict.reach(
         Detection.PROBE,
         700,
         new Failure(
@@ -152,6 +159,7 @@ class EvidenceTest {
     String huge = repeat(filler + "é", 100_000);
     conf.setAppName(huge).set("spark.app.id", huge);
     logs.addAll(Collections.nCopies(5, huge));
+    CountDownLatch reading = new CountDownLatch(running);
     for (int i = 0; i < running; i++) {
       Threads.start(
           "test",
@@ -159,12 +167,12 @@ class EvidenceTest {
             InputFileBlockHolder.unset();
             hooks.started(TaskContext$.MODULE$.empty());
             InputFileBlockHolder.set(huge, 0, 1);
-            gate.awaitVerdict();
+            reading.countDown();
+            verdict.await();
             gate.pass();
           });
     }
-    await()
-        .until(() -> tasks.latestFirst().stream().filter(EvidenceTest::reading).count() == running);
+    reading.await();
     Throwable chain = null;
     for (int i = 0; i < 100; i++) {
       chain = new Exception(huge, chain);
@@ -172,7 +180,7 @@ class EvidenceTest {
           Collections.nCopies(2000, new StackTraceElement(huge, "m", "f", 1))
               .toArray(new StackTraceElement[0]));
     }
-    gate.close(detection, 700, new Failure(chain, null));
+    verdict.reach(detection, 700, new Failure(chain, null));
 
     Incident incident = gather();
     assertThat(incident.missing).containsOnlyKeys("rmm", "health");
@@ -182,9 +190,5 @@ class EvidenceTest {
     // The margin is for NVML's figures and for larger task numbers.
     assertThat(Json.MAPPER.writeValueAsBytes(incident).length).isLessThan(64 * 1024 - 6000);
     assertThat(Summary.of(incident).getBytes(UTF_8).length).isLessThanOrEqualTo(8192);
-  }
-
-  private static boolean reading(RunningTask task) {
-    return Arrays.toString(task.thread.getStackTrace()).contains("awaitVerdict");
   }
 }

@@ -1,4 +1,4 @@
-package io.gpuguard.executor;
+package io.gpuguard.executor.evidence;
 
 import io.gpuguard.detect.Classification;
 import io.gpuguard.incident.Incident;

@@ -1,4 +1,4 @@
-package io.gpuguard.executor;
+package io.gpuguard.executor.evidence;
 
 import io.gpuguard.incident.Text;
 import java.util.ArrayList;

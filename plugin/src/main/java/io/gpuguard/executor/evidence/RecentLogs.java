@@ -1,4 +1,4 @@
-package io.gpuguard.executor;
+package io.gpuguard.executor.evidence;
 
 import java.util.ArrayDeque;
 import java.util.ArrayList;
@@ -13,22 +13,22 @@ import org.apache.logging.log4j.core.appender.AbstractAppender;
 import org.apache.logging.log4j.core.config.Property;
 
 /** Remembers the executor's last warnings and errors, from Log4j 2, which Spark ships. */
-final class RecentLogs extends AbstractAppender {
+public final class RecentLogs extends AbstractAppender {
   private static final int KEPT = 5;
 
   private final Deque<String> lines = new ArrayDeque<>();
   private final Logger root = (Logger) LogManager.getRootLogger();
 
-  RecentLogs() {
+  public RecentLogs() {
     super("spark-gpu-guard", null, null, true, Property.EMPTY_ARRAY);
   }
 
-  void attach() {
+  public void attach() {
     start();
     root.get().addAppender(this, Level.WARN, null);
   }
 
-  void detach() {
+  public void detach() {
     root.get().removeAppender(getName());
   }
 
@@ -46,7 +46,7 @@ final class RecentLogs extends AbstractAppender {
   }
 
   /** Oldest first, and not yet redacted. */
-  List<String> lines() {
+  public List<String> lines() {
     synchronized (lines) {
       return new ArrayList<>(lines);
     }

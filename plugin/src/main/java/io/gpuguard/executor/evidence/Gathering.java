@@ -1,6 +1,7 @@
-package io.gpuguard.executor;
+package io.gpuguard.executor.evidence;
 
 import io.gpuguard.incident.Text;
+import io.gpuguard.support.Background;
 import io.gpuguard.support.Threads;
 import java.util.ArrayList;
 import java.util.List;
@@ -8,7 +9,6 @@ import java.util.Map;
 import java.util.concurrent.Callable;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Future;
-import java.util.concurrent.FutureTask;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
 import java.util.function.Consumer;
@@ -36,7 +36,7 @@ final class Gathering {
 
   /** The sink runs in {@link #finish}, so that a late source can't touch the incident. */
   <T> void add(String name, Callable<@Nullable T> source, Consumer<T> sink) {
-    Future<@Nullable T> piece = inBackground(source);
+    Future<@Nullable T> piece = Background.start(source);
     collectors.add(
         () -> {
           try {
@@ -52,20 +52,6 @@ final class Gathering {
 
   void finish() {
     collectors.forEach(Runnable::run);
-  }
-
-  static <T> Future<@Nullable T> inBackground(Callable<@Nullable T> work) {
-    FutureTask<@Nullable T> task = new FutureTask<>(work);
-    Threads.start("helper", task);
-    return task;
-  }
-
-  static boolean succeeds(Future<@Nullable Boolean> work, long deadline) {
-    try {
-      return Boolean.TRUE.equals(get(work, deadline));
-    } catch (Unavailable e) {
-      return false;
-    }
   }
 
   private static <T> @Nullable T get(Future<@Nullable T> work, long deadline) throws Unavailable {

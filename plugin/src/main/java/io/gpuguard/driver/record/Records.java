@@ -1,10 +1,10 @@
-package io.gpuguard.driver;
+package io.gpuguard.driver.record;
 
 import com.codahale.metrics.Counter;
 import com.codahale.metrics.MetricRegistry;
-import io.gpuguard.Settings;
 import io.gpuguard.event.GpuIncidentEvent;
 import io.gpuguard.event.GpuQuarantineEvent;
+import io.gpuguard.incident.Gpu;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Quarantine;
 import io.gpuguard.incident.Roots;
@@ -13,17 +13,16 @@ import io.gpuguard.incident.Text;
 import io.gpuguard.spark.DriverInternals;
 import io.gpuguard.support.Threads;
 import java.time.Instant;
-import org.apache.spark.SparkContext;
+import org.apache.hadoop.conf.Configuration;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
 /** Sends incidents and quarantines everywhere that they go. Does no I/O on the caller's thread. */
-final class Records {
+public final class Records {
   private static final Logger LOG = LoggerFactory.getLogger(Records.class);
   private static final long CLOSE_MILLIS = 10_000;
 
-  private final SparkContext spark;
   private final DriverInternals internals;
   private final @Nullable IncidentDirectory directory;
   private final Outbox log = new Outbox("log");
@@ -32,20 +31,16 @@ final class Records {
   private final Counter quarantines;
   private boolean closed;
 
-  Records(
-      SparkContext spark, Settings settings, DriverInternals internals, MetricRegistry metrics) {
-    this.spark = spark;
+  public Records(
+      String incidentDir, Configuration hadoop, DriverInternals internals, MetricRegistry metrics) {
     this.internals = internals;
-    directory =
-        settings.incidentDir.isEmpty()
-            ? null
-            : new IncidentDirectory(settings.incidentDir, spark.hadoopConfiguration());
+    directory = incidentDir.isEmpty() ? null : new IncidentDirectory(incidentDir, hadoop);
     incidents = metrics.counter("incidents");
     quarantines = metrics.counter("quarantines");
   }
 
   /** Returns false if it is too late, or there are too many at once, to log this one. */
-  synchronized boolean add(Incident incident, String summary) {
+  public synchronized boolean add(Incident incident, String summary) {
     if (closed) {
       return false;
     }
@@ -58,20 +53,21 @@ final class Records {
     return log.offer(() -> LOG.error("GPU incident: {}", summary));
   }
 
-  synchronized void add(Card card) {
+  public synchronized void addQuarantine(
+      String host, Gpu gpu, boolean onSuspicion, String reason, long term) {
     quarantines.inc();
     Instant now = Instant.ofEpochMilli(System.currentTimeMillis());
     Quarantine quarantine = new Quarantine();
-    // An executor can be found sick before the context has learned its own id.
-    quarantine.applicationId = spark.taskScheduler().applicationId();
+
+    quarantine.applicationId = internals.applicationId();
     quarantine.id =
         quarantine.applicationId + "-q" + quarantines.getCount() + "-" + now.toEpochMilli();
     quarantine.time = now.toString();
-    quarantine.until = now.plusMillis(card.term).toString();
-    quarantine.host = card.host;
-    quarantine.gpu = card.gpu;
-    quarantine.onSuspicion = card.standing == Card.Standing.SUSPECTED;
-    quarantine.reason = card.reason;
+    quarantine.until = now.plusMillis(term).toString();
+    quarantine.host = host;
+    quarantine.gpu = gpu;
+    quarantine.onSuspicion = onSuspicion;
+    quarantine.reason = reason;
     internals.post(new GpuQuarantineEvent(quarantine));
     if (directory != null) {
       directory.write("quarantines", quarantine.id, quarantine);
@@ -79,17 +75,17 @@ final class Records {
     warn(quarantine.summary());
   }
 
-  void warn(String message) {
+  public void warn(String message) {
     log.offer(() -> LOG.warn("{}", message));
   }
 
-  void tick() {
+  public void tick() {
     if (directory != null) {
       directory.warnIfSlow();
     }
   }
 
-  void close(String postscript) {
+  public void close(String postscript) {
     synchronized (this) {
       closed = true;
     }

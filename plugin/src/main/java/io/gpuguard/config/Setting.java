@@ -1,9 +1,9 @@
-package io.gpuguard;
+package io.gpuguard.config;
 
+import io.gpuguard.spark.Times;
 import java.util.Locale;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Function;
-import org.apache.spark.network.util.JavaUtils;
 
 /** One key: its default and meaning as the docs show them, and how its value is read. */
 final class Setting<T> {
@@ -75,7 +75,7 @@ final class Setting<T> {
         allowed,
         text -> {
           String withUnit = text.matches("\\d+") ? text + bareUnit : text.toLowerCase(Locale.ROOT);
-          long micros = JavaUtils.timeStringAs(withUnit, TimeUnit.MICROSECONDS);
+          long micros = Times.micros(withUnit);
           require((micros >= 1000 && micros <= MAX_MICROS) || (zeroAllowed && micros == 0));
           return micros / 1000;
         });

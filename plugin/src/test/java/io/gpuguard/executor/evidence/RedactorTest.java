@@ -1,4 +1,4 @@
-package io.gpuguard.executor;
+package io.gpuguard.executor.evidence;
 
 import static org.assertj.core.api.Assertions.assertThat;
 

@@ -1,4 +1,4 @@
-package io.gpuguard;
+package io.gpuguard.config;
 
 import java.nio.file.Path;
 import java.nio.file.Paths;

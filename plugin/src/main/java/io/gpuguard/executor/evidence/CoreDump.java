@@ -1,4 +1,4 @@
-package io.gpuguard.executor;
+package io.gpuguard.executor.evidence;
 
 import io.gpuguard.incident.Detection;
 import io.gpuguard.support.Threads;
@@ -11,6 +11,7 @@ import java.nio.file.Paths;
 import java.util.Map;
 import java.util.concurrent.CountDownLatch;
 import java.util.regex.Pattern;
+import org.apache.spark.SparkConf;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -18,7 +19,7 @@ import org.jspecify.annotations.Nullable;
  * process has it open, or while it keeps growing. spark-rapids reads its dump from a named pipe,
  * and keeps that open until the copy is done.
  */
-final class CoreDump {
+public final class CoreDump {
   private static final long QUIET_MILLIS = 2000;
   private static final long POLL_MILLIS = 50;
   private static final long LOOKOUT_MILLIS = 250;
@@ -31,8 +32,7 @@ final class CoreDump {
   private final long startedAt = System.currentTimeMillis();
   private final CountDownLatch finished = new CountDownLatch(1);
 
-  /** {@code copiedTo} is where spark-rapids puts the dump, if it is told to take one. */
-  CoreDump(Map<String, String> environment, long limit, @Nullable String copiedTo) {
+  public CoreDump(Map<String, String> environment, long limit, @Nullable String copiedTo) {
     enabled = "1".equals(environment.get("CUDA_ENABLE_COREDUMP_ON_EXCEPTION"));
     onlyOnFaults = !"1".equals(environment.get("CUDA_ENABLE_USER_TRIGGERED_COREDUMP"));
     template = environment.getOrDefault("CUDA_COREDUMP_FILE", "core_%t_%h_%p.nvcudmp");
@@ -40,24 +40,32 @@ final class CoreDump {
     this.copiedTo = copiedTo;
   }
 
+  /** Where spark-rapids puts the dump, if it is told to take one. */
+  public static @Nullable String rapidsCopy(SparkConf conf, String executorId) {
+    String directory = conf.get("spark.rapids.gpu.coreDump.dir", "");
+    return directory.isEmpty()
+        ? null
+        : directory + "/gpucore-" + conf.get("spark.app.id", "") + "-" + executorId + ".nvcudmp*";
+  }
+
   /** Looks at the file on a thread of its own: a stuck file system must not hold the exit. */
-  void watch(Gate gate) {
+  public void watch(Verdict verdict) {
     if (enabled) {
-      Threads.start("core-dump", () -> watchNow(gate));
+      Threads.start("core-dump", () -> watchNow(verdict));
     }
   }
 
-  private void watchNow(Gate gate) {
+  private void watchNow(Verdict verdict) {
     try {
       // CUDA may answer no call until the dump is done, so the dump itself has to be the verdict.
-      while (onlyOnFaults && gate.isWatching()) {
+      while (onlyOnFaults && verdict.isOpen()) {
         Threads.await(finished, Threads.now() + LOOKOUT_MILLIS);
         Path dump = find();
         if (dump != null && isOpen(dump)) {
-          gate.close(Detection.CORE_DUMP, 0, null);
+          verdict.reach(Detection.CORE_DUMP, 0, null);
         }
       }
-      if (gate.awaitVerdict()) {
+      if (verdict.await()) {
         for (Path dump = find(); dump != null && beingWritten(dump); ) {
           Threads.await(finished, Threads.now() + POLL_MILLIS);
         }
@@ -69,7 +77,7 @@ final class CoreDump {
     }
   }
 
-  void await(long verdictTime) {
+  public void await(long verdictTime) {
     if (enabled) {
       Threads.await(finished, verdictTime + limit);
     }

@@ -1,4 +1,4 @@
-package io.gpuguard.executor;
+package io.gpuguard.executor.evidence;
 
 import io.gpuguard.cudf.Cudf;
 import io.gpuguard.detect.Classification;
@@ -6,24 +6,24 @@ import io.gpuguard.detect.CudaCode;
 import org.jspecify.annotations.Nullable;
 
 /** One task's failure. */
-final class Failure {
+public final class Failure {
   final Thread thread = Thread.currentThread();
-  final Classification shows;
+  public final Classification shows;
 
   /** The code that cuDF put in its exception. */
-  final int code;
+  public final int code;
 
   /** Null if the task failed before it began, as one does that can't be deserialised. */
   final @Nullable RunningTask task;
 
-  Failure(@Nullable Throwable thrown, @Nullable RunningTask task) {
+  public Failure(@Nullable Throwable thrown, @Nullable RunningTask task) {
     this.shows = Classification.of(thrown);
     this.code = Cudf.code(shows.cudaException());
     this.task = task;
   }
 
   /** cuDF calls any error fatal that repeats, even a GPU that is merely full. */
-  boolean provesContextDead() {
+  public boolean provesContextDead() {
     return shows.fatal() && !CudaCode.is(CudaCode.Kind.HARMLESS, code);
   }
 }

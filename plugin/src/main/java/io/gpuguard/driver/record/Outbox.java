@@ -1,4 +1,4 @@
-package io.gpuguard.driver;
+package io.gpuguard.driver.record;
 
 import io.gpuguard.support.Threads;
 import java.util.concurrent.ArrayBlockingQueue;

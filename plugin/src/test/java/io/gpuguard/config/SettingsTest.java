@@ -1,4 +1,4 @@
-package io.gpuguard;
+package io.gpuguard.config;
 
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;

@@ -1,4 +1,4 @@
-package io.gpuguard.driver;
+package io.gpuguard.driver.record;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 

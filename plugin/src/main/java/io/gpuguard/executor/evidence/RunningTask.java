@@ -1,4 +1,4 @@
-package io.gpuguard.executor;
+package io.gpuguard.executor.evidence;
 
 import io.gpuguard.incident.Incident;
 import io.gpuguard.spark.ExecutorInternals;
@@ -6,21 +6,33 @@ import org.apache.spark.TaskContext;
 import org.jspecify.annotations.Nullable;
 
 /** A task between its start hook and its end hook. */
-final class RunningTask {
+public final class RunningTask {
   final Thread thread = Thread.currentThread();
   final TaskContext context;
 
   /** Spark's note of the file being read. It starts a new note whenever a scan ends. */
   private final @Nullable Object input;
 
-  volatile @Nullable Object inputAtFailure;
+  private volatile @Nullable Object inputAtFailure;
 
   /** What the failure listener saw. Spark may hide it from the end hook. */
-  volatile @Nullable Failure failure;
+  private volatile @Nullable Failure failure;
 
-  RunningTask(TaskContext context, @Nullable Object input) {
+  public RunningTask(TaskContext context, @Nullable Object input) {
     this.context = context;
     this.input = input;
+  }
+
+  /** Call from the failure listener, which need not run on the task's own thread. */
+  public void failed(Failure how, @Nullable Object inputOfThisThread) {
+    failure = how;
+    if (thread.equals(Thread.currentThread())) {
+      inputAtFailure = inputOfThisThread;
+    }
+  }
+
+  public @Nullable Failure failure() {
+    return failure;
   }
 
   @Nullable String inputFile() throws ReflectiveOperationException {

@@ -1,4 +1,4 @@
-package io.gpuguard.executor;
+package io.gpuguard.executor.evidence;
 
 import java.util.ArrayList;
 import java.util.Comparator;
@@ -8,22 +8,22 @@ import java.util.concurrent.ConcurrentHashMap;
 import org.jspecify.annotations.Nullable;
 
 /** The running tasks, by thread: Spark's end hooks say nothing of which task they are for. */
-final class Tasks {
+public final class RunningTasks {
   private final Map<Thread, RunningTask> running = new ConcurrentHashMap<>();
   private volatile boolean anyStarted;
 
-  void started(RunningTask task) {
+  public void started(RunningTask task) {
     if (!anyStarted) {
       anyStarted = true;
     }
     running.put(task.thread, task);
   }
 
-  @Nullable RunningTask current() {
+  public @Nullable RunningTask current() {
     return running.get(Thread.currentThread());
   }
 
-  void currentEnded() {
+  public void currentEnded() {
     running.remove(Thread.currentThread());
   }
 
@@ -31,7 +31,7 @@ final class Tasks {
     return anyStarted;
   }
 
-  List<RunningTask> latestFirst() {
+  public List<RunningTask> latestFirst() {
     List<RunningTask> all = new ArrayList<>(running.values());
     all.sort(Comparator.comparingLong(task -> -task.context.taskAttemptId()));
     return all;

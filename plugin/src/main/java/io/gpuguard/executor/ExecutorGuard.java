@@ -1,20 +1,24 @@
 package io.gpuguard.executor;
 
-import io.gpuguard.Settings;
+import io.gpuguard.config.Settings;
 import io.gpuguard.detect.ErrorStreak;
 import io.gpuguard.detect.Watchdog;
 import io.gpuguard.device.Assignment;
 import io.gpuguard.device.GpuMonitor;
+import io.gpuguard.executor.evidence.CoreDump;
+import io.gpuguard.executor.evidence.Evidence;
+import io.gpuguard.executor.evidence.RecentLogs;
+import io.gpuguard.executor.evidence.RunningTasks;
+import io.gpuguard.executor.evidence.Verdict;
 import io.gpuguard.incident.Detection;
-import io.gpuguard.incident.Gpu;
 import io.gpuguard.shim.Shim;
 import io.gpuguard.spark.ExecutorInternals;
+import io.gpuguard.support.Background;
 import io.gpuguard.support.Optionally;
 import io.gpuguard.support.Threads;
 import java.io.IOException;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.Future;
-import org.apache.spark.SparkConf;
 import org.apache.spark.api.plugin.PluginContext;
 import org.apache.spark.resource.ResourceInformation;
 import org.jspecify.annotations.Nullable;
@@ -22,29 +26,31 @@ import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
 /** Puts the executor's parts together, starts them and stops them. */
-final class Guard {
-  private static final Logger LOG = LoggerFactory.getLogger(Guard.class);
+final class ExecutorGuard {
+  private static final Logger LOG = LoggerFactory.getLogger(ExecutorGuard.class);
   private static final long TICK_MILLIS = 250;
 
   final TaskHooks hooks;
   private final PluginContext context;
   private final Settings settings;
   private final String host;
+  private final Verdict verdict = new Verdict();
   private final Gate gate;
-  private final Tasks tasks = new Tasks();
-  private final @Nullable Shim shim;
+  private final RunningTasks tasks = new RunningTasks();
+  private final Exit exit;
   private final GpuMonitor monitor;
   private final @Nullable Watchdog watchdog;
   private final StatusUpdates updates;
   private final CountDownLatch stopped = new CountDownLatch(1);
   private @Nullable RecentLogs logs;
 
-  Guard(PluginContext context) {
+  ExecutorGuard(PluginContext context) {
     this.context = context;
     settings = new Settings(context.conf());
     host = ExecutorInternals.host(context);
-    gate = new Gate(settings.halts);
-    shim = loadShim(settings);
+    gate = new Gate(verdict, settings.halts);
+    Shim shim = loadShim(settings);
+    exit = new Exit(shim);
     ResourceInformation gpus = context.resources().get("gpu");
     monitor =
         new GpuMonitor(
@@ -56,9 +62,11 @@ final class Guard {
                 shim.cuda,
                 settings.watchdogInterval,
                 settings.probeTimeout,
-                code -> gate.close(Detection.WATCHDOG, code, null),
+                code -> verdict.reach(Detection.WATCHDOG, code, null),
                 monitor::contextsOn);
-    hooks = new TaskHooks(gate, tasks, watchdog, new ErrorStreak(settings.maxConsecutiveErrors));
+    hooks =
+        new TaskHooks(
+            verdict, gate, tasks, watchdog, new ErrorStreak(settings.maxConsecutiveErrors));
     updates = new StatusUpdates(settings, context, host, watchdog, monitor);
   }
 
@@ -73,24 +81,38 @@ final class Guard {
 
   void start() {
     long nvmlDeadline = Threads.now() + settings.probeTimeout;
+    Parking parking = new Parking(context, updates::status, exit);
     // Mostly waiting, for NVML and then for the driver, so the rest of the start goes on beside it.
-    Future<@Nullable Boolean> parked =
-        Gathering.inBackground(
+    Future<@Nullable Boolean> withheld =
+        Background.start(
             () -> {
               monitor.start(
-                  this::wakeProbe, () -> gate.close(Detection.NVML, 0, null), nvmlDeadline);
-              return updates.askDriver();
+                  this::wakeProbe, () -> verdict.reach(Detection.NVML, 0, null), nvmlDeadline);
+              return parking.isWithheld();
             });
-    Reporter reporter = armHalt();
+    Halt halt = armHalt();
     if (watchdog != null) {
       watchdog.start();
     }
     updates.registerMetrics(context.metricRegistry());
-    if (Gathering.succeeds(parked, nvmlDeadline + settings.haltDeadline)) {
-      stayParked();
+    if (Background.succeeds(withheld, nvmlDeadline + settings.haltDeadline)) {
+      stop();
+      parking.stay();
     }
-    Threads.start("status", this::tick);
-    Threads.start("rehearsal", reporter::rehearse);
+    HangWatch hangs = watchdog == null ? null : new HangWatch(settings, watchdog, verdict);
+    Threads.repeat(
+        "status",
+        TICK_MILLIS,
+        stopped,
+        () -> {
+          if (hangs != null) {
+            hangs.look();
+          }
+          if (!gate.isClosed()) {
+            updates.sendIfDue();
+          }
+        });
+    Threads.start("rehearsal", halt::rehearse);
     LOG.info(
         "spark-gpu-guard is on: action={}, catching {}. {}.",
         settings.halts ? "halt" : "log",
@@ -98,7 +120,7 @@ final class Guard {
         monitor.nvmlState());
   }
 
-  private Reporter armHalt() {
+  private Halt armHalt() {
     new Optionally("can't add recent log lines to incidents")
         .run(
             () -> {
@@ -106,7 +128,11 @@ final class Guard {
               recent.attach();
               logs = recent;
             });
-    CoreDump coreDump = new CoreDump(System.getenv(), settings.coreDumpTimeout, rapidsDump());
+    CoreDump coreDump =
+        new CoreDump(
+            System.getenv(),
+            settings.coreDumpTimeout,
+            CoreDump.rapidsCopy(context.conf(), context.executorID()));
     Evidence evidence =
         new Evidence(
             context.conf(),
@@ -117,75 +143,16 @@ final class Guard {
             monitor,
             coreDump,
             logs == null ? null : logs::lines);
-    Reporter reporter = new Reporter(settings, context, evidence);
-    coreDump.watch(gate);
-    if (settings.halts) {
-      new Halt(gate, settings.haltDeadline, coreDump, shim).arm(() -> reporter.report(gate));
-    } else {
-      Threads.start(
-          "report",
-          () -> {
-            if (gate.awaitVerdict()) {
-              reporter.report(gate);
-            }
-          });
-    }
-    return reporter;
-  }
-
-  private @Nullable String rapidsDump() {
-    SparkConf conf = context.conf();
-    String directory = conf.get("spark.rapids.gpu.coreDump.dir", "");
-    return directory.isEmpty()
-        ? null
-        : directory
-            + "/gpucore-"
-            + conf.get("spark.app.id", "")
-            + "-"
-            + context.executorID()
-            + ".nvcudmp*";
+    coreDump.watch(verdict);
+    Halt halt = new Halt(settings, context, verdict, evidence, coreDump, exit);
+    halt.arm();
+    return halt;
   }
 
   private void wakeProbe() {
     if (watchdog != null) {
       watchdog.wake();
     }
-  }
-
-  /**
-   * Never returns, so that no later plugin's init meets the GPU and exits. That blocks the
-   * executor's inbox, so it has to find out for itself when to go.
-   */
-  private void stayParked() {
-    stop();
-    LOG.warn(
-        "spark-gpu-guard has parked this executor: {} is withheld from tasks.",
-        Gpu.label(monitor.gpu()));
-    try {
-      updates.awaitRelease();
-    } finally {
-      Halt.exit(shim, 0, 0);
-    }
-  }
-
-  private void tick() {
-    HangWatch hangs = watchdog == null ? null : new HangWatch(settings, watchdog, gate);
-    Runnable turn =
-        () -> {
-          if (!Threads.await(stopped, Threads.now() + TICK_MILLIS) && !halting()) {
-            if (hangs != null) {
-              hangs.look();
-            }
-            updates.sendIfDue();
-          }
-        };
-    while (stopped.getCount() > 0 && !halting()) {
-      Threads.despiteFullHeap(turn);
-    }
-  }
-
-  private boolean halting() {
-    return gate.isClosed() && settings.halts;
   }
 
   private String protection() {
@@ -198,7 +165,7 @@ final class Guard {
 
   /** Waits at the gate, or the driver's order to stop would race a halt with exit code 0. */
   void stop() {
-    gate.retire();
+    verdict.retire();
     gate.pass();
     stopped.countDown();
     monitor.close();

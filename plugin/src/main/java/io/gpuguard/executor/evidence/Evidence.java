@@ -1,11 +1,11 @@
-package io.gpuguard.executor;
+package io.gpuguard.executor.evidence;
 
 import io.gpuguard.cudf.Cudf;
 import io.gpuguard.detect.CudaCode;
 import io.gpuguard.detect.Watchdog;
 import io.gpuguard.device.Blamer;
 import io.gpuguard.device.GpuMonitor;
-import io.gpuguard.executor.Gathering.Unavailable;
+import io.gpuguard.executor.evidence.Gathering.Unavailable;
 import io.gpuguard.incident.Detection;
 import io.gpuguard.incident.Health;
 import io.gpuguard.incident.Incident;
@@ -26,9 +26,9 @@ import org.apache.spark.SparkConf;
 import org.jspecify.annotations.Nullable;
 
 /** Turns a verdict into an incident. The limits here add up to less than 64 KiB of JSON. */
-final class Evidence {
+public final class Evidence {
   /** Marks a dry run, which must not touch cuDF. */
-  static final Detection REHEARSAL = Detection.UNKNOWN;
+  private static final Detection REHEARSAL = Detection.UNKNOWN;
 
   private static final int MAX_TASKS = 128;
   private static final int INPUT_FILE_BYTES = 12 * 1024;
@@ -39,17 +39,17 @@ final class Evidence {
   private final SparkConf conf;
   private final String executorId;
   private final String host;
-  private final Tasks tasks;
+  private final RunningTasks tasks;
   private final @Nullable Watchdog watchdog;
   private final GpuMonitor monitor;
   private final CoreDump coreDump;
   private final @Nullable Supplier<List<String>> logs;
 
-  Evidence(
+  public Evidence(
       SparkConf conf,
       String executorId,
       String host,
-      Tasks tasks,
+      RunningTasks tasks,
       @Nullable Watchdog watchdog,
       GpuMonitor monitor,
       CoreDump coreDump,
@@ -65,7 +65,7 @@ final class Evidence {
   }
 
   /** What is known without asking anything that could block. */
-  Incident outline(Gate verdict) {
+  public Incident outline(Verdict verdict) {
     Incident incident = new Incident();
     long time = System.currentTimeMillis();
     incident.time = Instant.ofEpochMilli(time).toString();
@@ -84,7 +84,7 @@ final class Evidence {
     return incident;
   }
 
-  Incident gather(Gate verdict, long deadline) {
+  public Incident gather(Verdict verdict, long deadline) {
     Incident incident = outline(verdict);
     Failure root = verdict.root();
     List<RunningTask> running = listTasks(incident, root == null ? null : root.task);
@@ -122,6 +122,14 @@ final class Evidence {
     incident.gpu = monitor.gpu();
     incident.derivedErrors = verdict.derivedErrors();
     incident.blame = Blamer.judge(incident);
+    return incident;
+  }
+
+  public Incident rehearse(long deadline) {
+    Verdict verdict = new Verdict();
+    verdict.reach(REHEARSAL, 700, new Failure(new IllegalStateException("a=b"), null));
+    Incident incident = gather(verdict, deadline);
+    incident.tasks.add(new Incident.Task());
     return incident;
   }
 
@@ -198,10 +206,13 @@ final class Evidence {
     running.forEach(task -> loaders.add(task.thread.getContextClassLoader()));
     loaders.add(Evidence.class.getClassLoader());
     loaders.removeIf(Objects::isNull);
-    Incident.Rmm figures = Cudf.rmm(loaders);
-    if (figures == null) {
+    Cudf.RmmUsage usage = Cudf.rmm(loaders);
+    if (usage == null) {
       throw new Unavailable("the job has not initialised RMM");
     }
+    Incident.Rmm figures = new Incident.Rmm();
+    figures.allocatedBytes = usage.allocatedBytes;
+    figures.peakBytes = usage.peakBytes;
     return figures;
   }
 

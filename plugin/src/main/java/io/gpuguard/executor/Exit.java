@@ -1,0 +1,30 @@
+package io.gpuguard.executor;
+
+import io.gpuguard.shim.Shim;
+import io.gpuguard.support.Threads;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.LockSupport;
+import org.jspecify.annotations.Nullable;
+
+/** Runs no shutdown hook and, with the shim, no C exit handler: both hang on a dead GPU. */
+final class Exit {
+  private final @Nullable Shim shim;
+
+  Exit(@Nullable Shim shim) {
+    this.shim = shim;
+  }
+
+  void now(int status) {
+    at(0, status);
+  }
+
+  void at(long time, int status) {
+    if (shim != null) {
+      shim.exitAfter(time - Threads.now(), status);
+    }
+    while (Threads.now() < time) {
+      LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(time - Threads.now()));
+    }
+    Runtime.getRuntime().halt(status);
+  }
+}

@@ -1,0 +1,87 @@
+package io.gpuguard.executor.evidence;
+
+import io.gpuguard.incident.Detection;
+import io.gpuguard.support.Threads;
+import java.util.HashSet;
+import java.util.Set;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The first finding that this executor's GPU is unusable. Reaching it and waiting for it allocate
+ * nothing, so both work on a full heap.
+ */
+public final class Verdict {
+  /** Under action=log, failures keep coming for as long as the executor lives. */
+  private static final int MAX_DERIVED = 1024;
+
+  private final Set<Thread> derived = new HashSet<>();
+  private volatile boolean reached;
+  private boolean retired;
+  private Detection detection = Detection.UNKNOWN;
+  private int code;
+  private long reachedAt;
+  private @Nullable Failure root;
+
+  /** The code is 0 if there is none. */
+  public synchronized void reach(Detection detection, int code, @Nullable Failure failure) {
+    if (isOpen()) {
+      this.detection = detection;
+      this.code = code;
+      root = failure;
+      reachedAt = Threads.now();
+      reached = true;
+      notifyAll();
+    }
+  }
+
+  /** Takes no more findings: CUDA's errors mean nothing in a process that is shutting down. */
+  public synchronized void retire() {
+    retired = true;
+    notifyAll();
+  }
+
+  synchronized boolean isOpen() {
+    return !reached && !retired;
+  }
+
+  public boolean isReached() {
+    return reached;
+  }
+
+  /** Notes a failure that follows the verdict. The first is the root, and the rest are derived. */
+  public synchronized void witness(Failure failure) {
+    if (root == null) {
+      root = failure;
+    } else if (!root.thread.equals(failure.thread) && derived.size() < MAX_DERIVED) {
+      derived.add(failure.thread);
+    }
+  }
+
+  /** Returns false if it was retired first. */
+  public synchronized boolean await() {
+    while (isOpen()) {
+      Threads.waitThroughInterrupts(this, 0);
+    }
+    return reached;
+  }
+
+  public synchronized long reachedAt() {
+    return reachedAt;
+  }
+
+  synchronized Detection detection() {
+    return detection;
+  }
+
+  synchronized int code() {
+    return code;
+  }
+
+  synchronized @Nullable Failure root() {
+    return root;
+  }
+
+  synchronized int derivedErrors() {
+    return derived.size();
+  }
+}

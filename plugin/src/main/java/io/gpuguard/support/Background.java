@@ -1,0 +1,36 @@
+package io.gpuguard.support;
+
+import java.util.concurrent.Callable;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.Future;
+import java.util.concurrent.FutureTask;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
+import org.jspecify.annotations.Nullable;
+
+/** Work that may block for ever, on a thread of its own, so that its caller can give up on it. */
+public final class Background {
+  private Background() {}
+
+  public static <T> Future<@Nullable T> start(Callable<@Nullable T> work) {
+    FutureTask<@Nullable T> task = new FutureTask<>(work);
+    Threads.start("helper", task);
+    return task;
+  }
+
+  /** Null if the work fails or misses the deadline, or if the caller is interrupted. */
+  public static <T> @Nullable T resultBy(Future<@Nullable T> work, long deadline) {
+    try {
+      return work.get(deadline - Threads.now(), TimeUnit.MILLISECONDS);
+    } catch (InterruptedException e) {
+      Thread.currentThread().interrupt();
+      return null;
+    } catch (ExecutionException | TimeoutException e) {
+      return null;
+    }
+  }
+
+  public static boolean succeeds(Future<@Nullable Boolean> work, long deadline) {
+    return Boolean.TRUE.equals(resultBy(work, deadline));
+  }
+}
