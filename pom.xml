@@ -178,6 +178,7 @@
         <version>3.6.0</version>
         <configuration>
           <configLocation>${maven.multiModuleProjectDirectory}/config/checkstyle.xml</configLocation>
+          <propertyExpansion>config=${maven.multiModuleProjectDirectory}/config</propertyExpansion>
           <sourceDirectories><directory>${project.basedir}/src</directory></sourceDirectories>
           <consoleOutput>true</consoleOutput>
         </configuration>

@@ -9,6 +9,10 @@
     <module name="UnusedImports"/>
     <module name="UnusedLocalVariable"/>
     <module name="IllegalImport"/>
+    <module name="ImportControl">
+      <property name="file" value="${config}/import-control.xml"/>
+      <property name="path" value="/plugin/src/main/"/>
+    </module>
     <module name="NeedBraces"/>
     <module name="EmptyCatchBlock"/>
     <module name="EmptyStatement"/>

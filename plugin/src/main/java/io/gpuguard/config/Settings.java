@@ -55,6 +55,13 @@ public final class Settings {
               "spark.task.maxFailures",
               1,
               "Incidents that one partition may be running in before its job fails."));
+  private static final Setting<Long> ISOLATION_MAX_WAIT =
+      declare(
+          Setting.time(
+              "isolation.maxWait",
+              "5min",
+              true,
+              "Longest that a task waits at its start so that a suspect can run alone. `0` turns isolation off."));
   private static final Setting<String> INCIDENT_DIR =
       declare(
           Setting.path(
@@ -119,10 +126,22 @@ public final class Settings {
   public final int maxConsecutiveErrors;
   public final int maxIncidentsPerPartition;
 
+  public final long isolationMaxWait;
+
+  /** With a limit of 1 or 2, the breaker trips before there is a suspect. */
+  public final boolean isolates;
+
   /** Empty if unset. */
   public final String incidentDir;
 
   public final boolean quarantineEnabled;
+
+  /** Whether quarantine is enabled and can work: a local application has no other executor. */
+  public final boolean quarantines;
+
+  /** On Kubernetes, Spark knows an executor's host only by the address of its pod. */
+  public final boolean hostsArePods;
+
   public final long quarantineTimeout;
   public final long waitForGpu;
   public final long hangTimeout;
@@ -143,8 +162,12 @@ public final class Settings {
             conf,
             MAX_INCIDENTS_PER_PARTITION,
             conf.get(MAX_INCIDENTS_PER_PARTITION.shownDefault, "4"));
+    isolationMaxWait = read(conf, ISOLATION_MAX_WAIT);
+    isolates = halts && isolationMaxWait > 0 && maxIncidentsPerPartition > 2;
     incidentDir = read(conf, INCIDENT_DIR);
     quarantineEnabled = read(conf, QUARANTINE_ENABLED);
+    quarantines = halts && quarantineEnabled && !local;
+    hostsArePods = conf.get("spark.master", "").startsWith("k8s");
     quarantineTimeout = read(conf, QUARANTINE_TIMEOUT);
     waitForGpu = read(conf, QUARANTINE_WAIT);
     hangTimeout = read(conf, HANG_TIMEOUT);

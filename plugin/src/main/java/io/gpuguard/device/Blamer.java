@@ -36,10 +36,24 @@ public final class Blamer {
         code == null || (streak && code.kind != CudaCode.Kind.STARTUP)
             ? CudaCode.PointsAt.EITHER
             : code.pointsAt;
-    return byCode(pointsAt, Summary.error(incident), nvml);
+    return byCode(pointsAt, incident, nvml);
   }
 
-  private static Blame byCode(CudaCode.PointsAt pointsAt, String error, String nvml) {
+  /** CUDA errors are asynchronous, so only a partition that ran alone can be named. */
+  private static String whatToDebug(Incident incident) {
+    if (incident.faultedAlone()) {
+      Incident.Task task = incident.tasks.get(0);
+      return "Run stage "
+          + task.stage
+          + ", partition "
+          + task.partition
+          + " under compute-sanitizer.";
+    }
+    return "Any task that used this executor may be the cause. If it happens again, look for an incident whose partition faulted alone, or run those jobs under compute-sanitizer.";
+  }
+
+  private static Blame byCode(CudaCode.PointsAt pointsAt, Incident incident, String nvml) {
+    String error = Summary.error(incident);
     switch (pointsAt) {
       case HARDWARE:
         return Blame.of(
@@ -55,7 +69,7 @@ public final class Blamer {
         return Blame.of(
             Target.APPLICATION,
             error + " usually comes from the job's GPU code." + nvml,
-            "Run this partition under compute-sanitizer.");
+            whatToDebug(incident));
       case NEIGHBOUR:
         Blame blame =
             Blame.of(

@@ -1,8 +1,6 @@
 package io.gpuguard.driver;
 
 import io.gpuguard.config.Settings;
-import io.gpuguard.incident.ExecutorStatus;
-import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Text;
 import io.gpuguard.support.Optionally;
 import java.util.Collections;
@@ -19,7 +17,7 @@ import org.slf4j.LoggerFactory;
 public final class GuardDriverPlugin implements DriverPlugin {
   private static final Logger LOG = LoggerFactory.getLogger(GuardDriverPlugin.class);
 
-  private volatile @Nullable Supervisor supervisor;
+  private volatile @Nullable DriverGuard guard;
 
   @Override
   public Map<String, String> init(SparkContext spark, PluginContext context) {
@@ -38,36 +36,28 @@ public final class GuardDriverPlugin implements DriverPlugin {
             "could not start on the driver. A halt is a plain exit, and Spark charges its tasks")
         .run(
             () -> {
-              Supervisor starting =
-                  new Supervisor(
+              DriverGuard starting =
+                  new DriverGuard(
                       spark,
                       settings,
                       context.metricRegistry(),
                       settings.halts ? limits.budgetReminder() : "");
               starting.start();
-              supervisor = starting;
+              guard = starting;
             });
     return Collections.emptyMap();
   }
 
-  /** Answers with JDK types: an executor's RPC layer can't see classes from {@code --jars}. */
   @Override
   public @Nullable Object receive(Object message) {
-    Supervisor current = supervisor;
-    if (current != null && message instanceof Incident) {
-      return current.incident((Incident) message);
-    }
-    boolean parked =
-        current != null
-            && message instanceof ExecutorStatus
-            && current.status((ExecutorStatus) message);
-    return parked && ((ExecutorStatus) message).wantsAnswer ? true : null;
+    DriverGuard current = guard;
+    return current == null ? null : current.answer(message);
   }
 
   @Override
   public void shutdown() {
-    if (supervisor != null) {
-      supervisor.stop();
+    if (guard != null) {
+      guard.stop();
     }
   }
 }

@@ -1,6 +1,6 @@
 package io.gpuguard.driver;
 
-import io.gpuguard.GpuGuardPlugin;
+
 import io.gpuguard.config.Settings;
 import java.util.ArrayList;
 import java.util.List;
@@ -9,7 +9,8 @@ import org.jspecify.annotations.Nullable;
 
 /** Limits of Spark's that a halt still counts against, and their remedies. */
 final class SparkLimits {
-  private static final String SHUFFLE_REMEDY =
+  private static final String PLUGIN = "io.gpuguard.GpuGuardPlugin";
+ private static final String SHUFFLE_REMEDY =
       "Raise spark.stage.maxConsecutiveAttempts, or use an external shuffle service.";
   private static final String COMMIT_REMEDY = "Upgrade to Spark 3.4.4, 3.5.2 or later.";
 
@@ -64,11 +65,11 @@ final class SparkLimits {
     }
     String plugins =
         conf.get("spark.plugins.defaultList", "") + "," + conf.get("spark.plugins", "");
-    if (!plugins.replaceFirst("^[\\s,]+", "").startsWith(GpuGuardPlugin.class.getName())) {
+    if (!plugins.replaceFirst("^[\\s,]+", "").startsWith(PLUGIN)) {
       warnings.add(
           "A plugin that comes earlier can exit on a bad GPU before this one has parked the"
               + " executor. Put "
-              + GpuGuardPlugin.class.getName()
+              + PLUGIN
               + " first in spark.plugins.");
     }
     return warnings;

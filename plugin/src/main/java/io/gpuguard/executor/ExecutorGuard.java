@@ -64,9 +64,16 @@ final class ExecutorGuard {
                 settings.probeTimeout,
                 code -> verdict.reach(Detection.WATCHDOG, code, null),
                 monitor::contextsOn);
+    Admission admission =
+        new Admission(settings, question -> Background.start(() -> context.ask(question)));
     hooks =
         new TaskHooks(
-            verdict, gate, tasks, watchdog, new ErrorStreak(settings.maxConsecutiveErrors));
+            verdict,
+            gate,
+            admission,
+            tasks,
+            watchdog,
+            new ErrorStreak(settings.maxConsecutiveErrors));
     updates = new StatusUpdates(settings, context, host, watchdog, monitor);
   }
 

@@ -19,6 +19,7 @@ import org.jspecify.annotations.Nullable;
 final class TaskHooks {
   private final Verdict verdict;
   private final Gate gate;
+  private final Admission admission;
   private final RunningTasks tasks;
   private final @Nullable Watchdog watchdog;
   private final ErrorStreak streak;
@@ -28,17 +29,20 @@ final class TaskHooks {
   TaskHooks(
       Verdict verdict,
       Gate gate,
+      Admission admission,
       RunningTasks tasks,
       @Nullable Watchdog watchdog,
       ErrorStreak streak) {
     this.verdict = verdict;
     this.gate = gate;
+    this.admission = admission;
     this.tasks = tasks;
     this.watchdog = watchdog;
     this.streak = streak;
   }
 
   void started(TaskContext context) {
+    admission.enter(context);
     // Before it is listed: a task held at its start is no suspect.
     gate.pass();
     RunningTask task = new RunningTask(context, internals.inputOfThisThread());
@@ -58,7 +62,7 @@ final class TaskHooks {
   void succeeded() {
     gate.pass();
     streak.succeeded();
-    tasks.currentEnded();
+    ended();
   }
 
   /** Only this hook sees a failure to deserialise the task or to serialise its result. */
@@ -74,7 +78,12 @@ final class TaskHooks {
             verdict.reach(Detection.ERROR_STREAK, fullest.code, fullest);
           }
         });
+    ended();
+  }
+
+  private void ended() {
     tasks.currentEnded();
+    admission.leave();
   }
 
   private static @Nullable Throwable thrownIn(TaskFailedReason reason) {

@@ -56,6 +56,13 @@ public final class Summary {
     if (incident.derivedErrors > 0) {
       line(out, "Errors derived from this one: " + incident.derivedErrors);
     }
+    if (incident.alone != null) {
+      line(
+          out,
+          incident.alone
+              ? "The partition faulted alone."
+              : "No partition faulted alone, so the culprit is unproven.");
+    }
     incident.tasks.stream().limit(MAX_TASKS).forEach(task -> line(out, task(task)));
     int unlisted = Math.max(0, incident.tasks.size() - MAX_TASKS) + incident.tasksOmitted;
     if (unlisted > 0) {

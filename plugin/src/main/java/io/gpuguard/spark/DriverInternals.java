@@ -1,18 +1,10 @@
 package io.gpuguard.spark;
 
-
 import io.gpuguard.support.Optionally;
-import java.lang.reflect.Method;
-import java.util.Collection;
-import java.util.HashMap;
 import java.util.HashSet;
-import java.util.Map;
 import java.util.Set;
-import java.util.function.Consumer;
 import org.apache.commons.lang3.StringUtils;
-import org.apache.spark.ExecutorAllocationManager;
 import org.apache.spark.SparkContext;
-import org.apache.spark.resource.ResourceProfile;
 import org.apache.spark.scheduler.ExecutorDecommissionInfo;
 import org.apache.spark.scheduler.ExecutorExited;
 import org.apache.spark.scheduler.JobFailed;
@@ -24,11 +16,6 @@ import org.apache.spark.scheduler.cluster.CoarseGrainedClusterMessages.RemoveExe
 import org.apache.spark.scheduler.cluster.CoarseGrainedSchedulerBackend;
 import org.jspecify.annotations.Nullable;
 import scala.Option;
-import scala.Tuple2;
-import scala.collection.Iterator;
-import scala.collection.immutable.$colon$colon;
-import scala.collection.immutable.List$;
-import scala.collection.immutable.Map$;
 
 /** What the driver needs from Spark's private API. Each call that fails says so once. */
 public final class DriverInternals {
@@ -40,8 +27,6 @@ public final class DriverInternals {
   private final Optionally parking =
       new Optionally(
           "can't park a running executor on this Spark. New executors on a bad GPU are still parked");
-  private final Optionally allocating =
-      new Optionally("can't ask this Spark for substitutes for parked executors");
 
   public DriverInternals(SparkContext spark) {
     this.spark = spark;
@@ -50,10 +35,7 @@ public final class DriverInternals {
   /** By reflection, because Seq is another type in each Scala version. */
   public static Set<Integer> stageIds(SparkListenerJobStart event) {
     try {
-      Object ids = SparkListenerJobStart.class.getMethod("stageIds").invoke(event);
-      Set<Integer> stages = new HashSet<>();
-      forEach(ids, (Integer id) -> stages.add(id));
-      return stages;
+      return new HashSet<>(Reflect.<Integer>list(event, "stageIds"));
     } catch (ReflectiveOperationException e) {
       throw new LinkageError("SparkListenerJobStart has no stageIds", e);
     }
@@ -104,83 +86,6 @@ public final class DriverInternals {
                     new ExecutorDecommissionInfo(withoutMarkup(reason), Option.empty()),
                     false,
                     true));
-  }
-
-  /** Keeps dynamic allocation from counting parked executors as capacity, and from reaping them. */
-  public void hideFromAllocation(Collection<String> parked) {
-    allocating.run(
-        () -> {
-          if (spark.executorAllocationManager().isDefined()) {
-            Object monitor = spark.executorAllocationManager().get().executorMonitor();
-            for (Method method : monitor.getClass().getMethods()) {
-              // By name, because Seq is another type in each Scala version.
-              if (method.getName().equals("executorsDecommissioned")) {
-                for (String id : parked) {
-                  method.invoke(monitor, new $colon$colon<>(id, List$.MODULE$.<String>empty()));
-                }
-              }
-            }
-          }
-        });
-  }
-
-  /** How many executors the application wants of each resource profile. Empty if it can't ask. */
-  public Map<Integer, Integer> wantedExecutors() {
-    Map<Integer, Integer> wanted = new HashMap<>();
-    allocating.run(
-        () -> {
-          if (spark.executorAllocationManager().isDefined()) {
-            ExecutorAllocationManager manager = spark.executorAllocationManager().get();
-            synchronized (manager) {
-              forEach(
-                  manager.numExecutorsTargetPerResourceProfileId(),
-                  (Tuple2<?, ?> target) ->
-                      wanted.put((Integer) target._1(), (Integer) target._2()));
-            }
-          } else if (spark.master().equals("yarn") || spark.master().startsWith("k8s")) {
-            wanted.put(
-                ResourceProfile.DEFAULT_RESOURCE_PROFILE_ID(),
-                spark.getConf().getInt("spark.executor.instances", 2));
-          }
-        });
-    return wanted;
-  }
-
-  public Map<Integer, Integer> countByProfile(Collection<String> executorIds) {
-    Map<Integer, Integer> counts = new HashMap<>();
-    allocating.run(
-        () ->
-            executorIds.forEach(
-                id -> counts.merge(backend().getExecutorResourceProfileId(id), 1, Integer::sum)));
-    return counts;
-  }
-
-  /** Takes a total for every profile, and blocks until the cluster manager answers. */
-  @SuppressWarnings("unchecked")
-  public void requestExecutors(Map<Integer, Integer> totals) {
-    allocating.run(
-        () -> {
-          // By reflection, because its return type differs between Scala versions.
-          Method updated =
-              scala.collection.immutable.Map.class.getMethod("updated", Object.class, Object.class);
-          Object request = Map$.MODULE$.empty();
-          for (Map.Entry<Integer, Integer> total : totals.entrySet()) {
-            request = updated.invoke(request, total.getKey(), total.getValue());
-          }
-          backend()
-              .requestTotalExecutors(
-                  (scala.collection.immutable.Map<Object, Object>) request,
-                  Map$.MODULE$.empty(),
-                  Map$.MODULE$.empty());
-        });
-  }
-
-  @SuppressWarnings("unchecked")
-  private static <T> void forEach(Object scalaCollection, Consumer<T> action) {
-    for (Iterator<T> all = ((scala.collection.Iterable<T>) scalaCollection).iterator();
-        all.hasNext(); ) {
-      action.accept(all.next());
-    }
   }
 
   /** The Spark UI's timeline puts an executor's loss reason into its page unescaped. */

@@ -1,8 +1,9 @@
 package io.gpuguard.spark;
 
 import io.gpuguard.support.Optionally;
-import java.lang.reflect.Field;
 import java.util.concurrent.atomic.AtomicReference;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
 import org.apache.spark.SparkEnv;
 import org.apache.spark.api.plugin.PluginContext;
 import org.apache.spark.rdd.InputFileBlockHolder$;
@@ -10,6 +11,8 @@ import org.jspecify.annotations.Nullable;
 
 /** What an executor needs from Spark's private API. */
 public final class ExecutorInternals {
+  private static final Pattern TASK_THREAD = Pattern.compile(" in stage (\\d{1,9})\\.\\d+ \\(TID ");
+
   private @Nullable ThreadLocal<?> inputBlocks;
 
   public ExecutorInternals() {
@@ -17,7 +20,7 @@ public final class ExecutorInternals {
         .run(
             () -> {
               Object holder = InputFileBlockHolder$.MODULE$;
-              inputBlocks = (ThreadLocal<?>) field(holder, "inputBlock");
+              inputBlocks = (ThreadLocal<?>) Reflect.field(holder, "inputBlock");
             });
   }
 
@@ -33,6 +36,12 @@ public final class ExecutorInternals {
         : SparkEnv.get().blockManager().blockManagerId().host();
   }
 
+  /** For a task that failed before Spark gave it a context. Only its thread's name says. */
+  public static @Nullable Integer stageOfThisThread() {
+    Matcher name = TASK_THREAD.matcher(Thread.currentThread().getName());
+    return name.find() ? Integer.valueOf(name.group(1)) : null;
+  }
+
   /** Call on a task's thread. Any thread can later give the result to {@link #inputFile}. */
   public @Nullable Object inputOfThisThread() {
     return inputBlocks == null ? null : inputBlocks.get();
@@ -41,13 +50,7 @@ public final class ExecutorInternals {
   public static @Nullable String inputFile(@Nullable Object input)
       throws ReflectiveOperationException {
     Object block = input == null ? null : ((AtomicReference<?>) input).get();
-    String path = block == null ? "" : field(block, "filePath").toString();
+    String path = block == null ? "" : Reflect.field(block, "filePath").toString();
     return path.isEmpty() ? null : path;
-  }
-
-  private static Object field(Object owner, String name) throws ReflectiveOperationException {
-    Field field = owner.getClass().getDeclaredField(name);
-    field.setAccessible(true);
-    return field.get(owner);
   }
 }

@@ -1,6 +1,8 @@
 package io.gpuguard.support;
 
+import java.util.concurrent.Callable;
 import java.util.concurrent.atomic.AtomicBoolean;
+import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -22,9 +24,18 @@ public final class Optionally {
 
   /** Returns whether the work succeeded. */
   public boolean run(Work work) {
+    return get(
+            () -> {
+              work.run();
+              return true;
+            })
+        != null;
+  }
+
+  /** Null if the work failed. */
+  public <T> @Nullable T get(Callable<T> work) {
     try {
-      work.run();
-      return true;
+      return work.call();
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();
     } catch (Exception | LinkageError e) {
@@ -32,6 +43,6 @@ public final class Optionally {
         LOG.warn("spark-gpu-guard {}", warning, e);
       }
     }
-    return false;
+    return null;
   }
 }

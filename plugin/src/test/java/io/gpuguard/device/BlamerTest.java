@@ -7,10 +7,20 @@ import io.gpuguard.incident.Detection;
 import io.gpuguard.incident.Health;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Samples;
+import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
 class BlamerTest {
+  @Test
+  void theAdviceNamesAPartitionOnlyIfItFaultedAlone() {
+    assertThat(Blamer.judge(Samples.incident("1", 0, 6, 2)).advice)
+        .isEqualTo("Run stage 6, partition 2 under compute-sanitizer.");
+    assertThat(Blamer.judge(Samples.incident("1", 0, 6, 2, 6, 3)).advice)
+        .startsWith("Any task")
+        .doesNotContain("stage");
+  }
+
   @ParameterizedTest
   @CsvSource({
     "PROBE, 700, 0, 31, application, false, compute-sanitizer",

@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.awaitility.Awaitility.await;
 
 import ai.rapids.cudf.Exceptions;
+import io.gpuguard.config.Settings;
 import io.gpuguard.detect.ErrorStreak;
 import io.gpuguard.device.Assignment;
 import io.gpuguard.device.GpuMonitor;
@@ -40,7 +41,14 @@ class EvidenceTest {
   private final Verdict verdict = new Verdict();
   private final Gate gate = new Gate(verdict, true);
   private final RunningTasks tasks = new RunningTasks();
-  private final TaskHooks hooks = new TaskHooks(verdict, gate, tasks, null, new ErrorStreak(0));
+  private final TaskHooks hooks =
+      new TaskHooks(
+          verdict,
+          gate,
+          new Admission(new Settings(new SparkConf(false)), question -> null),
+          tasks,
+          null,
+          new ErrorStreak(0));
   private final SparkConf conf = new SparkConf(false);
   private final List<String> logs = new ArrayList<>();
 

@@ -28,6 +28,7 @@ public final class Samples {
       task.reporter = i == 0;
       incident.tasks.add(task);
     }
+    incident.alone = tasks.length == 0 ? null : tasks.length == 2;
     return incident;
   }
 

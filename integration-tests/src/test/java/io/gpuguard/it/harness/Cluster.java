@@ -14,6 +14,7 @@ import io.gpuguard.it.remote.Saboteur;
 import io.gpuguard.simulated.SimulatedNvml;
 import java.io.File;
 import java.io.IOException;
+import java.io.Serializable;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.Paths;
@@ -21,15 +22,20 @@ import java.time.Duration;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.TimeoutException;
+import java.util.function.Function;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
+import org.apache.spark.BarrierTaskContext;
 import org.apache.spark.SparkConf;
+import org.apache.spark.SparkContext;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.api.java.JavaSparkContext;
 import org.apache.spark.api.java.function.VoidFunction;
 import org.apache.spark.metrics.source.Source;
 import org.awaitility.Awaitility;
 import org.awaitility.core.ConditionFactory;
+import scala.Function1;
+import scala.collection.Iterator;
 
 /** A Spark cluster with its driver in this JVM and real executor processes, on the built jar. */
 public final class Cluster implements AutoCloseable {
@@ -107,8 +113,12 @@ public final class Cluster implements AutoCloseable {
   }
 
   public Cluster start() {
+    return start(SparkContext::new);
+  }
+
+  public Cluster start(Function<SparkConf, SparkContext> context) {
     log = new DriverLog();
-    spark = new JavaSparkContext(conf);
+    spark = new JavaSparkContext(context.apply(conf));
     seen = Observer.latest;
     applicationId = spark.sc().applicationId();
     return this;
@@ -128,6 +138,23 @@ public final class Cluster implements AutoCloseable {
   public JavaRDD<Integer> numbers(int partitions) {
     return spark.parallelize(
         IntStream.range(0, partitions).boxed().collect(Collectors.toList()), partitions);
+  }
+
+  /** A barrier stage whose tasks do this, and then meet. */
+  public JavaRDD<Integer> barrier(int partitions, Act work) {
+    JavaRDD<Integer> numbers = numbers(partitions);
+    Function1<Iterator<Integer>, Iterator<Integer>> meet =
+        (Function1<Iterator<Integer>, Iterator<Integer>> & Serializable)
+            rows -> {
+              try {
+                work.run();
+              } catch (Exception e) {
+                throw new IllegalStateException(e);
+              }
+              BarrierTaskContext.get().barrier();
+              return rows;
+            };
+    return numbers.rdd().barrier().mapPartitions(meet, false, numbers.classTag()).toJavaRDD();
   }
 
   /** Runs a job that does this in each partition, and checks its answer. */

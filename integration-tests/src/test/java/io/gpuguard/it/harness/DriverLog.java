@@ -7,7 +7,7 @@ import org.apache.logging.log4j.core.Logger;
 import org.apache.logging.log4j.core.appender.AbstractAppender;
 import org.apache.logging.log4j.core.config.Property;
 
-/** What the plugin logs in this JVM. */
+/** What the plugin logs in this JVM, and what Spark logs of its messages. */
 public final class DriverLog extends AbstractAppender {
   private final StringBuffer text = new StringBuffer();
   private final Logger root = (Logger) LogManager.getRootLogger();
@@ -20,7 +20,7 @@ public final class DriverLog extends AbstractAppender {
 
   @Override
   public void append(LogEvent event) {
-    if (event.getLoggerName().startsWith("io.gpuguard")) {
+    if (event.getLoggerName().matches("io\\.gpuguard.*|.*\\.PluginEndpoint")) {
       text.append(event.getMessage().getFormattedMessage()).append('\n');
     }
   }

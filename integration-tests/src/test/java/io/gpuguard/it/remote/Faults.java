@@ -6,6 +6,7 @@ import java.lang.reflect.Constructor;
 import java.util.Arrays;
 import java.util.Comparator;
 import java.util.concurrent.CountDownLatch;
+import java.util.function.BooleanSupplier;
 import org.apache.spark.TaskContext;
 import org.apache.spark.resource.ResourceInformation;
 
@@ -37,6 +38,25 @@ public final class Faults {
   public static void killAndFail() {
     killContext();
     useGpu();
+  }
+
+  /** A long task, which calls CUDA every 10 ms. */
+  public static void keepUsingGpu(boolean swallowErrors, BooleanSupplier done)
+      throws InterruptedException {
+    SimulatedCuda.open(myGpu());
+    while (!done.getAsBoolean()) {
+      if (swallowErrors) {
+        Workload.compute();
+      } else {
+        useGpu();
+      }
+      workFor(10);
+    }
+  }
+
+  /** Stands for a task's work on the CPU. No test waits for anything with it. */
+  public static void workFor(long millis) throws InterruptedException {
+    Thread.sleep(millis);
   }
 
   public static void waitForever() throws InterruptedException {

@@ -12,14 +12,17 @@ import java.io.ObjectInputStream;
 import java.io.Serializable;
 import java.util.Arrays;
 import java.util.concurrent.Future;
+import org.apache.spark.SparkConf;
+import org.apache.spark.SparkContext;
+import org.apache.spark.scheduler.SparkListenerInterface;
 import org.junit.jupiter.api.Test;
 import scala.Tuple2;
 
 class BreakerIT {
-  /** With every default, four incidents are also where Spark gives up on fetch failures. */
+  /** Four incidents are also where Spark gives up on fetch failures. */
   @Test
-  void namesABadReducePartitionAndSparesAJobThatSharesTheExecutor() throws Exception {
-    try (Cluster cluster = new Cluster(1, 2).start()) {
+  void withoutIsolationItListsTheSuspectsAndSparesAJobThatSharesTheExecutor() throws Exception {
+    try (Cluster cluster = new Cluster(1, 2).set("isolation.maxWait", 0).start()) {
       Marks marks = cluster.marks();
       Future<Long> neighbour =
           cluster
@@ -45,10 +48,10 @@ class BreakerIT {
                             }
                           }))
           .hasMessageContainingAll(
-              "spark-gpu-guard stopped stage 2, partition 2",
+              "spark-gpu-guard stopped stage 2. The culprit is unproven",
               "4 x CUDA_ERROR_ILLEGAL_ADDRESS (700)",
               "on 127.0.0.1",
-              "Also suspect: stage 0, partition 0")
+              "Suspects: stage 2, partition 2; stage 0, partition 0")
           .hasMessageNotContaining("FetchFailed");
       marks.set("bad job over");
       assertThat(neighbour.get()).isOne();
@@ -64,13 +67,71 @@ class BreakerIT {
   /** One executor, since two on one GPU that die close together would count once. */
   @Test
   void backstopEndsAJobThatNeverGetsAsFarAsAPartition() throws Exception {
-    try (Cluster cluster = new Cluster(1, 1).set("maxIncidentsPerPartition", 1).start()) {
+    try (Cluster cluster = new Cluster(1, 2).set("maxIncidentsPerPartition", 1).start()) {
+      Marks marks = cluster.marks();
+      Future<?> neighbour = cluster.numbers(1).foreachAsync(i -> marks.await("bad job over"));
       assertThatThrownBy(() -> cluster.spark.parallelize(Arrays.asList(new Poison()), 1).count())
           .hasMessageContainingAll(
               "5 GPU incidents with no partition to blame", "CUDA_ERROR_ILLEGAL_ADDRESS");
-      cluster.run(2, i -> Faults.useGpu());
+      marks.set("bad job over");
+      neighbour.get();
+      cluster.settle();
       assertThat(cluster.seen.incidents).hasSize(5);
       assertThat(cluster.seen.incidentsBeforeJobFailed).isEqualTo(5);
+    }
+  }
+
+  @Test
+  void aCancelledJobsLeftoverTaskCountsAgainstNoOtherJob() throws Exception {
+    try (Cluster cluster = new Cluster(1, 2).set("maxIncidentsPerPartition", 1).start()) {
+      Marks marks = cluster.marks();
+      Future<?> cancelled =
+          cluster
+              .numbers(1)
+              .foreachAsync(
+                  i -> {
+                    marks.set("running");
+                    marks.await("neighbour");
+                    Faults.killContext();
+                    Faults.waitForever();
+                  });
+      marks.await("running");
+      cancelled.cancel(false);
+      Cluster.await().until(cancelled::isDone);
+      cluster.settle();
+      cluster.run(
+          1,
+          i -> {
+            boolean retried = !marks.set("neighbour");
+            Faults.keepUsingGpu(false, () -> retried);
+          });
+      assertThat(cluster.assertOneCleanHalt().get("tasks")).hasSize(2);
+    }
+  }
+
+  @Test
+  void aJobEndsThoughEveryEventIsDroppedAndCancellingFails() throws Exception {
+    try (Cluster cluster =
+        new Cluster(1, 1).set("maxIncidentsPerPartition", 1).start(Uncancelling::new)) {
+      for (SparkListenerInterface listener : cluster.spark.sc().listenerBus().listeners()) {
+        if (listener.getClass().getName().startsWith("io.gpuguard.driver.")) {
+          cluster.spark.sc().removeSparkListener(listener);
+        }
+      }
+      assertThatThrownBy(() -> cluster.run(1, i -> Faults.killAndFail()))
+          .hasMessageContainingAll("Job aborted", "spark-gpu-guard stopped stage 0, partition 0");
+      assertThat(cluster.log.text()).contains("could not cancel");
+    }
+  }
+
+  private static final class Uncancelling extends SparkContext {
+    Uncancelling(SparkConf conf) {
+      super(conf);
+    }
+
+    @Override
+    public void cancelStage(int stage, String reason) {
+      throw new IllegalStateException("not today");
     }
   }
 

@@ -139,6 +139,24 @@ class ObstructedHaltIT extends SharedCluster {
     Cluster.await().until(() -> !cluster.seen.incidents.isEmpty());
   }
 
+  /** The halt's own thread sticks for ever, printing the incident that the driver didn't take. */
+  @Test
+  void onlyTheDeadlineIsLeft() throws Exception {
+    cluster.awaitExecutors(2);
+    Marks marks = cluster.marks();
+    cluster.runOnce(
+        () -> {
+          noteExecutor(marks);
+          Saboteur.executor.send(marks);
+          marks.await("driver stuck");
+          Workload.blockStderr();
+          Faults.killAndFail();
+        });
+    cluster.awaitExit(notedExecutor(marks), 20);
+    Saboteur.DRIVER_STUCK.set(false);
+    Cluster.await().until(() -> !cluster.seen.incidents.isEmpty());
+  }
+
   private static void fillHeap() {
     for (int size = 1 << 20; size > 0; size /= 4) {
       try {

@@ -8,11 +8,9 @@ import io.gpuguard.it.harness.SharedCluster;
 import io.gpuguard.it.remote.Faults;
 import io.gpuguard.it.remote.Marks;
 import java.io.IOException;
-import java.io.Serializable;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Arrays;
-import org.apache.spark.BarrierTaskContext;
 import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.sql.SparkSession;
@@ -22,9 +20,7 @@ import org.apache.spark.sql.types.DataTypes;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
-import scala.Function1;
 import scala.Tuple2;
-import scala.collection.Iterator;
 
 /** Other ways that people use Spark. */
 class WorkloadsIT extends SharedCluster {
@@ -120,16 +116,12 @@ class WorkloadsIT extends SharedCluster {
 
   private static JavaRDD<Integer> barrier() {
     Marks marks = cluster.marks();
-    JavaRDD<Integer> numbers = cluster.numbers(2);
-    Function1<Iterator<Integer>, Iterator<Integer>> meet =
-        (Function1<Iterator<Integer>, Iterator<Integer>> & Serializable)
-            rows -> {
-              if (TaskContext.getPartitionId() == 0 && marks.file("fault").mkdir()) {
-                Faults.killAndFail();
-              }
-              BarrierTaskContext.get().barrier();
-              return rows;
-            };
-    return numbers.rdd().barrier().mapPartitions(meet, false, numbers.classTag()).toJavaRDD();
+    return cluster.barrier(
+        2,
+        () -> {
+          if (TaskContext.getPartitionId() == 0 && marks.set("fault")) {
+            Faults.killAndFail();
+          }
+        });
   }
 }

@@ -31,7 +31,7 @@ public final class Evidence {
   private static final Detection REHEARSAL = Detection.UNKNOWN;
 
   private static final int MAX_TASKS = 128;
-  private static final int INPUT_FILE_BYTES = 12 * 1024;
+  private static final int INPUT_FILE_BYTES = 10 * 1024;
   private static final int STACK_BYTES = 12 * 1024;
   private static final int LOG_CHARACTERS = 512;
   private static final long CUDA_MILLIS = 200;
@@ -87,7 +87,7 @@ public final class Evidence {
   public Incident gather(Verdict verdict, long deadline) {
     Incident incident = outline(verdict);
     Failure root = verdict.root();
-    List<RunningTask> running = listTasks(incident, root == null ? null : root.task);
+    List<RunningTask> running = listTasks(incident, root, verdict.reachedAt());
     Gathering pieces = new Gathering(deadline, incident.missing);
     Redactor redactor = new Redactor(conf);
     boolean hang = incident.detectedBy == Detection.HANG;
@@ -104,7 +104,7 @@ public final class Evidence {
     pieces.add("recentLogs", () -> recentLogs(redactor), lines -> incident.recentLogs = lines);
     pieces.add(
         "tasks",
-        () -> taskDetails(running, incident.tasks, redactor, hang),
+        () -> taskDetails(running, root, verdict, redactor, hang),
         all -> incident.tasks = all);
     if (incident.detectedBy != REHEARSAL) {
       pieces.add("rmm", () -> rmm(root, running), figures -> incident.rmm = figures);
@@ -142,7 +142,8 @@ public final class Evidence {
   }
 
   /** The reporter first, then the latest to start. */
-  private List<RunningTask> listTasks(Incident incident, @Nullable RunningTask reporter) {
+  private List<RunningTask> listTasks(Incident incident, @Nullable Failure root, long time) {
+    RunningTask reporter = root == null ? null : root.task;
     List<RunningTask> running = tasks.latestFirst();
     if (reporter != null) {
       running.remove(reporter);
@@ -151,20 +152,30 @@ public final class Evidence {
     incident.tasksOmitted = Math.max(0, running.size() - MAX_TASKS);
     List<RunningTask> kept = running.subList(0, running.size() - incident.tasksOmitted);
     for (RunningTask task : kept) {
-      Incident.Task described = task.describe();
+      Incident.Task described = task.describe(time);
       described.reporter = task.equals(reporter);
       incident.tasks.add(described);
+    }
+    if (root != null && reporter == null) {
+      incident.unstartedStage = root.unstartedStage;
+    } else if (!running.isEmpty()) {
+      incident.alone = running.size() == 1 && tasks.ranAlone(running.get(0));
     }
     return kept;
   }
 
   private static List<Incident.Task> taskDetails(
-      List<RunningTask> running, List<Incident.Task> plain, Redactor redactor, boolean withStacks)
+      List<RunningTask> running,
+      @Nullable Failure root,
+      Verdict verdict,
+      Redactor redactor,
+      boolean withStacks)
       throws ReflectiveOperationException {
+    RunningTask reporter = root == null ? null : root.task;
     List<Incident.Task> detailed = new ArrayList<>();
     for (RunningTask task : running) {
-      Incident.Task described = task.describe();
-      described.reporter = plain.get(detailed.size()).reporter;
+      Incident.Task described = task.describe(verdict.reachedAt());
+      described.reporter = task.equals(reporter);
       String file = task.inputFile();
       if (file != null) {
         described.inputFile =

@@ -3,6 +3,7 @@ package io.gpuguard.executor.evidence;
 import io.gpuguard.cudf.Cudf;
 import io.gpuguard.detect.Classification;
 import io.gpuguard.detect.CudaCode;
+import io.gpuguard.spark.ExecutorInternals;
 import org.jspecify.annotations.Nullable;
 
 /** One task's failure. */
@@ -16,10 +17,14 @@ public final class Failure {
   /** Null if the task failed before it began, as one does that can't be deserialised. */
   final @Nullable RunningTask task;
 
+  /** The stage of such a task. */
+  final @Nullable Integer unstartedStage;
+
   public Failure(@Nullable Throwable thrown, @Nullable RunningTask task) {
     this.shows = Classification.of(thrown);
     this.code = Cudf.code(shows.cudaException());
     this.task = task;
+    this.unstartedStage = task == null ? ExecutorInternals.stageOfThisThread() : null;
   }
 
   /** cuDF calls any error fatal that repeats, even a GPU that is merely full. */

@@ -2,6 +2,7 @@ package io.gpuguard.executor.evidence;
 
 import io.gpuguard.incident.Incident;
 import io.gpuguard.spark.ExecutorInternals;
+import io.gpuguard.support.Threads;
 import org.apache.spark.TaskContext;
 import org.jspecify.annotations.Nullable;
 
@@ -9,6 +10,7 @@ import org.jspecify.annotations.Nullable;
 public final class RunningTask {
   final Thread thread = Thread.currentThread();
   final TaskContext context;
+  private final long startedAt = Threads.now();
 
   /** Spark's note of the file being read. It starts a new note whenever a scan ends. */
   private final @Nullable Object input;
@@ -40,13 +42,14 @@ public final class RunningTask {
     return latest != null ? latest : ExecutorInternals.inputFile(input);
   }
 
-  Incident.Task describe() {
+  Incident.Task describe(long verdictTime) {
     Incident.Task task = new Incident.Task();
     task.stage = context.stageId();
     task.stageAttempt = context.stageAttemptNumber();
     task.partition = context.partitionId();
     task.attempt = context.attemptNumber();
     task.taskId = context.taskAttemptId();
+    task.ranMillis = Math.max(0, verdictTime - startedAt);
     return task;
   }
 }

@@ -12,19 +12,28 @@ public final class RunningTasks {
   private final Map<Thread, RunningTask> running = new ConcurrentHashMap<>();
   private volatile boolean anyStarted;
 
-  public void started(RunningTask task) {
-    if (!anyStarted) {
-      anyStarted = true;
-    }
+  /** The latest task to start, if it found no other running. */
+  private @Nullable RunningTask withoutCompany;
+
+  public synchronized void started(RunningTask task) {
+    anyStarted = true;
     running.put(task.thread, task);
+    withoutCompany = running.size() == 1 ? task : null;
+  }
+
+  /** Whether no other task has run beside this one. */
+  synchronized boolean ranAlone(RunningTask task) {
+    return task.equals(withoutCompany);
   }
 
   public @Nullable RunningTask current() {
     return running.get(Thread.currentThread());
   }
 
-  public void currentEnded() {
-    running.remove(Thread.currentThread());
+  public synchronized void currentEnded() {
+    if (running.remove(Thread.currentThread()) != null) {
+      withoutCompany = null;
+    }
   }
 
   boolean anyStarted() {

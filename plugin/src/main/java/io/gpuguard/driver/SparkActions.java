@@ -2,24 +2,35 @@ package io.gpuguard.driver;
 
 import com.codahale.metrics.Counter;
 import com.codahale.metrics.MetricRegistry;
+import io.gpuguard.driver.policy.Actions;
+import io.gpuguard.driver.policy.Stage;
 import io.gpuguard.driver.record.Records;
+import io.gpuguard.incident.Gpu;
 import io.gpuguard.spark.DriverInternals;
+import io.gpuguard.spark.SchedulerInternals;
 import io.gpuguard.support.Optionally;
 import org.apache.spark.SparkContext;
 
-/** Carries rulings out. */
-final class SparkCluster implements Cluster {
+/** Carries the policy's decisions out, and logs them. */
+final class SparkActions implements Actions {
   private final SparkContext spark;
   private final DriverInternals internals;
+  private final SchedulerInternals scheduler;
   private final Records records;
   private final Counter breakerTrips;
   private final Counter jobsCancelled;
-  private final Optionally cancelling = new Optionally("could not cancel a job");
+  private final Optionally cancelling =
+      new Optionally("could not cancel a job, and will abort its stages instead");
 
-  SparkCluster(
-      SparkContext spark, DriverInternals internals, Records records, MetricRegistry metrics) {
+  SparkActions(
+      SparkContext spark,
+      DriverInternals internals,
+      SchedulerInternals scheduler,
+      Records records,
+      MetricRegistry metrics) {
     this.spark = spark;
     this.internals = internals;
+    this.scheduler = scheduler;
     this.records = records;
     breakerTrips = metrics.counter("breakerTrips");
     jobsCancelled = metrics.counter("jobsCancelled");
@@ -40,6 +51,15 @@ final class SparkCluster implements Cluster {
   }
 
   @Override
+  public void abort(Stage stage, String reason) {
+    if (stage.isSubmitted()) {
+      scheduler.abort(stage.id, reason);
+    } else {
+      scheduler.barrierJobs.fail(stage.job, "Job " + stage.job + " cancelled because " + reason);
+    }
+  }
+
+  @Override
   public void park(String executorId, String reason) {
     internals.park(executorId, reason);
     records.warn("Executor " + executorId + " is parked: " + reason);
@@ -53,8 +73,8 @@ final class SparkCluster implements Cluster {
   }
 
   @Override
-  public void quarantined(Card card) {
-    records.addQuarantine(
-        card.host, card.gpu, card.standing == Card.Standing.SUSPECTED, card.reason, card.term);
+  public void announceQuarantine(
+      String host, Gpu gpu, boolean onSuspicion, String reason, long term) {
+    records.addQuarantine(host, gpu, onSuspicion, reason, term);
   }
 }

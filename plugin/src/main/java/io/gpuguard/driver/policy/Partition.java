@@ -1,4 +1,4 @@
-package io.gpuguard.driver;
+package io.gpuguard.driver.policy;
 
 import io.gpuguard.incident.Incident;
 import java.util.LinkedHashSet;
@@ -6,11 +6,11 @@ import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /** A partition of a stage, across the stage's attempts. */
-final class Partition {
+public final class Partition {
   final int stage;
   final int index;
 
-  Partition(int stage, int index) {
+  public Partition(int stage, int index) {
     this.stage = stage;
     this.index = index;
   }

@@ -1,0 +1,139 @@
+package io.gpuguard.driver;
+
+import com.codahale.metrics.MetricRegistry;
+import io.gpuguard.config.Settings;
+import io.gpuguard.driver.policy.Attribution;
+import io.gpuguard.driver.policy.Partition;
+import io.gpuguard.driver.policy.Policy;
+import io.gpuguard.driver.record.Gauges;
+import io.gpuguard.driver.record.Records;
+import io.gpuguard.incident.ExecutorStatus;
+import io.gpuguard.incident.Incident;
+import io.gpuguard.incident.Summary;
+import io.gpuguard.incident.Suspect;
+import io.gpuguard.spark.AllocationInternals;
+import io.gpuguard.spark.DriverInternals;
+import io.gpuguard.spark.SchedulerInternals;
+import io.gpuguard.support.Optionally;
+import io.gpuguard.support.Threads;
+import java.util.Set;
+import java.util.concurrent.CountDownLatch;
+import org.apache.commons.lang3.SerializationUtils;
+import org.apache.spark.SparkContext;
+import org.jspecify.annotations.Nullable;
+
+/** Puts the driver's parts together, and answers the executors. */
+final class DriverGuard {
+  private static final long TICK_MILLIS = 500;
+
+  private final SparkContext spark;
+  private final Settings settings;
+  private final DriverInternals internals;
+  private final Records records;
+  private final Policy policy;
+  private final String postscript;
+  private final CountDownLatch stopped = new CountDownLatch(1);
+  private final Optionally counting =
+      new Optionally("could not count an incident, so Spark charges its tasks");
+
+  DriverGuard(SparkContext spark, Settings settings, MetricRegistry metrics, String postscript) {
+    this.spark = spark;
+    this.settings = settings;
+    this.postscript = postscript;
+    internals = new DriverInternals(spark);
+    records = new Records(settings.incidentDir, spark.hadoopConfiguration(), internals, metrics);
+    SchedulerInternals scheduler = new SchedulerInternals(spark);
+    policy =
+        new Policy(
+            settings,
+            new SparkScheduler(scheduler),
+            new SparkActions(spark, internals, scheduler, records, metrics));
+    new Gauges(metrics, policy::executors, policy::parkedExecutors)
+        .register(policy::quarantinedGpus);
+  }
+
+  void start() {
+    internals.listen(new SchedulerEvents(policy));
+    everyTick(
+        "policy",
+        () -> {
+          policy.tick(Threads.now());
+          records.tick();
+        });
+    // On a thread of its own, because the cluster manager may be slow to answer.
+    Substitutes substitutes = new Substitutes(new AllocationInternals(spark));
+    everyTick("substitutes", () -> substitutes.update(policy.parkedExecutors()));
+    // Loads now the classes that the first halt would wait for.
+    Threads.start("rehearsal", () -> Summary.of(SerializationUtils.clone(new Incident())));
+  }
+
+  private void everyTick(String name, Optionally.Work work) {
+    Optionally ticking = new Optionally("met an error on its " + name + " thread");
+    Threads.repeat(
+        name,
+        TICK_MILLIS,
+        stopped,
+        () -> {
+          if (spark.isStopped()) {
+            stopped.countDown();
+          } else {
+            ticking.run(work);
+          }
+        });
+  }
+
+  /** Answers with JDK types: an executor's RPC layer can't see classes from {@code --jars}. */
+  @Nullable Object answer(Object message) {
+    if (message instanceof Incident) {
+      return incident((Incident) message);
+    } else if (message instanceof ExecutorStatus) {
+      ExecutorStatus status = (ExecutorStatus) message;
+      boolean withheld = !spark.isStopped() && policy.status(status, Threads.now());
+      return status.wantsAnswer ? withheld : null;
+    } else if (message instanceof Suspect.Question) {
+      Suspect.Question question = (Suspect.Question) message;
+      Suspect suspect = policy.suspect(new Partition(question.stage, question.partition));
+      return suspect == null ? null : suspect.asAnswer();
+    }
+    return null;
+  }
+
+  /** An incident's way through the driver. Returns whether it is on record. */
+  private boolean incident(Incident reported) {
+    Attribution attribution = counting.get(() -> policy.attribute(reported, Threads.now()));
+    Incident incident = reported.completed(attribution == null ? null : attribution.sameFaultAs);
+    String summary = Summary.of(incident);
+    // Before it is counted: that may fail a job, and the application may stop at once.
+    boolean recorded = records.add(incident, summary);
+    boolean counted =
+        attribution != null && !spark.isStopped() && counting.run(() -> count(attribution));
+    if (incident.halted && spark.isLocal()) {
+      // The executor's exit is this process's.
+      stop();
+    } else if (incident.halted && counted) {
+      // Only then: sparing the tasks of an incident that was not counted could loop for ever.
+      internals.remove(incident.executorId, Incident.EXIT_CODE, summary);
+    }
+    return recorded;
+  }
+
+  /**
+   * Returns once any job that this cancels has ended. Cancelling is asynchronous, and if the
+   * executor were removed first its partition would be sent to kill one more.
+   */
+  private void count(Attribution attribution) throws InterruptedException {
+    synchronized (policy) {
+      Set<Integer> already = policy.jobsBeingCancelled();
+      policy.count(attribution, Threads.now());
+      long deadline = Threads.now() + settings.haltDeadline / 5;
+      while (Threads.now() < deadline && !already.containsAll(policy.jobsBeingCancelled())) {
+        policy.wait(Math.max(1, deadline - Threads.now()));
+      }
+    }
+  }
+
+  void stop() {
+    stopped.countDown();
+    records.close(postscript);
+  }
+}

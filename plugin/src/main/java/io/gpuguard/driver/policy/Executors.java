@@ -1,0 +1,96 @@
+package io.gpuguard.driver.policy;
+
+import io.gpuguard.driver.policy.KnownGpus.KnownGpu;
+import io.gpuguard.incident.ExecutorStatus;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.HashSet;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Set;
+import java.util.stream.Collectors;
+import org.jspecify.annotations.Nullable;
+
+/** The live executors, and what was last heard from each. */
+final class Executors {
+  private static final long SILENCE_MILLIS = 20 * ExecutorStatus.INTERVAL_MILLIS;
+
+  static final class Executor {
+    final String id;
+    final long joinedAt;
+    private long heardAt;
+    private ExecutorStatus status = new ExecutorStatus();
+    private @Nullable KnownGpu gpu;
+
+    /** The first two are enough to tell none from one from several. */
+    private final Set<Integer> stagesSent = new HashSet<>();
+
+    private Executor(String id, long joinedAt) {
+      this.id = id;
+      this.joinedAt = joinedAt;
+    }
+
+    @Nullable KnownGpu gpu() {
+      return gpu;
+    }
+
+    ExecutorStatus status() {
+      return status;
+    }
+  }
+
+  private final Map<String, Executor> live = new LinkedHashMap<>();
+  private final Latest<String> departed = new Latest<>();
+
+  /** Returns null for an executor that has already left. */
+  @Nullable Executor heard(ExecutorStatus status, @Nullable KnownGpu gpu, long now) {
+    if (departed.contains(status.executorId)) {
+      return null;
+    }
+    Executor executor = live.computeIfAbsent(status.executorId, id -> new Executor(id, now));
+    executor.heardAt = now;
+    executor.status = status;
+    executor.gpu = gpu;
+    return executor;
+  }
+
+  void taskSent(String id, int stage) {
+    Executor executor = live.get(id);
+    if (executor != null && executor.stagesSent.size() < 2) {
+      executor.stagesSent.add(stage);
+    }
+  }
+
+  /** The stages whose tasks it has been sent: all of them, unless there are more than two. */
+  Set<Integer> stagesSent(String id) {
+    Executor executor = live.get(id);
+    return executor == null ? Collections.emptySet() : executor.stagesSent;
+  }
+
+  void left(String id) {
+    live.remove(id);
+    departed.add(id);
+  }
+
+  /** Spark may have dropped the event of their removal. */
+  void forgetSilent(long now) {
+    live.values().removeIf(executor -> now - executor.heardAt > SILENCE_MILLIS);
+  }
+
+  @Nullable Executor get(String id) {
+    return live.get(id);
+  }
+
+  List<Executor> all() {
+    return new ArrayList<>(live.values());
+  }
+
+  Set<KnownGpu> gpusInUse() {
+    return live.values().stream()
+        .map(executor -> executor.gpu)
+        .filter(Objects::nonNull)
+        .collect(Collectors.toSet());
+  }
+}

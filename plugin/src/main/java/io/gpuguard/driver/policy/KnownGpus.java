@@ -1,0 +1,132 @@
+package io.gpuguard.driver.policy;
+
+import io.gpuguard.incident.Gpu;
+import java.util.Collections;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.LinkedHashMap;
+import java.util.Map;
+import java.util.Set;
+import java.util.function.Predicate;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Tells which GPU an executor or an incident means. A UUID says for certain. A host and address may
+ * not: each container can see its own GPU as number 0.
+ */
+final class KnownGpus {
+  /** One GPU. Executors come and go on it. */
+  static final class KnownGpu {
+    private String host;
+    private Gpu identity;
+    private long lastSeen;
+
+    private KnownGpu(String host, Gpu identity) {
+      this.host = host;
+      this.identity = identity;
+    }
+
+    String host() {
+      return host;
+    }
+
+    Gpu identity() {
+      return identity;
+    }
+
+    long lastSeen() {
+      return lastSeen;
+    }
+
+    @Override
+    public String toString() {
+      return Gpu.label(identity) + " on " + host;
+    }
+  }
+
+  private final boolean hostsArePods;
+  private final Map<String, KnownGpu> byUuid = new LinkedHashMap<>();
+  private final Map<String, KnownGpu> withoutUuid = new LinkedHashMap<>();
+
+  /** Each GPU of {@link #byUuid}, under the one host and address where it was last seen. */
+  private final Map<String, Set<KnownGpu>> byAddress = new HashMap<>();
+
+  /** Where hosts are pods, a host and address is a new name for the GPU at each launch. */
+  KnownGpus(boolean hostsArePods) {
+    this.hostsArePods = hostsArePods;
+  }
+
+  /** The GPU that evidence counts against. With no UUID, it is never one in use that has a UUID. */
+  @Nullable KnownGpu accused(
+      String host, @Nullable Gpu gpu, Predicate<KnownGpu> withheld, long now) {
+    if (gpu == null || (gpu.uuid == null && gpu.address == null)) {
+      return null;
+    }
+    KnownGpu known;
+    if (gpu.uuid != null) {
+      known = byUuid.computeIfAbsent(gpu.uuid, uuid -> new KnownGpu(host, gpu));
+      leaveAddress(known);
+      known.host = host;
+      known.identity = gpu;
+      byAddress.computeIfAbsent(address(known), key -> new HashSet<>()).add(known);
+    } else {
+      Set<KnownGpu> there = seenAt(address(host, gpu));
+      known =
+          there.size() == 1 && there.stream().allMatch(withheld)
+              ? there.iterator().next()
+              : withoutUuid.computeIfAbsent(address(host, gpu), key -> new KnownGpu(host, gpu));
+    }
+    known.lastSeen = now;
+    return known;
+  }
+
+  /** The GPU of an executor that says nothing against it, and may not know its UUID yet. */
+  @Nullable KnownGpu likely(
+      String host, @Nullable Gpu gpu, Predicate<KnownGpu> withheld, long now) {
+    if (gpu != null && gpu.uuid == null && gpu.address != null) {
+      Set<KnownGpu> there = seenAt(address(host, gpu));
+      KnownGpu nameless = withoutUuid.get(address(host, gpu));
+      if (there.size() > 1) {
+        return null;
+      } else if (there.size() == 1 && (nameless == null || !withheld.test(nameless))) {
+        KnownGpu only = there.iterator().next();
+        only.lastSeen = now;
+        return only;
+      }
+    }
+    return accused(host, gpu, withheld, now);
+  }
+
+  /** False if it may be another name for a GPU that is also counted, now or at the next launch. */
+  boolean isDistinct(KnownGpu gpu) {
+    return gpu.identity.uuid != null || (!hostsArePods && seenAt(address(gpu)).isEmpty());
+  }
+
+  Stream<KnownGpu> all() {
+    return Stream.concat(byUuid.values().stream(), withoutUuid.values().stream());
+  }
+
+  void forget(Predicate<KnownGpu> which) {
+    byUuid.values().stream().filter(which).forEach(this::leaveAddress);
+    byUuid.values().removeIf(which);
+    withoutUuid.values().removeIf(which);
+  }
+
+  private void leaveAddress(KnownGpu gpu) {
+    byAddress.computeIfPresent(
+        address(gpu), (key, there) -> there.remove(gpu) && there.isEmpty() ? null : there);
+  }
+
+  private Set<KnownGpu> seenAt(String address) {
+    return byAddress.getOrDefault(address, Collections.emptySet());
+  }
+
+  private static String address(KnownGpu gpu) {
+    return address(gpu.host, gpu.identity);
+  }
+
+  private static String address(String host, Gpu gpu) {
+    return host + "/" + gpu.address;
+  }
+}

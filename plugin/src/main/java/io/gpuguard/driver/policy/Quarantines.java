@@ -1,0 +1,115 @@
+package io.gpuguard.driver.policy;
+
+import io.gpuguard.driver.policy.KnownGpus.KnownGpu;
+import io.gpuguard.incident.Text;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.TimeUnit;
+import org.jspecify.annotations.Nullable;
+
+/** Which GPUs get no tasks, why, and for how long. */
+final class Quarantines {
+  private static final long RELAPSE_MILLIS = TimeUnit.DAYS.toMillis(1);
+  private static final long MAX_TERM = TimeUnit.DAYS.toMillis(365);
+
+  enum Grounds {
+    /** Withheld, unannounced, while the partitions that failed on it are tried on other GPUs. */
+    TRIAL,
+    SUSPICION,
+    EVIDENCE
+  }
+
+  private static final class Withholding {
+    final Grounds grounds;
+    final String reason;
+
+    Withholding(Grounds grounds, String reason) {
+      this.grounds = grounds;
+      this.reason = reason;
+    }
+  }
+
+  private static final class Term {
+    final long length;
+    final long until;
+
+    Term(long length, long now) {
+      this.length = length;
+      this.until = now + length;
+    }
+  }
+
+  private final long timeout;
+  private final Actions actions;
+  private final Map<KnownGpu, Withholding> withheld = new LinkedHashMap<>();
+
+  /** Each GPU's latest, for as long as another would be a relapse. */
+  private final Map<KnownGpu, Term> terms = new HashMap<>();
+
+  Quarantines(long timeout, Actions actions) {
+    this.timeout = timeout;
+    this.actions = actions;
+  }
+
+  void putOnTrial(KnownGpu gpu, String reason) {
+    withheld.put(gpu, new Withholding(Grounds.TRIAL, reason));
+  }
+
+  void quarantine(KnownGpu gpu, Grounds grounds, String reason, long now) {
+    Term last = terms.get(gpu);
+    long length = last == null ? timeout : last.length;
+    // Evidence that confirms a suspicion is no relapse.
+    if (last != null && !isQuarantined(gpu)) {
+      length = Math.min(2 * length, MAX_TERM);
+    }
+    terms.put(gpu, new Term(length, now));
+    withheld.put(gpu, new Withholding(grounds, reason));
+    actions.announceQuarantine(
+        gpu.host(), gpu.identity(), grounds == Grounds.SUSPICION, reason, length);
+  }
+
+  void release(KnownGpu gpu) {
+    withheld.remove(gpu);
+  }
+
+  void expire(long now) {
+    terms.forEach(
+        (gpu, term) -> {
+          if (isQuarantined(gpu) && now >= term.until) {
+            release(gpu);
+          }
+        });
+    terms.values().removeIf(term -> now - term.until >= RELAPSE_MILLIS);
+  }
+
+  /** Null for a GPU that is in use. */
+  @Nullable Grounds grounds(@Nullable KnownGpu gpu) {
+    Withholding withholding = withheld.get(gpu);
+    return withholding == null ? null : withholding.grounds;
+  }
+
+  boolean isWithheld(@Nullable KnownGpu gpu) {
+    return withheld.containsKey(gpu);
+  }
+
+  boolean isQuarantined(KnownGpu gpu) {
+    return isWithheld(gpu) && grounds(gpu) != Grounds.TRIAL;
+  }
+
+  boolean remembers(KnownGpu gpu) {
+    return isWithheld(gpu) || terms.containsKey(gpu);
+  }
+
+  List<KnownGpu> withheld() {
+    return new ArrayList<>(withheld.keySet());
+  }
+
+  /** The GPU, and why it is withheld. */
+  String describe(KnownGpu gpu) {
+    Withholding withholding = withheld.get(gpu);
+    return Text.line(withholding == null ? gpu.toString() : gpu + ": " + withholding.reason, 768);
+  }
+}

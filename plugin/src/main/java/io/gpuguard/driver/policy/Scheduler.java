@@ -1,0 +1,16 @@
+package io.gpuguard.driver.policy;
+
+import java.util.List;
+
+/** What the policy asks Spark's scheduler directly, because a listener's events can be dropped. */
+public interface Scheduler {
+  List<Stage> stages();
+
+  /** How many tasks of this resource profile the executors that aren't parked can run at once. */
+  int slots(int profile);
+
+  /** Whether the executor is alive and of a kind to run this profile's tasks. */
+  boolean suits(String executorId, int profile);
+
+  boolean isAtWork(String executorId);
+}

@@ -1,0 +1,98 @@
+package io.gpuguard.driver.policy;
+
+import io.gpuguard.driver.policy.KnownGpus.KnownGpu;
+import java.util.ArrayDeque;
+import java.util.Deque;
+import java.util.HashSet;
+import java.util.LinkedHashSet;
+import java.util.Set;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
+
+/**
+ * Incidents that may be a GPU's fault though nothing says so. One is confirmed when all that it
+ * interrupted has succeeded on other GPUs, and dropped when that can no longer happen.
+ */
+final class Suspicions {
+  static final int ENOUGH = 3;
+  private static final int MAX_KEPT = 1000;
+
+  private static final class Suspicion {
+    final KnownGpu gpu;
+    final String faultId;
+    final long at;
+    final Set<Partition> unfinished = new HashSet<>();
+
+    /** Another process may be the cause. That can put the GPU on trial, and confirms nothing. */
+    final boolean bystander;
+
+    /** A job is about to be cancelled on the strength of it. */
+    boolean decisive;
+
+    Suspicion(KnownGpu gpu, String faultId, long at, boolean bystander) {
+      this.gpu = gpu;
+      this.faultId = faultId;
+      this.at = at;
+      this.bystander = bystander;
+    }
+  }
+
+  private final Deque<Suspicion> all = new ArrayDeque<>();
+
+  /** Executors that died of one fault add up to one suspicion. */
+  void add(KnownGpu gpu, Attribution attribution, Set<Partition> interrupted, long now) {
+    if (attribution.sameFaultAs == null) {
+      if (all.size() == MAX_KEPT) {
+        all.remove();
+      }
+      all.add(new Suspicion(gpu, attribution.faultId(), now, attribution.incident.blame.bystander));
+    }
+    against(gpu)
+        .filter(suspicion -> suspicion.faultId.equals(attribution.faultId()))
+        .forEach(suspicion -> suspicion.unfinished.addAll(interrupted));
+  }
+
+  /** Makes it enough for a trial that this partition has yet to succeed elsewhere. */
+  void insist(KnownGpu gpu, Partition partition) {
+    against(gpu).forEach(s -> s.decisive |= s.unfinished.contains(partition));
+  }
+
+  /** Returns whether this changed any suspicion. */
+  boolean succeeded(Partition partition, KnownGpu on) {
+    boolean changed =
+        all.removeIf(s -> s.gpu.equals(on) && (s.bystander || s.unfinished.contains(partition)));
+    for (Suspicion suspicion : all) {
+      changed |= suspicion.unfinished.remove(partition);
+    }
+    return changed;
+  }
+
+  void stagesEnded(Set<Integer> stages) {
+    all.removeIf(s -> s.unfinished.stream().anyMatch(p -> stages.contains(p.stage)));
+  }
+
+  void expire(long before) {
+    all.removeIf(suspicion -> suspicion.at <= before);
+  }
+
+  void clear(KnownGpu gpu) {
+    all.removeIf(suspicion -> suspicion.gpu.equals(gpu));
+  }
+
+  boolean warrantTrial(KnownGpu gpu) {
+    return against(gpu).count() >= ENOUGH
+        || against(gpu).anyMatch(s -> s.decisive && !s.unfinished.isEmpty());
+  }
+
+  boolean warrantQuarantine(KnownGpu gpu) {
+    return against(gpu).filter(s -> !s.bystander && s.unfinished.isEmpty()).count() >= ENOUGH;
+  }
+
+  Set<KnownGpu> gpus() {
+    return all.stream().map(s -> s.gpu).collect(Collectors.toCollection(LinkedHashSet::new));
+  }
+
+  private Stream<Suspicion> against(KnownGpu gpu) {
+    return all.stream().filter(suspicion -> suspicion.gpu.equals(gpu));
+  }
+}

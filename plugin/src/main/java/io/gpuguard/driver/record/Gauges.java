@@ -1,0 +1,51 @@
+package io.gpuguard.driver.record;
+
+import com.codahale.metrics.Gauge;
+import com.codahale.metrics.MetricRegistry;
+import io.gpuguard.incident.ExecutorStatus;
+import io.gpuguard.incident.ExecutorStatus.Coverage;
+import java.util.List;
+import java.util.Set;
+import java.util.function.Supplier;
+import java.util.stream.Stream;
+
+/** The executors' state on the driver, whose registry is the only one that Spark serves. */
+public final class Gauges {
+  private final MetricRegistry metrics;
+  private final Supplier<List<ExecutorStatus>> executors;
+  private final Supplier<Set<String>> parked;
+
+  public Gauges(
+      MetricRegistry metrics,
+      Supplier<List<ExecutorStatus>> executors,
+      Supplier<Set<String>> parked) {
+    this.metrics = metrics;
+    this.executors = executors;
+    this.parked = parked;
+  }
+
+  public void register(Gauge<Long> quarantinedGpus) {
+    gauge("executors.watching", () -> working(Coverage.WATCHING));
+    gauge("executors.noContext", () -> working(Coverage.NO_CONTEXT));
+    gauge("executors.typesOnly", () -> working(Coverage.TYPES_ONLY));
+    gauge("executors.parked", () -> (long) parked.get().size());
+    gauge("executors.probeBlocked", () -> all().filter(e -> e.probeBlocked).count());
+    gauge("executors.probeTimeouts", () -> all().mapToLong(e -> e.probeTimeouts).sum());
+    gauge(
+        "executors.slowestProbeMicros", () -> all().mapToLong(e -> e.probeMicros).max().orElse(0));
+    gauge("quarantinedGpus", quarantinedGpus);
+  }
+
+  private long working(Coverage coverage) {
+    Set<String> idle = parked.get();
+    return all().filter(e -> e.coverage == coverage && !idle.contains(e.executorId)).count();
+  }
+
+  private Stream<ExecutorStatus> all() {
+    return executors.get().stream();
+  }
+
+  private void gauge(String name, Gauge<Long> value) {
+    metrics.register(name, value);
+  }
+}

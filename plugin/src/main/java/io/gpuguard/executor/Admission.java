@@ -1,0 +1,105 @@
+package io.gpuguard.executor;
+
+import io.gpuguard.config.Settings;
+import io.gpuguard.executor.Turns.Turn;
+import io.gpuguard.incident.Suspect;
+import io.gpuguard.support.Background;
+import io.gpuguard.support.Threads;
+import java.util.HashMap;
+import java.util.Map;
+import java.util.concurrent.Future;
+import java.util.function.Function;
+import org.apache.spark.BarrierTaskContext;
+import org.apache.spark.TaskContext;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** Holds a task at its start until its turn. Only a retried task asks the driver anything. */
+final class Admission {
+  private static final Logger LOG = LoggerFactory.getLogger(Admission.class);
+
+  /** A kill need not interrupt the thread, and a window ends unannounced. */
+  private static final long POLL_MILLIS = 20;
+
+  private final Settings settings;
+  private final Function<Suspect.Question, Future<@Nullable Object>> driver;
+  private final Turns turns;
+  private final Map<Thread, Turn> started = new HashMap<>();
+
+  /**
+   * A question that the driver has left unanswered. Until it answers, nobody waits for it again.
+   */
+  private volatile @Nullable Future<?> overdue;
+
+  Admission(Settings settings, Function<Suspect.Question, Future<@Nullable Object>> driver) {
+    this.settings = settings;
+    this.driver = driver;
+    turns = new Turns(settings.isolationMaxWait);
+  }
+
+  void enter(TaskContext task) {
+    if (!settings.isolates) {
+      return;
+    }
+    long arrival = Threads.now();
+    // A barrier task's peers would wait for it, each holding up an executor of its own.
+    boolean barrier = task instanceof BarrierTaskContext;
+    boolean retried = task.attemptNumber() > 0 || task.stageAttemptNumber() > 0;
+    Suspect suspect = retried && !barrier ? ask(task, arrival) : null;
+    synchronized (this) {
+      // Spark skips the end hooks when its own handling of a failure throws.
+      leave();
+      Turn turn = turns.arrive(suspect, arrival);
+      started.put(Thread.currentThread(), turn);
+      for (long now = retried ? Threads.now() : arrival; ; now = Threads.now()) {
+        if (barrier || task.isInterrupted() || Thread.currentThread().isInterrupted()) {
+          turns.start(turn, now);
+          return;
+        } else if (turns.tryStart(turn, now)) {
+          return;
+        }
+        pause();
+      }
+    }
+  }
+
+  synchronized void leave() {
+    Turn turn = started.remove(Thread.currentThread());
+    if (turn != null) {
+      turns.end(turn, Threads.now());
+    }
+  }
+
+  @SuppressWarnings("WaitNotInLoop") // The caller loops.
+  private void pause() {
+    try {
+      wait(POLL_MILLIS);
+    } catch (InterruptedException killed) {
+      Thread.currentThread().interrupt();
+    }
+  }
+
+  private @Nullable Suspect ask(TaskContext task, long now) {
+    Future<?> earlier = overdue;
+    if (earlier != null && !earlier.isDone()) {
+      return null;
+    }
+    Future<@Nullable Object> answer =
+        driver.apply(new Suspect.Question(task.stageId(), task.partitionId()));
+    long patience = Math.min(settings.haltDeadline * 3 / 5, settings.isolationMaxWait);
+    Suspect suspect = Suspect.fromAnswer(Background.resultBy(answer, now + patience));
+    if (!answer.isDone()) {
+      overdue = answer;
+    } else if (suspect != null) {
+      LOG.warn(
+          "spark-gpu-guard will run stage {}, partition {} alone: it was running in {} GPU"
+              + " incidents. Other tasks wait for up to {} ms of its run.",
+          task.stageId(),
+          task.partitionId(),
+          suspect.strikes,
+          suspect.window);
+    }
+    return suspect;
+  }
+}

@@ -1,0 +1,115 @@
+package io.gpuguard.driver.policy;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.gpuguard.incident.Incident;
+import io.gpuguard.incident.Samples;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+
+/** Incidents with no partition to blame, and cancellations that Spark doesn't act on. */
+class BackstopTest {
+  private final Rig rig = new Rig("quarantine.enabled", false);
+
+  @BeforeEach
+  void twoJobs() {
+    rig.job(0, 10);
+    rig.job(1, 11);
+  }
+
+  private static void times(int count, Runnable fault) {
+    IntStream.range(0, count).forEach(i -> fault.run());
+  }
+
+  private void idleFaultAfter(int... stages) {
+    Incident idle = rig.incident(0);
+    for (int stage : stages) {
+      rig.policy.taskStarted(idle.executorId, new Partition(stage, 0), 0, rig.now);
+    }
+    rig.report(idle);
+  }
+
+  private void undeserialisableBesideAnotherJob() {
+    Incident incident = Samples.throwing(rig.incident(0, 11, 0), "");
+    incident.tasks.get(0).reporter = false;
+    incident.unstartedStage = 10;
+    rig.report(incident);
+  }
+
+  @Test
+  void tripsAtFiveTimesTheLimitForTheJobThatWasInvolved() {
+    times(7, () -> idleFaultAfter(10, 10));
+    times(
+        7,
+        () -> {
+          Incident busy = rig.incident(0, 10, 7);
+          busy.blame.bystander = true;
+          rig.report(busy);
+        });
+    times(5, this::undeserialisableBesideAnotherJob);
+    assertThat(rig.cancelledJobs).isEmpty();
+    undeserialisableBesideAnotherJob();
+    assertThat(rig.cancelledJobs).containsOnlyKeys(0);
+    assertThat(rig.cancelledJobs.get(0)).contains("20 GPU incidents with no partition to blame");
+    assertThat(rig.cancelledStages).isEmpty();
+  }
+
+  @Test
+  void leftoverTasksCountAgainstNoOtherJob() {
+    rig.policy.jobEnded(0);
+    times(25, () -> rig.fault(0, 10, (int) rig.now));
+    times(25, () -> rig.fault(0, 11, 0, 10, 1));
+    times(25, () -> idleFaultAfter(10));
+    times(25, () -> idleFaultAfter(10, 11));
+    times(25, this::undeserialisableBesideAnotherJob);
+    assertThat(rig.cancelledJobs).isEmpty();
+    assertThat(rig.cancelledStages).isEmpty();
+    assertThat(rig.policy.suspect(new Partition(11, 0))).isNull();
+  }
+
+  @Test
+  void executorsThatDieUnusedEndOnlyJobsThatNoOtherExecutorServes() {
+    rig.stages.add(new Stage(10, 0, 0, 1, 0));
+    rig.stages.add(new Stage(11, 1, 1, 1, 0));
+    rig.stages.add(new Stage(12, 2, 1, 1, 3));
+    times(20, () -> idleFaultAfter());
+    assertThat(rig.cancelledJobs).containsOnlyKeys(0);
+  }
+
+  @Test
+  void aTaskThatIncidentsKeepRestartingEndsItsJob() {
+    Partition again = new Partition(10, 3);
+    times(39, () -> idleFaultAfter(10, 11));
+    rig.policy.taskStarted("any", again, 100, rig.now);
+    idleFaultAfter(10, 11);
+    rig.policy.taskStarted("any", again, 39, rig.now);
+    assertThat(rig.cancelledJobs).isEmpty();
+    rig.policy.taskStarted("any", again, 40, rig.now);
+    assertThat(rig.cancelledJobs).containsOnlyKeys(0);
+    assertThat(rig.cancelledJobs.get(0))
+        .contains("stage 10, partition 3 has been started again 40");
+  }
+
+  @Test
+  void aJobWhoseStartWasNeverAnnouncedIsBoundedToo() {
+    rig.stages.add(new Stage(12, 2, 0, 1, 1));
+    times(20, () -> idleFaultAfter(12));
+    times(4, () -> rig.fault(0, 13, 0));
+    assertThat(rig.cancelledJobs).containsOnlyKeys(2);
+    assertThat(rig.cancelledStages).containsOnlyKeys(13);
+  }
+
+  @Test
+  void aStageThatOutlivesItsCancellationIsAbortedUnlessAnotherJobNeedsIt() {
+    rig.job(0, 12);
+    rig.job(1, 12);
+    rig.stages.add(new Stage(10, 0, 0, 1, 1));
+    rig.stages.add(new Stage(12, 1, 0, 1, 1));
+    times(4, () -> rig.fault(0, 10, 7));
+    rig.pass(4000);
+    assertThat(rig.aborted).isEmpty();
+    rig.pass(1000);
+    assertThat(rig.aborted).containsOnlyKeys(0).containsValue(rig.cancelledStages.get(10));
+  }
+}
