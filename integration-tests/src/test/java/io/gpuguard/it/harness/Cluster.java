@@ -41,6 +41,8 @@ import scala.collection.Iterator;
 public final class Cluster implements AutoCloseable {
   public static final String PLUGIN = GpuGuardPlugin.class.getName();
 
+  static final String QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC";
+
   public final Path directory;
   public final SimulatedNvml nvml;
   public final SparkConf conf = new SparkConf();
@@ -62,7 +64,7 @@ public final class Cluster implements AutoCloseable {
     set("spark.executor.memory", "512m");
     set("spark.locality.wait", 0);
     set("spark.shuffle.io.maxRetries", 0);
-    set("spark.executor.extraJavaOptions", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC");
+    set("spark.executor.extraJavaOptions", QUICK_JVM + " " + ClassArchive.options());
     // No real NVML may answer for a simulated GPU, should this machine have one.
     set("spark.executorEnv.CUDA_VISIBLE_DEVICES", "");
     classPath(Artifacts.cudf());
@@ -108,7 +110,7 @@ public final class Cluster implements AutoCloseable {
   public Cluster classPath(String... more) {
     return set(
         "spark.executor.extraClassPath",
-        String.join(":", Artifacts.plugin(), Artifacts.helpers())
+        String.join(":", ClassArchive.SPARK_JARS, Artifacts.plugin(), Artifacts.helpers())
             + (more.length == 0 ? "" : ":" + String.join(":", more)));
   }
 
