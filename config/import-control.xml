@@ -64,7 +64,8 @@
     <!-- No Spark, thread or clock. -->
     <subpackage name="policy" strategyOnMismatch="disallowed">
       <allow pkg="io\.gpuguard\.(config|incident|driver\.policy)" regex="true"/>
-      <allow pkg="java\.util(\.function|\.stream)?" regex="true" exact-match="true"/>
+      <allow pkg="java.util" exact-match="true"/>
+      <allow pkg="java\.util\.(function|stream)" regex="true"/>
       <allow class="java.util.concurrent.TimeUnit"/>
       <allow pkg="org.jspecify"/>
     </subpackage>

@@ -1,6 +1,5 @@
 package io.gpuguard.driver;
 
-
 import io.gpuguard.config.Settings;
 import java.util.ArrayList;
 import java.util.List;
@@ -10,7 +9,7 @@ import org.jspecify.annotations.Nullable;
 /** Limits of Spark's that a halt still counts against, and their remedies. */
 final class SparkLimits {
   private static final String PLUGIN = "io.gpuguard.GpuGuardPlugin";
- private static final String SHUFFLE_REMEDY =
+  private static final String SHUFFLE_REMEDY =
       "Raise spark.stage.maxConsecutiveAttempts, or use an external shuffle service.";
   private static final String COMMIT_REMEDY = "Upgrade to Spark 3.4.4, 3.5.2 or later.";
 
