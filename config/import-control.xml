@@ -16,6 +16,7 @@
 
   <subpackage name="config">
     <allow pkg="io.gpuguard.spark"/>
+    <allow class="io.gpuguard.incident.Text"/>
     <allow class="org.apache.spark.SparkConf"/>
     <allow class="scala.Tuple2"/>
   </subpackage>
@@ -50,6 +51,9 @@
     <subpackage name="evidence">
       <disallow pkg="io.gpuguard.executor" exact-match="true"/>
       <allow pkg="org.apache.logging.log4j"/>
+    </subpackage>
+    <subpackage name="python">
+      <disallow pkg="io.gpuguard.executor" exact-match="true"/>
     </subpackage>
   </subpackage>
 

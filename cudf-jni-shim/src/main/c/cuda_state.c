@@ -1,6 +1,8 @@
+#define _GNU_SOURCE
 #include "cuda_state.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -12,12 +14,30 @@ static struct {
 } cu;
 static atomic_bool bound;
 
-// Looks again on every call until the job has loaded the driver. The handle is never closed, so
-// the pointers stay good.
+// How many libraries the process had ever loaded when the driver was last found missing.
+static atomic_ullong loads_at_last_miss;
+
+static int note_loads(struct dl_phdr_info *info, __attribute__((unused)) size_t size, void *loads) {
+  *(unsigned long long *)loads = info->dlpi_adds;
+  return 1;
+}
+
+// Unlike dlopen, this searches no directory and waits for no library's initialisers.
+static unsigned long long count_loads(void) {
+  unsigned long long loads = 0;
+  dl_iterate_phdr(note_loads, &loads);
+  return loads;
+}
+
+bool cuda_may_be_loaded(void) { return bound || count_loads() != loads_at_last_miss; }
+
+// Looks again whenever the job has loaded a library, until it is the driver. The handle is never
+// closed, so the pointers stay good.
 static bool bind_driver(void) {
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-  if (bound) return true;
+  if (bound || !cuda_may_be_loaded()) return bound;
   pthread_mutex_lock(&lock);
+  unsigned long long loads = count_loads();
   void *library = bound ? NULL : dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
   if (library) {
 #define BIND(name, parameters) cu.name = dlsym(library, #name);
@@ -27,6 +47,7 @@ static bool bind_driver(void) {
     bound = true CUDA_PROBE_FUNCTIONS(PRESENT);
     if (!bound) dlclose(library);
   }
+  loads_at_last_miss = loads;
   pthread_mutex_unlock(&lock);
   return bound;
 }
@@ -34,6 +55,7 @@ static bool bind_driver(void) {
 // An error about a GPU that this process never used must not count against it. Once a context has
 // been seen, an error from any call may be that context's.
 static atomic_ullong seen_active;
+static _Atomic(CUcontext) primaries[64];
 
 static bool absent(CUresult code) {
   return code == ERROR_NOT_INITIALIZED || code == ERROR_DEINITIALIZED;
@@ -91,15 +113,20 @@ int cuda_call_in_primary(int ordinal, enum cuda_step step) {
   CUcontext context;
   code = cu.cuDevicePrimaryCtxRetain(&context, device);
   if (code) return code;
+  primaries[ordinal] = context;
   code = cuda_call_in(context, step);
   cu.cuDevicePrimaryCtxRelease_v2(device);
   return code;
 }
 
 // Task threads call this, so it does not bind: dlopen waits for any library that is being loaded.
-CUcontext cuda_current_context(void) {
+CUcontext cuda_own_context(void) {
   CUcontext context;
-  return bound && cu.cuCtxGetCurrent(&context) == 0 ? context : NULL;
+  if (!bound || cu.cuCtxGetCurrent(&context)) return NULL;
+  for (unsigned long long left = seen_active; left; left &= left - 1) {
+    if (primaries[__builtin_ctzll(left)] == context) return NULL;
+  }
+  return context;
 }
 
 static bool uuid_text(CUdevice device, char *text, int size) {

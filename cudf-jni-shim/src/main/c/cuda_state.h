@@ -5,10 +5,16 @@
 
 #include "cuda_api.h"
 
-// These numbers are shared with Cuda.java.
+// These numbers are shared with Cuda.java, which hands them on to Python workers.
 enum { NO_CONTEXT = -1 };
 enum cuda_step { STEP_FREE_NOTHING, STEP_QUERY_STREAM, STEP_SYNCHRONIZE };
 enum cuda_text { CUDA_UUID, CUDA_NAME, CUDA_PCI_BUS_ID };
+
+// Python workers call these through ctypes.
+#pragma GCC visibility push(default)
+
+// False only if the process has not loaded the driver. It never blocks, and is quick.
+bool cuda_may_be_loaded(void);
 
 // 0 unless the process has loaded and initialised the driver.
 int cuda_device_count(void);
@@ -17,5 +23,9 @@ int cuda_device_count(void);
 int cuda_call_in_primary(int ordinal, enum cuda_step step);
 int cuda_call_in(CUcontext context, enum cuda_step step);
 
-CUcontext cuda_current_context(void);
+// The calling thread's context, unless that is a primary one that has been looked at.
+CUcontext cuda_own_context(void);
+
 bool cuda_device_text(int ordinal, enum cuda_text which, char *text, int size);
+
+#pragma GCC visibility pop

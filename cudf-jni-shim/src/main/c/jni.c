@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <jni.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -21,6 +22,14 @@ static void exit_after(METHOD, jlong millis, jint status) {
   _exit(status);
 }
 
+static void flush_output(METHOD) {
+  // First the one that matters: another stream's lock may be held for ever.
+  fflush(stdout);
+  fflush(NULL);
+}
+
+static jboolean may_be_loaded(METHOD) { return cuda_may_be_loaded(); }
+
 static jint device_count(METHOD) { return cuda_device_count(); }
 
 static jint call_in_primary(METHOD, jint ordinal, jint step) {
@@ -31,7 +40,7 @@ static jint call_in(METHOD, jlong context, jint step) {
   return cuda_call_in(POINTER(context), step);
 }
 
-static jlong current_context(METHOD) { return (intptr_t)cuda_current_context(); }
+static jlong own_context(METHOD) { return (intptr_t)cuda_own_context(); }
 
 static jstring cuda_text(METHOD, jint ordinal, jint which) {
   char text[TEXT_SIZE + 1] = "";
@@ -69,13 +78,17 @@ static jlong await_xid(METHOD, jlong events, jint millis) {
 
 static void unsubscribe(METHOD, jlong events) { nvml_unsubscribe(POINTER(events)); }
 
-static const JNINativeMethod SHIM[] = {{"exitAfter", "(JI)V", exit_after}};
+static const JNINativeMethod SHIM[] = {
+    {"exitAfter", "(JI)V", exit_after},
+    {"flushOutput", "()V", flush_output},
+};
 
 static const JNINativeMethod CUDA[] = {
+    {"mayBeLoaded", "()Z", may_be_loaded},
     {"deviceCount", "()I", device_count},
     {"callInPrimary", "(II)I", call_in_primary},
     {"callIn", "(JI)I", call_in},
-    {"currentContext", "()J", current_context},
+    {"ownContext", "()J", own_context},
     {"text", "(II)Ljava/lang/String;", cuda_text},
 };
 

@@ -1,6 +1,8 @@
 // Makes the same assertions about the plugin's probe on a real CUDA driver and on the simulated one.
 // Each case runs in a process of its own, since most of them kill its context.
 #include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -10,7 +12,7 @@
 #include "cuda_state.h"
 #include "workload.h"
 
-enum { CASE_SECONDS = 20, COST_SAMPLES = 200, SKIPPED = 77 };
+enum { CASE_SECONDS = 20, COST_SAMPLES = 200, LAUNCHERS = 4, SKIPPED = 77 };
 
 #define EXPECT(condition)                              \
   do {                                                 \
@@ -33,6 +35,12 @@ static double micros(void) {
 
 static bool quiet(int code) { return code == 0 || code == ERROR_NOT_READY || code == NO_CONTEXT; }
 
+static CUcontext current_context(void) {
+  CUcontext context = NULL;
+  if (driver.cuCtxGetCurrent) driver.cuCtxGetCurrent(&context);
+  return context;
+}
+
 static void *read_state(void *result) {
   struct reading *reading = result;
   double start = micros();
@@ -42,7 +50,7 @@ static void *read_state(void *result) {
   reading->micros = micros() - start;
   bool suspect = !quiet(reading->freed) || !quiet(reading->queried);
   reading->synchronized = suspect ? cuda_call_in_primary(0, STEP_SYNCHRONIZE) : 0;
-  EXPECT(cuda_current_context() == NULL);
+  EXPECT(current_context() == NULL);
   return NULL;
 }
 
@@ -158,6 +166,36 @@ static void busy_kernel(void) {
   EXPECT(driver.cuCtxSynchronize() == 0);
 }
 
+static atomic_bool launching = true;
+static atomic_long launches;
+
+static void *launch_repeatedly(void *function) {
+  unsigned long long nanos = 1000;
+  EXPECT(workload_open(0) == 0);
+  while (launching) {
+    EXPECT(driver.cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){&nanos}, NULL) == 0);
+    if (++launches % 64 == 0) EXPECT(driver.cuCtxSynchronize() == 0);
+  }
+  return NULL;
+}
+
+// What verifying a task's result costs while other tasks keep the driver's locks busy.
+static void beside_launches(void) {
+  pthread_t threads[LAUNCHERS];
+  CUfunction function;
+  start();
+  EXPECT(workload_function("spin_for", &function) == 0);
+  for (int i = 0; i < LAUNCHERS; i++) {
+    EXPECT(pthread_create(&threads[i], NULL, launch_repeatedly, function) == 0);
+  }
+  while (launches < 1000) sched_yield();
+  on_probe_thread(read_repeatedly);
+  launching = false;
+  for (int i = 0; i < LAUNCHERS; i++) pthread_join(threads[i], NULL);
+  printf("  that is the mean of %d probes, beside %d threads launching kernels\n", COST_SAMPLES,
+         LAUNCHERS);
+}
+
 static void name_the_driver(void) {
   char name[96];
   int code = workload_open(0);
@@ -188,7 +226,7 @@ int main(void) {
     void (*run)(void);
   } cases[] = {CASE(no_context), CASE(refusals), CASE(healthy), CASE(illegal_address),
                CASE(unreturned_fault), CASE(trap), CASE(failed_assert), CASE(out_of_memory),
-               CASE(graph_capture), CASE(busy_kernel)};
+               CASE(graph_capture), CASE(busy_kernel), CASE(beside_launches)};
   int total = sizeof cases / sizeof *cases, passed = 0;
   setvbuf(stdout, NULL, _IONBF, 0);
   if (!passes(name_the_driver)) return SKIPPED;

@@ -24,7 +24,7 @@ struct CUctx_st {
 
 static struct {
   bool initialised, hanging, capturing, capture_invalid;
-  int fault_reach, fail_once, own_contexts, refusals, synchronizes;
+  int fault_reach, fail_once, own_contexts, refusals, synchronizes, queries;
   struct CUctx_st contexts[DEVICES + OWN_CONTEXTS];  // the primary ones first
 } gpu;
 
@@ -81,6 +81,7 @@ int simulated_control(enum control control, int value) {
     case COUNT_RETAINS: return gpu.contexts[value].retains;
     case COUNT_REFUSALS: return gpu.refusals;
     case COUNT_SYNCHRONIZES: return gpu.synchronizes;
+    case COUNT_QUERIES: return gpu.queries;
   }
   return pthread_cond_broadcast(&resumed);
 }
@@ -208,6 +209,7 @@ CUresult cuMemFree_v2(CUdeviceptr address) {
 
 CUresult cuStreamQuery(UNUSED CUstream stream) {
   ENTER_CONTEXT;
+  gpu.queries++;
   if (breaks_capture(false)) return ERROR_STREAM_CAPTURE_UNSUPPORTED;
   return now() < context->busy_until ? ERROR_NOT_READY : progress(context);
 }

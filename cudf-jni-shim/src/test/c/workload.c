@@ -60,11 +60,15 @@ int workload_open(int ordinal) {
   return driver.cuCtxSetCurrent(context);
 }
 
-int workload_launch(const char *kernel, unsigned long long argument) {
+int workload_function(const char *kernel, CUfunction *function) {
   CUmodule module;
-  CUfunction function;
   TRY(driver.cuModuleLoadData(&module, PTX));
-  TRY(driver.cuModuleGetFunction(&function, module, kernel));
+  return driver.cuModuleGetFunction(function, module, kernel);
+}
+
+int workload_launch(const char *kernel, unsigned long long argument) {
+  CUfunction function;
+  TRY(workload_function(kernel, &function));
   return driver.cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, NULL, (void *[]){&argument}, NULL);
 }
 

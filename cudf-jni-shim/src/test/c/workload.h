@@ -14,5 +14,6 @@ enum { NO_DRIVER = -1, BAD_ADDRESS = 256 };
 // Each returns a CUDA code, or NO_DRIVER.
 int workload_bind(void);
 int workload_open(int ordinal);  // makes the device's primary context current
+int workload_function(const char *kernel, CUfunction *function);
 int workload_launch(const char *kernel, unsigned long long argument);
 int workload_healthy(void);

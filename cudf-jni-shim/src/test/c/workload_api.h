@@ -53,5 +53,6 @@ enum control {
   COUNT_RETAINS,
   COUNT_REFUSALS,
   COUNT_SYNCHRONIZES,
+  COUNT_QUERIES,
 };
 int simulated_control(enum control control, int value);

@@ -1,6 +1,7 @@
 // The native methods of Workload.java.
 #include <fcntl.h>
 #include <jni.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -33,16 +34,19 @@ METHOD(control, jint control, jint value) {
   return driver.simulated_control(control, value);
 }
 
+METHOD(printClue) { return printf("a clue from printf"); }
+
 static void never_return(void) {
   for (;;) pause();
 }
 
 METHOD(addStuckExitHandler) { return atexit(never_return); }
 
-METHOD(blockStderr) {
+METHOD(blockOutput) {
   int ends[2];
   if (pipe(ends) || fcntl(ends[1], F_SETFL, O_NONBLOCK)) return -1;
   while (write(ends[1], "x", 1) == 1) {
   }
-  return fcntl(ends[1], F_SETFL, 0) || dup2(ends[1], STDERR_FILENO) < 0;
+  return fcntl(ends[1], F_SETFL, 0) || dup2(ends[1], STDERR_FILENO) < 0 ||
+         dup2(ends[1], STDOUT_FILENO) < 0;
 }

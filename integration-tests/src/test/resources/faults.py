@@ -14,5 +14,9 @@ def fail_once(number):
 spark = SparkSession.builder.getOrCreate()
 print("after a worker's error:", spark.sparkContext.range(10).map(fail_once).sum(), flush=True)
 spark.udf.registerJavaFunction("on_gpu", "io.gpuguard.it.remote.FaultyJobs", LongType())
-print("after the JVM's fault:", spark.sql("select sum(on_gpu(id)) from range(10)").first()[0], flush=True)
+print(
+    "after the JVM's fault:",
+    spark.sql("select sum(on_gpu(id)) from range(10)").first()[0],
+    flush=True,
+)
 spark.stop()

@@ -22,6 +22,9 @@ public final class Cuda {
 
   Cuda() {}
 
+  /** False only if the process has not loaded the driver. This one call never blocks. */
+  public native boolean mayBeLoaded();
+
   /** Returns 0 unless the process has loaded and initialised the driver. Call this first. */
   public native int deviceCount();
 
@@ -29,8 +32,8 @@ public final class Cuda {
 
   public native int callIn(long context, int step);
 
-  /** Returns the calling thread's context, or 0. */
-  public native long currentContext();
+  /** The calling thread's context, or 0 if it has none but a primary one that has been probed. */
+  public native long ownContext();
 
   /** A UUID comes without the {@code GPU-} or {@code MIG-} that NVML puts before it. */
   public native @Nullable String text(int ordinal, int which);

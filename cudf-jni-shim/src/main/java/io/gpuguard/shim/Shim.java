@@ -23,23 +23,29 @@ public final class Shim {
    */
   public static synchronized Shim load(Path directory) throws IOException {
     if (loaded == null) {
-      String os = System.getProperty("os.name");
-      String arch = System.getProperty("os.arch").replace("amd64", "x86_64");
-      String resource = "linux-" + arch + "/libgpuguard.so";
-      try (InputStream in = os.equals("Linux") ? Shim.class.getResourceAsStream(resource) : null) {
-        if (in == null) {
-          throw new IOException(
-              "this jar has no shim for "
-                  + os
-                  + " on "
-                  + arch
-                  + ". Build the jar on that platform, which must be Linux");
-        }
-        unpackAndLoad(in, directory);
+      try (InputStream library = library()) {
+        unpackAndLoad(library, directory);
       }
       loaded = new Shim();
     }
     return loaded;
+  }
+
+  /** The native library for this platform, as the jar holds it. */
+  public static InputStream library() throws IOException {
+    String os = System.getProperty("os.name");
+    String arch = System.getProperty("os.arch").replace("amd64", "x86_64");
+    String resource = "linux-" + arch + "/libgpuguard.so";
+    InputStream in = os.equals("Linux") ? Shim.class.getResourceAsStream(resource) : null;
+    if (in == null) {
+      throw new IOException(
+          "this jar has no shim for "
+              + os
+              + " on "
+              + arch
+              + ". Build the jar on that platform, which must be Linux");
+    }
+    return in;
   }
 
   private static void unpackAndLoad(InputStream library, Path directory) throws IOException {
@@ -69,6 +75,9 @@ public final class Shim {
           e);
     }
   }
+
+  /** Writes out what native code has printed and the C library still holds. May block for ever. */
+  public native void flushOutput();
 
   /** Ends the process after a wait, running no shutdown hook and no C exit handler. */
   public native void exitAfter(long millis, int status);

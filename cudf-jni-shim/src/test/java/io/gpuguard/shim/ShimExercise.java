@@ -15,9 +15,11 @@ final class ShimExercise {
   public static void main(String[] args) throws IOException {
     Shim shim = Shim.load(Paths.get(System.getProperty("java.io.tmpdir")));
     expect(0, shim.cuda.deviceCount());
+    expect(false, shim.cuda.mayBeLoaded());
     SimulatedCuda.open(1);
     expect(4, shim.cuda.deviceCount());
-    expect(0, shim.cuda.callIn(shim.cuda.currentContext(), Cuda.FREE_NOTHING));
+    expect(0, shim.cuda.callIn(shim.cuda.ownContext(), Cuda.FREE_NOTHING));
+    expect(true, shim.cuda.mayBeLoaded());
     Workload.launchIllegalWrite();
     expect(700, shim.cuda.callInPrimary(1, Cuda.QUERY_STREAM));
     expect(700, shim.cuda.callInPrimary(1, Cuda.SYNCHRONIZE));
@@ -49,6 +51,7 @@ final class ShimExercise {
 
     System.out.println(
         "The shim works on " + System.getProperty("os.arch") + ", with the simulated driver.");
+    shim.flushOutput();
     shim.exitAfter(1, 20);
   }
 

@@ -47,12 +47,12 @@ class ShimTest {
     shim.cuda.deviceCount();
     Control.KILL.apply(716);
     Workload.openOwnContext();
-    long own = shim.cuda.currentContext();
+    long own = shim.cuda.ownContext();
     for (int step = Cuda.FREE_NOTHING; step <= Cuda.SYNCHRONIZE; step++) {
       assertThat(shim.cuda.callInPrimary(1, step)).isEqualTo(716);
       assertThat(shim.cuda.callIn(own, step)).isZero();
     }
-    assertThat(shim.cuda.currentContext()).isEqualTo(own);
+    assertThat(shim.cuda.ownContext()).isEqualTo(own);
     assertThat(Control.COUNT_RETAINS.apply(1)).isOne();
     assertThat(Control.COUNT_REFUSALS.apply()).isZero();
   }

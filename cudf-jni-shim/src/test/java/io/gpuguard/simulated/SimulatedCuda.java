@@ -15,7 +15,8 @@ public final class SimulatedCuda {
     FAULT_REACH,
     COUNT_RETAINS,
     COUNT_REFUSALS,
-    COUNT_SYNCHRONIZES;
+    COUNT_SYNCHRONIZES,
+    COUNT_QUERIES;
 
     public int apply(int value) {
       load();

@@ -23,10 +23,13 @@ public final class Workload {
 
   public static native int synchronize();
 
+  /** Leaves text in the C library's buffer for stdout. */
+  public static native int printClue();
+
   public static native int addStuckExitHandler();
 
-  /** Replaces stderr with a full pipe that nobody reads. */
-  public static native int blockStderr();
+  /** Replaces stdout and stderr with a full pipe that nobody reads. */
+  public static native int blockOutput();
 
   static native int control(int control, int value);
 }

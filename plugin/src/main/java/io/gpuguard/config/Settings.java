@@ -30,13 +30,29 @@ public final class Settings {
               "250ms",
               true,
               "Time between background probes. `0` turns them off."));
+  private static final Setting<Boolean> VERIFY_RESULTS =
+      declare(
+          Setting.either(
+              "verifyResults",
+              "true",
+              "true",
+              "false",
+              "Whether a task's success is reported only after a probe."));
+  private static final Setting<Boolean> PYTHON_ENABLED =
+      declare(
+          Setting.either(
+              "python.enabled",
+              "true",
+              "true",
+              "false",
+              "Whether Python workers probe their own contexts."));
   private static final Setting<Long> PROBE_TIMEOUT =
       declare(
           Setting.time(
               "probe.timeout",
               "2s",
               false,
-              "Longest that a failing task waits for the probe, and a starting executor for NVML."));
+              "Longest that a task waits for the probe, and a starting executor for NVML."));
   private static final Setting<Long> HALT_DEADLINE =
       declare(
           Setting.time(
@@ -121,6 +137,8 @@ public final class Settings {
   public final boolean halts;
 
   public final long watchdogInterval;
+  public final boolean verifyResults;
+  public final boolean pythonEnabled;
   public final long probeTimeout;
   public final long haltDeadline;
   public final int maxConsecutiveErrors;
@@ -154,6 +172,8 @@ public final class Settings {
     boolean local = conf.get("spark.master", "").matches("local(\\[.*])?");
     halts = read(conf, ACTION, local ? "log" : ACTION.shownDefault);
     watchdogInterval = read(conf, WATCHDOG_INTERVAL);
+    verifyResults = read(conf, VERIFY_RESULTS);
+    pythonEnabled = read(conf, PYTHON_ENABLED);
     probeTimeout = read(conf, PROBE_TIMEOUT);
     haltDeadline = read(conf, HALT_DEADLINE);
     maxConsecutiveErrors = read(conf, MAX_CONSECUTIVE_ERRORS);

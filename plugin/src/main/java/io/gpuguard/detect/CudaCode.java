@@ -1,5 +1,6 @@
 package io.gpuguard.detect;
 
+import java.util.Arrays;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -101,6 +102,13 @@ public enum CudaCode {
       }
     }
     return null;
+  }
+
+  public static int[] numbersOf(Kind kind) {
+    return Arrays.stream(ALL)
+        .filter(code -> code.kind == kind)
+        .mapToInt(code -> code.number)
+        .toArray();
   }
 
   public static boolean is(Kind kind, int number) {

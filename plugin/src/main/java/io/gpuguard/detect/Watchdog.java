@@ -2,8 +2,8 @@ package io.gpuguard.detect;
 
 import io.gpuguard.shim.Cuda;
 import io.gpuguard.support.Threads;
-import java.util.ArrayDeque;
-import java.util.Deque;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.IntConsumer;
@@ -11,8 +11,8 @@ import java.util.function.LongConsumer;
 import org.jspecify.annotations.Nullable;
 
 /**
- * The one thread that probes, on a timer and for tasks that fail. A probe that blocks therefore
- * costs one thread, however many ask.
+ * The one thread that probes, on a timer and for tasks that end. Those that ask together share a
+ * probe, and one that blocks costs one thread.
  */
 public final class Watchdog {
   private static final long IDLE = -1;
@@ -24,7 +24,8 @@ public final class Watchdog {
   private final long timeout;
   private final IntConsumer onDead;
   private final LongConsumer onDevices;
-  private final Deque<Request> requests = new ArrayDeque<>();
+  private final List<Request> requests = new ArrayList<>();
+
   private final CountDownLatch stopped = new CountDownLatch(1);
   private final AtomicLong timeouts = new AtomicLong();
   private final Runnable announceDevices = this::announceDevices;
@@ -39,6 +40,9 @@ public final class Watchdog {
     final IntConsumer onDead;
     final CountDownLatch answered = new CountDownLatch(1);
 
+    /** The probe under way began after it was made. */
+    boolean taken;
+
     Request(long context, IntConsumer onDead) {
       this.context = context;
       this.onDead = onDead;
@@ -48,7 +52,7 @@ public final class Watchdog {
   /**
    * Both callbacks run on the probe's thread.
    *
-   * @param onDead takes the code of a dead context that no failing task is asking about
+   * @param onDead takes the code of a dead context that no task is asking about
    * @param onDevices takes {@link #devices} when that changes
    */
   public Watchdog(
@@ -68,19 +72,22 @@ public final class Watchdog {
   }
 
   /**
-   * Probes the primary contexts and the calling thread's, and waits no longer than the time-out. An
-   * answer that comes later still reaches {@code ifDead}.
+   * Has the primary contexts and the calling thread's looked at, by a probe that begins after this
+   * call. Returns whether that was done within the time-out. A later answer still reaches {@code
+   * ifDead}, or {@code onDead}.
    */
-  public void check(IntConsumer ifDead) {
+  public boolean check(IntConsumer ifDead) {
+    if (!cuda.mayBeLoaded()) {
+      return true;
+    }
     // Behind a probe that has already overstayed, there is nothing to wait for.
     long deadline = Threads.now() + timeout - blockedMillis();
-    if (ask(new Request(0, ifDead), deadline)) {
-      // Only now is the driver known to answer, so that this call won't hold the task.
-      long context = cuda.currentContext();
-      if (context != 0) {
-        ask(new Request(context, ifDead), deadline);
-      }
+    if (!ask(new Request(0, ifDead), deadline)) {
+      return false;
     }
+    // Only now is the driver known to answer, so that this call won't hold the task.
+    long context = cuda.ownContext();
+    return context == 0 || ask(new Request(context, ifDead), deadline);
   }
 
   private boolean ask(Request request, long deadline) {
@@ -97,7 +104,7 @@ public final class Watchdog {
     timeouts.incrementAndGet();
     synchronized (this) {
       // The context may be gone by the time the probe is free. The primary ones still get a look.
-      woken |= requests.remove(request);
+      woken |= !request.taken && requests.remove(request);
     }
     return false;
   }
@@ -117,37 +124,28 @@ public final class Watchdog {
     Threads.await(stopped, Threads.now() + CLOSE_WAIT_MILLIS);
   }
 
-  // Monitors only, here: the JDK's locks allocate when they wait.
+  // Monitors and indexes only, here: the JDK's locks and iterators allocate.
   private void run() {
     try {
-      while (true) {
-        Request request;
-        synchronized (this) {
-          if (requests.isEmpty() && !woken && !closed) {
-            wait(interval);
-          }
-          if (closed) {
-            return;
-          }
-          woken = false;
-          request = requests.poll();
-        }
+      while (awaitWork()) {
         busySince = Threads.now();
         long start = System.nanoTime();
-        int code =
-            request == null || request.context == 0
-                ? probe.primaryContexts()
-                : probe.context(request.context);
+        int code = probe.primaryContexts();
         lastMicros = (System.nanoTime() - start) / 1000;
         if (code != Probe.ALIVE) {
-          announce(code, request);
+          announce(code);
         } else if (probe.devices() != announcedDevices) {
           Threads.despiteFullHeap(announceDevices);
         }
-        busySince = IDLE;
-        if (request != null) {
+        for (Request request = nextTaken(); request != null; request = nextTaken()) {
+          int own =
+              code == Probe.ALIVE && request.context != 0 ? probe.context(request.context) : code;
+          if (own != Probe.ALIVE) {
+            request.onDead.accept(own);
+          }
           request.answered.countDown();
         }
+        busySince = IDLE;
       }
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();
@@ -160,13 +158,28 @@ public final class Watchdog {
     }
   }
 
-  private void announce(int code, @Nullable Request request) {
-    Request witness = request;
-    if (witness == null) {
-      // A failing task that is waiting has the better story: it knows the exception.
-      synchronized (this) {
-        witness = requests.peek();
-      }
+  /** Returns false once it is closed. */
+  @SuppressWarnings("WaitNotInLoop") // An early probe does no harm.
+  private synchronized boolean awaitWork() throws InterruptedException {
+    if (requests.isEmpty() && !woken && !closed) {
+      wait(interval);
+    }
+    woken = false;
+    for (int i = 0; i < requests.size(); i++) {
+      requests.get(i).taken = true;
+    }
+    return !closed;
+  }
+
+  private synchronized @Nullable Request nextTaken() {
+    return !requests.isEmpty() && requests.get(0).taken ? requests.remove(0) : null;
+  }
+
+  private void announce(int code) {
+    Request witness;
+    // A task that is waiting has the better story: it may know the exception.
+    synchronized (this) {
+      witness = requests.isEmpty() ? null : requests.get(0);
     }
     (witness == null ? onDead : witness.onDead).accept(code);
   }

@@ -78,18 +78,19 @@ public final class GpuMonitor {
     for (int ordinal = 0; shim != null && ordinal < Long.SIZE; ordinal++) {
       String bareUuid = (ordinals >> ordinal & 1) == 0 ? null : shim.cuda.text(ordinal, Cuda.UUID);
       if (bareUuid != null && (Long.bitCount(ordinals) == 1 || isAssigned(ordinal, bareUuid))) {
-        Gpu known = gpu;
-        // Keeps a "MIG-" that CUDA can't know of.
-        String uuid = known != null && has(known, bareUuid) ? known.uuid : "GPU-" + bareUuid;
-        gpu =
-            Gpu.of(
-                uuid,
-                shim.cuda.text(ordinal, Cuda.PCI_BUS_ID),
-                shim.cuda.text(ordinal, Cuda.NAME),
-                assignment.address);
-        cudaUuid = bareUuid;
+        contextOn(
+            bareUuid, shim.cuda.text(ordinal, Cuda.PCI_BUS_ID), shim.cuda.text(ordinal, Cuda.NAME));
       }
     }
+  }
+
+  /** Takes CUDA's word, given in this process or in a Python worker. */
+  public void contextOn(String bareUuid, @Nullable String pciBusId, @Nullable String name) {
+    Gpu known = gpu;
+    // Keeps a "MIG-" that CUDA can't know of.
+    String uuid = known != null && has(known, bareUuid) ? known.uuid : "GPU-" + bareUuid;
+    gpu = Gpu.of(uuid, pciBusId, name, assignment.address);
+    cudaUuid = bareUuid;
   }
 
   private boolean isAssigned(int ordinal, String bareUuid) {

@@ -1,6 +1,7 @@
 package io.gpuguard.driver;
 
 import com.codahale.metrics.MetricRegistry;
+import io.gpuguard.config.Redactor;
 import io.gpuguard.config.Settings;
 import io.gpuguard.driver.policy.Attribution;
 import io.gpuguard.driver.policy.Partition;
@@ -33,6 +34,7 @@ final class DriverGuard {
   private final Policy policy;
   private final String postscript;
   private final CountDownLatch stopped = new CountDownLatch(1);
+  private final Redactor redactor;
   private final Optionally counting =
       new Optionally("could not count an incident, so Spark charges its tasks");
 
@@ -41,6 +43,7 @@ final class DriverGuard {
     this.settings = settings;
     this.postscript = postscript;
     internals = new DriverInternals(spark);
+    redactor = new Redactor(spark.getConf());
     records = new Records(settings.incidentDir, spark.hadoopConfiguration(), internals, metrics);
     SchedulerInternals scheduler = new SchedulerInternals(spark);
     policy =
@@ -101,7 +104,8 @@ final class DriverGuard {
   /** An incident's way through the driver. Returns whether it is on record. */
   private boolean incident(Incident reported) {
     Attribution attribution = counting.get(() -> policy.attribute(reported, Threads.now()));
-    Incident incident = reported.completed(attribution == null ? null : attribution.sameFaultAs);
+    Incident incident =
+        reported.completed(attribution == null ? null : attribution.sameFaultAs, this::completed);
     String summary = Summary.of(incident);
     // Before it is counted: that may fail a job, and the application may stop at once.
     boolean recorded = records.add(incident, summary);
@@ -111,10 +115,18 @@ final class DriverGuard {
       // The executor's exit is this process's.
       stop();
     } else if (incident.halted && counted) {
+      internals.forgetBlocksOf(incident.executorId);
       // Only then: sparing the tasks of an incident that was not counted could loop for ever.
       internals.remove(incident.executorId, Incident.EXIT_CODE, summary);
     }
     return recorded;
+  }
+
+  private Incident.Work completed(Incident.Work work) {
+    String name = work.callSite == null ? internals.stageName(work.stage) : null;
+    return work.completed(
+        policy.jobsUsing(work.stage),
+        name == null ? null : redactor.line(name, Incident.Work.FIELD_BYTES));
   }
 
   /**

@@ -1,7 +1,6 @@
 package io.gpuguard.executor;
 
 import io.gpuguard.config.Settings;
-import io.gpuguard.detect.ErrorStreak;
 import io.gpuguard.detect.Watchdog;
 import io.gpuguard.device.Assignment;
 import io.gpuguard.device.GpuMonitor;
@@ -10,6 +9,7 @@ import io.gpuguard.executor.evidence.Evidence;
 import io.gpuguard.executor.evidence.RecentLogs;
 import io.gpuguard.executor.evidence.RunningTasks;
 import io.gpuguard.executor.evidence.Verdict;
+import io.gpuguard.executor.python.PythonWorkers;
 import io.gpuguard.incident.Detection;
 import io.gpuguard.shim.Shim;
 import io.gpuguard.spark.ExecutorInternals;
@@ -33,21 +33,27 @@ final class ExecutorGuard {
   final TaskHooks hooks;
   private final PluginContext context;
   private final Settings settings;
-  private final String host;
+
   private final Verdict verdict = new Verdict();
   private final Gate gate;
-  private final RunningTasks tasks = new RunningTasks();
+
   private final Exit exit;
   private final GpuMonitor monitor;
   private final @Nullable Watchdog watchdog;
   private final StatusUpdates updates;
+  private final ContextCheck check;
+  private final CoreDump coreDump;
+  private final Evidence evidence;
+  private final PythonWorkers python;
   private final CountDownLatch stopped = new CountDownLatch(1);
-  private @Nullable RecentLogs logs;
+  private final @Nullable RecentLogs logs =
+      new Optionally("can't add recent log lines to incidents").get(RecentLogs::attached);
 
   ExecutorGuard(PluginContext context) {
     this.context = context;
     settings = new Settings(context.conf());
-    host = ExecutorInternals.host(context);
+    RunningTasks tasks = new RunningTasks();
+    String host = ExecutorInternals.host(context);
     gate = new Gate(verdict, settings.halts);
     Shim shim = loadShim(settings);
     exit = new Exit(shim);
@@ -66,15 +72,25 @@ final class ExecutorGuard {
                 monitor::contextsOn);
     Admission admission =
         new Admission(settings, question -> Background.start(() -> context.ask(question)));
-    hooks =
-        new TaskHooks(
-            verdict,
-            gate,
-            admission,
+    coreDump =
+        new CoreDump(
+            System.getenv(),
+            settings.coreDumpTimeout,
+            CoreDump.rapidsCopy(context.conf(), context.executorID()));
+    evidence =
+        new Evidence(
+            context.conf(),
+            context.executorID(),
+            host,
             tasks,
             watchdog,
-            new ErrorStreak(settings.maxConsecutiveErrors));
-    updates = new StatusUpdates(settings, context, host, watchdog, monitor);
+            monitor,
+            coreDump,
+            logs == null ? null : logs::lines);
+    python = new PythonWorkers(new WorkerIncidents(settings, context, evidence)::report);
+    check = new ContextCheck(verdict, watchdog);
+    hooks = new TaskHooks(settings, gate, admission, tasks, check, python);
+    updates = new StatusUpdates(settings, context, host, watchdog, monitor, python);
   }
 
   private static @Nullable Shim loadShim(Settings settings) {
@@ -86,7 +102,20 @@ final class ExecutorGuard {
     }
   }
 
+  /** All on or all off: without the hooks to hold its tasks, nothing may halt an executor. */
   void start() {
+    boolean started = false;
+    try {
+      startParts();
+      started = true;
+    } finally {
+      if (!started) {
+        stop();
+      }
+    }
+  }
+
+  private void startParts() {
     long nvmlDeadline = Threads.now() + settings.probeTimeout;
     Parking parking = new Parking(context, updates::status, exit);
     // Mostly waiting, for NVML and then for the driver, so the rest of the start goes on beside it.
@@ -97,7 +126,11 @@ final class ExecutorGuard {
                   this::wakeProbe, () -> verdict.reach(Detection.NVML, 0, null), nvmlDeadline);
               return parking.isWithheld();
             });
-    Halt halt = armHalt();
+    Halt halt = new Halt(settings, context, verdict, evidence, coreDump, exit);
+    halt.arm();
+    coreDump.watch(verdict, check::findsAlive);
+    String workers = python.start(settings, context.conf(), watchdog != null);
+    ExecutorInternals.beforeReplication(hooks::verify);
     if (watchdog != null) {
       watchdog.start();
     }
@@ -119,41 +152,14 @@ final class ExecutorGuard {
             updates.sendIfDue();
           }
         });
+    Threads.repeat("python", TICK_MILLIS, stopped, python::readMessages);
     Threads.start("rehearsal", halt::rehearse);
     LOG.info(
-        "spark-gpu-guard is on: action={}, catching {}. {}.",
+        "spark-gpu-guard is on: action={}, catching {}. {}. {}.",
         settings.halts ? "halt" : "log",
         protection(),
-        monitor.nvmlState());
-  }
-
-  private Halt armHalt() {
-    new Optionally("can't add recent log lines to incidents")
-        .run(
-            () -> {
-              RecentLogs recent = new RecentLogs();
-              recent.attach();
-              logs = recent;
-            });
-    CoreDump coreDump =
-        new CoreDump(
-            System.getenv(),
-            settings.coreDumpTimeout,
-            CoreDump.rapidsCopy(context.conf(), context.executorID()));
-    Evidence evidence =
-        new Evidence(
-            context.conf(),
-            context.executorID(),
-            host,
-            tasks,
-            watchdog,
-            monitor,
-            coreDump,
-            logs == null ? null : logs::lines);
-    coreDump.watch(verdict);
-    Halt halt = new Halt(settings, context, verdict, evidence, coreDump, exit);
-    halt.arm();
-    return halt;
+        monitor.nvmlState(),
+        workers);
   }
 
   private void wakeProbe() {
@@ -166,7 +172,8 @@ final class ExecutorGuard {
     if (watchdog == null) {
       return "cuDF's fatal exceptions only";
     }
-    return "cuDF's fatal exceptions and probing CUDA after each task failure"
+    return "cuDF's fatal exceptions and probing CUDA after each task"
+        + (settings.verifyResults ? "" : " failure")
         + (settings.watchdogInterval > 0 ? " and every " + settings.watchdogInterval + " ms" : "");
   }
 
@@ -175,6 +182,7 @@ final class ExecutorGuard {
     verdict.retire();
     gate.pass();
     stopped.countDown();
+    python.stop();
     monitor.close();
     if (watchdog != null) {
       watchdog.close();

@@ -14,6 +14,14 @@ final class Exit {
     this.shim = shim;
   }
 
+  /** An exit would lose what native code has printed, which may be the only clue. May block. */
+  boolean flushNativeOutput() {
+    if (shim != null) {
+      shim.flushOutput();
+    }
+    return true;
+  }
+
   void now(int status) {
     at(0, status);
   }

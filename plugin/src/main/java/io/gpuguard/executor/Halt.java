@@ -9,6 +9,7 @@ import io.gpuguard.incident.Summary;
 import io.gpuguard.support.Background;
 import io.gpuguard.support.Threads;
 import java.util.concurrent.Future;
+import java.util.stream.Stream;
 import org.apache.commons.lang3.SerializationUtils;
 import org.apache.spark.api.plugin.PluginContext;
 import org.jspecify.annotations.Nullable;
@@ -58,13 +59,13 @@ final class Halt {
       Incident incident = evidence.gather(verdict, start + fifth);
       incident.halted = settings.halts;
       Future<@Nullable Boolean> message = lastWords.leaveTerminationMessage(incident);
+      Future<@Nullable Boolean> flushed = Background.start(exit::flushNativeOutput);
       // 4. Tell the driver, which records it and removes this executor.
       boolean recorded =
           Background.succeeds(
               Background.start(() -> (Boolean) driver.ask(incident)), start + 3 * fifth);
       long patience = Threads.now() + WRITE_WAIT_MILLIS;
-      Background.succeeds(line, patience);
-      Background.succeeds(message, patience);
+      Stream.of(line, message, flushed).forEach(write -> Background.succeeds(write, patience));
       if (!recorded) {
         lastWords.printUnrecorded(incident);
       }

@@ -5,6 +5,7 @@ import com.codahale.metrics.MetricRegistry;
 import io.gpuguard.config.Settings;
 import io.gpuguard.detect.Watchdog;
 import io.gpuguard.device.GpuMonitor;
+import io.gpuguard.executor.python.PythonWorkers;
 import io.gpuguard.incident.ExecutorStatus;
 import io.gpuguard.incident.ExecutorStatus.Coverage;
 import io.gpuguard.incident.Gpu;
@@ -23,6 +24,7 @@ final class StatusUpdates {
   private final String host;
   private final @Nullable Watchdog watchdog;
   private final GpuMonitor monitor;
+  private final PythonWorkers python;
   private final Optionally sending =
       new Optionally("could not tell the driver this executor's status");
   private List<?> lastSent = Arrays.asList();
@@ -33,16 +35,19 @@ final class StatusUpdates {
       PluginContext context,
       String host,
       @Nullable Watchdog watchdog,
-      GpuMonitor monitor) {
+      GpuMonitor monitor,
+      PythonWorkers python) {
     this.settings = settings;
     this.context = context;
     this.host = host;
     this.watchdog = watchdog;
     this.monitor = monitor;
+    this.python = python;
   }
 
   void registerMetrics(MetricRegistry registry) {
     registry.register("coverage", (Gauge<Integer>) () -> status().coverage.gauge);
+    registry.register("python.coverage", (Gauge<Integer>) () -> python.coverage().gauge);
     registry.register("probe.micros", (Gauge<Long>) () -> status().probeMicros);
     registry.register("probe.timeouts", (Gauge<Long>) () -> status().probeTimeouts);
     registry.register("probe.blocked", (Gauge<Integer>) () -> status().probeBlocked ? 1 : 0);
@@ -62,6 +67,7 @@ final class StatusUpdates {
         Gpu.label(status.gpu),
         status.sickness,
         status.coverage,
+        status.python,
         status.probeBlocked,
         status.probeTimeouts);
   }
@@ -72,6 +78,7 @@ final class StatusUpdates {
     status.host = host;
     status.gpu = monitor.gpu();
     status.sickness = monitor.sickness();
+    status.python = python.coverage();
     if (watchdog != null) {
       status.coverage = watchdog.devices() != 0 ? Coverage.WATCHING : Coverage.NO_CONTEXT;
       status.probeMicros = watchdog.lastMicros();

@@ -1,12 +1,12 @@
 package io.gpuguard.executor;
 
+import io.gpuguard.config.Settings;
 import io.gpuguard.detect.ErrorStreak;
-import io.gpuguard.detect.Watchdog;
 import io.gpuguard.executor.evidence.Failure;
 import io.gpuguard.executor.evidence.RunningTask;
 import io.gpuguard.executor.evidence.RunningTasks;
-import io.gpuguard.executor.evidence.Verdict;
-import io.gpuguard.incident.Detection;
+import io.gpuguard.executor.python.PythonWorkers;
+import io.gpuguard.incident.ExecutorStatus.PythonCoverage;
 import io.gpuguard.spark.ExecutorInternals;
 import io.gpuguard.support.Optionally;
 import org.apache.spark.ExceptionFailure;
@@ -15,30 +15,35 @@ import org.apache.spark.TaskFailedReason;
 import org.apache.spark.util.TaskFailureListener;
 import org.jspecify.annotations.Nullable;
 
-/** What happens on a task's thread. A healthy task pays for no CUDA call and no RPC. */
+/**
+ * What happens on a task's thread. A healthy first attempt pays for no RPC, and for one probe at
+ * most.
+ */
 final class TaskHooks {
-  private final Verdict verdict;
+  private final Settings settings;
   private final Gate gate;
   private final Admission admission;
   private final RunningTasks tasks;
-  private final @Nullable Watchdog watchdog;
+  private final ContextCheck check;
+  private final PythonWorkers python;
   private final ErrorStreak streak;
   private final ExecutorInternals internals = new ExecutorInternals();
   private final Optionally examining = new Optionally("could not examine a task's failure");
 
   TaskHooks(
-      Verdict verdict,
+      Settings settings,
       Gate gate,
       Admission admission,
       RunningTasks tasks,
-      @Nullable Watchdog watchdog,
-      ErrorStreak streak) {
-    this.verdict = verdict;
+      ContextCheck check,
+      PythonWorkers python) {
     this.gate = gate;
     this.admission = admission;
     this.tasks = tasks;
-    this.watchdog = watchdog;
-    this.streak = streak;
+    this.check = check;
+    this.python = python;
+    this.settings = settings;
+    streak = new ErrorStreak(settings.maxConsecutiveErrors);
   }
 
   void started(TaskContext context) {
@@ -60,9 +65,26 @@ final class TaskHooks {
   }
 
   void succeeded() {
+    tasks.currentFinished();
+    if (settings.verifyResults) {
+      verify();
+    }
     gate.pass();
+    if (!settings.halts && python.coverage() == PythonCoverage.PROBED) {
+      // Then a worker that has found its context dead fails no task.
+      python.readMessages();
+    }
     streak.succeeded();
     ended();
+  }
+
+  /** Never returns if what has been computed so far can't be trusted. */
+  void verify() {
+    try {
+      check.ofResult();
+    } finally {
+      gate.pass();
+    }
   }
 
   /** Only this hook sees a failure to deserialise the task or to serialise its result. */
@@ -75,7 +97,7 @@ final class TaskHooks {
           Failure heard = task == null ? null : task.failure();
           Failure fullest = heard != null ? heard : failure;
           if (reason instanceof ExceptionFailure && streak.failed(fullest.shows, fullest.code)) {
-            verdict.reach(Detection.ERROR_STREAK, fullest.code, fullest);
+            check.endOfStreak(fullest);
           }
         });
     ended();
@@ -93,14 +115,9 @@ final class TaskHooks {
   }
 
   private void examine(Failure failure) {
-    if (failure.provesContextDead()) {
-      verdict.reach(Detection.EXCEPTION, failure.code, failure);
-    } else if (watchdog != null && !verdict.isReached()) {
-      watchdog.check(code -> verdict.reach(Detection.PROBE, code, failure));
-    }
-    if (verdict.isReached()) {
-      verdict.witness(failure);
-    }
+    check.ofFailure(failure);
+    gate.pass();
+    python.readMessages();
   }
 
   private void thenPassGate(Optionally.Work work) {

@@ -40,7 +40,7 @@ final class Turns {
 
   private final long maxWait;
 
-  /** The most strikes first, then the first to arrive. */
+  /** The most strikes first, then the shortest window, so that most get a turn within the limit. */
   private final List<Turn> waitingSuspects = new ArrayList<>();
 
   private final List<Turn> running = new ArrayList<>();
@@ -55,7 +55,9 @@ final class Turns {
     Turn turn = new Turn(suspect, now);
     if (turn.isSuspect()) {
       waitingSuspects.add(turn);
-      waitingSuspects.sort(Comparator.comparingInt(waiting -> -waiting.strikes));
+      waitingSuspects.sort(
+          Comparator.comparingInt((Turn waiting) -> -waiting.strikes)
+              .thenComparingLong(waiting -> waiting.window));
     }
     return turn;
   }

@@ -9,6 +9,7 @@ import org.apache.commons.lang3.EnumUtils;
 public enum Detection {
   EXCEPTION("cuDF's exception type"),
   PROBE("the probe, after a task failed"),
+  RESULT_CHECK("the probe, before a task's result was used"),
   WATCHDOG("the watchdog"),
   ERROR_STREAK("a streak of CUDA errors"),
   NVML("NVML"),

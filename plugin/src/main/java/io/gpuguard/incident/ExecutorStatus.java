@@ -21,6 +21,19 @@ public final class ExecutorStatus implements Serializable {
     }
   }
 
+  /** Whether Python workers probe themselves. */
+  public enum PythonCoverage {
+    UNPROBED(0),
+    NO_WORKER(1),
+    PROBED(2);
+
+    public final int gauge;
+
+    PythonCoverage(int gauge) {
+      this.gauge = gauge;
+    }
+  }
+
   /** Asks whether its GPU is withheld. Spark logs any answer to a message that was sent one way. */
   public boolean wantsAnswer;
 
@@ -32,6 +45,7 @@ public final class ExecutorStatus implements Serializable {
   public @Nullable String sickness;
 
   public Coverage coverage = Coverage.TYPES_ONLY;
+  public PythonCoverage python = PythonCoverage.UNPROBED;
   public long probeMicros;
   public long probeTimeouts;
   public boolean probeBlocked;

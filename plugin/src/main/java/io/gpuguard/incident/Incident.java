@@ -4,10 +4,12 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
+import java.util.function.UnaryOperator;
+import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
-/** One executor's dead GPU context. docs/incidents.md describes each field. */
-public final class Incident extends Stored implements Cloneable {
+/** One process's dead GPU context. docs/incidents.md describes each field. */
+public final class Incident extends Stored {
   public static final int EXIT_CODE = 20;
   private static final long serialVersionUID = 1;
 
@@ -20,6 +22,7 @@ public final class Incident extends Stored implements Cloneable {
   public String executorId = "";
   public String host = "";
   public boolean halted;
+  public @Nullable Worker pythonWorker;
   public Detection detectedBy = Detection.UNKNOWN;
   public @Nullable Gpu gpu;
   public @Nullable Integer cudaCode;
@@ -29,6 +32,7 @@ public final class Incident extends Stored implements Cloneable {
   public int derivedErrors;
   public List<Task> tasks = new ArrayList<>();
   public int tasksOmitted;
+  public @Nullable List<Work> work;
   public boolean ranTasks;
   public @Nullable Boolean alone;
   public @Nullable Integer unstartedStage;
@@ -50,13 +54,45 @@ public final class Incident extends Stored implements Cloneable {
   }
 
   /** A copy, with what only the driver knows. */
-  public Incident completed(@Nullable String sharedFault) {
-    try {
-      Incident copy = (Incident) clone();
-      copy.sameFaultAs = sharedFault;
+  public Incident completed(@Nullable String sharedFault, UnaryOperator<Work> completing) {
+    Incident copy = copy(this, Incident.class);
+    copy.sameFaultAs = sharedFault;
+    copy.work = work == null ? null : work.stream().map(completing).collect(Collectors.toList());
+    return copy;
+  }
+
+  /** The Python process that held the context, where that was not the executor's JVM. */
+  public static final class Worker extends Stored {
+    private static final long serialVersionUID = 1;
+
+    public long pid;
+
+    /** False under action=log. */
+    public boolean ended;
+  }
+
+  /** Whose work a stage was. */
+  public static final class Work extends Stored {
+    public static final int FIELD_BYTES = 128;
+    private static final long serialVersionUID = 1;
+
+    public int stage;
+    public List<Integer> jobIds = new ArrayList<>();
+    public @Nullable String group;
+    public @Nullable String description;
+    public @Nullable String tags;
+    public @Nullable String callSite;
+    public @Nullable String sqlExecutionId;
+    public @Nullable String streamingQueryId;
+    public @Nullable String connectUser;
+    public @Nullable String connectSession;
+
+    /** A copy, with what only the driver knows. */
+    public Work completed(List<Integer> jobs, @Nullable String stageName) {
+      Work copy = copy(this, Work.class);
+      copy.jobIds = jobs;
+      copy.callSite = callSite != null ? callSite : stageName;
       return copy;
-    } catch (CloneNotSupportedException e) {
-      throw new AssertionError(e);
     }
   }
 

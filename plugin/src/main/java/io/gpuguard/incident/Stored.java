@@ -10,9 +10,18 @@ import java.io.Serializable;
  */
 @JsonIgnoreProperties(ignoreUnknown = true)
 @JsonInclude(JsonInclude.Include.NON_NULL)
-public abstract class Stored implements Serializable {
+public abstract class Stored implements Serializable, Cloneable {
   public static final int FORMAT_VERSION = 1;
   private static final long serialVersionUID = 1;
 
   Stored() {}
+
+  /** A shallow copy, to fill in further. */
+  static <T extends Stored> T copy(T original, Class<T> type) {
+    try {
+      return type.cast(((Stored) original).clone());
+    } catch (CloneNotSupportedException e) {
+      throw new AssertionError(e);
+    }
+  }
 }

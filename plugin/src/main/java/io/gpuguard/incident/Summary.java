@@ -1,6 +1,12 @@
 package io.gpuguard.incident;
 
+import java.util.LinkedHashMap;
 import java.util.Locale;
+import java.util.Map;
+import java.util.Objects;
+import java.util.stream.Collectors;
+import org.apache.commons.lang3.StringUtils;
+import org.jspecify.annotations.Nullable;
 
 /** An incident as people read it: root first, then whom to blame, then the rest. */
 public final class Summary {
@@ -31,9 +37,9 @@ public final class Summary {
     StringBuilder out = new StringBuilder(root(incident));
     line(
         out,
-        (incident.halted
-                ? "spark-gpu-guard halted executor "
-                : "spark-gpu-guard would have halted executor ")
+        "spark-gpu-guard "
+            + action(incident)
+            + " executor "
             + incident.executorId
             + " on "
             + incident.host
@@ -46,6 +52,9 @@ public final class Summary {
             + ".");
     line(out, "Blame: " + incident.blame.target + ". " + incident.blame.evidence);
     line(out, "Next: " + incident.blame.advice);
+    if (incident.work != null) {
+      incident.work.forEach(work -> line(out, whose(work)));
+    }
     if (incident.sameFaultAs != null) {
       line(
           out, "It shares its GPU with incident " + incident.sameFaultAs + ": the two count once.");
@@ -76,6 +85,32 @@ public final class Summary {
       }
     }
     return Text.block(out.toString(), MAX_BYTES);
+  }
+
+  private static String action(Incident incident) {
+    Incident.Worker worker = incident.pythonWorker;
+    if (worker == null) {
+      return incident.halted ? "halted" : "would have halted";
+    }
+    return (worker.ended ? "ended" : "would have ended") + " Python worker " + worker.pid + " of";
+  }
+
+  private static String whose(Incident.Work work) {
+    Map<String, @Nullable Object> parts = new LinkedHashMap<>();
+    parts.put("job", work.jobIds.isEmpty() ? null : StringUtils.join(work.jobIds, " and "));
+    parts.put("user", work.connectUser);
+    parts.put("group", work.group);
+    parts.put("tags", work.tags);
+    parts.put("SQL execution", work.sqlExecutionId);
+    parts.put("streaming query", work.streamingQueryId);
+    parts.put("from", work.callSite);
+    parts.put("described as", work.description);
+    parts.values().removeIf(Objects::isNull);
+    return "Whose: stage "
+        + work.stage
+        + parts.entrySet().stream()
+            .map(part -> ", " + part.getKey() + " " + part.getValue())
+            .collect(Collectors.joining());
   }
 
   public static String task(Incident.Task task) {

@@ -56,12 +56,7 @@ public final class BarrierJobs {
     reading.run(
         () -> {
           for (Retry retry : retries()) {
-            // Barrier stages rule dynamic allocation out, so every executor is of the default kind.
-            jobs.add(
-                maker.make(
-                    retry.job.jobId(),
-                    ResourceProfile.DEFAULT_RESOURCE_PROFILE_ID(),
-                    widestBarrier(retry.rdd)));
+            jobs.add(describe(retry, maker));
           }
         });
     return jobs;
@@ -111,16 +106,22 @@ public final class BarrierJobs {
     return null;
   }
 
-  private static int widestBarrier(RDD<?> last) throws ReflectiveOperationException {
+  /** By its widest barrier stage. */
+  private static <T> T describe(Retry retry, JobMaker<T> maker)
+      throws ReflectiveOperationException {
     int widest = 1;
+    int profile = ResourceProfile.DEFAULT_RESOURCE_PROFILE_ID();
     Set<Integer> seen = new HashSet<>();
     Deque<RDD<?>> lineage = new ArrayDeque<>();
-    for (RDD<?> rdd = last; rdd != null; rdd = lineage.poll()) {
+    for (RDD<?> rdd = retry.rdd; rdd != null; rdd = lineage.poll()) {
       if (seen.add(rdd.id())) {
-        widest = rdd.isBarrier() ? Math.max(widest, rdd.getNumPartitions()) : widest;
+        if (rdd.isBarrier() && rdd.getNumPartitions() >= widest) {
+          widest = rdd.getNumPartitions();
+          profile = rdd.getResourceProfile() == null ? profile : rdd.getResourceProfile().id();
+        }
         Reflect.<Dependency<?>>list(rdd, "dependencies").forEach(d -> lineage.add(d.rdd()));
       }
     }
-    return widest;
+    return maker.make(retry.job.jobId(), profile, widest);
   }
 }

@@ -5,6 +5,7 @@ import java.util.HashSet;
 import java.util.Set;
 import org.apache.commons.lang3.StringUtils;
 import org.apache.spark.SparkContext;
+import org.apache.spark.SparkStageInfo;
 import org.apache.spark.scheduler.ExecutorDecommissionInfo;
 import org.apache.spark.scheduler.ExecutorExited;
 import org.apache.spark.scheduler.JobFailed;
@@ -23,6 +24,9 @@ public final class DriverInternals {
   private final Optionally removal =
       new Optionally(
           "can't remove executors on this Spark. A halt is a plain exit, and Spark charges its tasks");
+  private final Optionally forgetting =
+      new Optionally("can't drop a halted executor's cached blocks early on this Spark");
+  private final Optionally naming = new Optionally("could not look up a stage's call site");
   private final Optionally posting = new Optionally("can't post events on this Spark");
   private final Optionally parking =
       new Optionally(
@@ -53,6 +57,12 @@ public final class DriverInternals {
     return spark.taskScheduler().applicationId();
   }
 
+  /** Its call site, as the Spark UI shows it. */
+  public @Nullable String stageName(int stage) {
+    Option<SparkStageInfo> info = naming.get(() -> spark.statusTracker().getStageInfo(stage));
+    return info == null || info.isEmpty() ? null : info.get().name();
+  }
+
   /** Removes an executor as "not caused by the application", so that no task is charged. */
   public void remove(String executorId, int exitCode, String reason) {
     removal.run(
@@ -62,6 +72,13 @@ public final class DriverInternals {
                 .send(
                     new RemoveExecutor(
                         executorId, new ExecutorExited(exitCode, false, withoutMarkup(reason)))));
+  }
+
+  /**
+   * Spark would forget them a moment after the executor, when a retry may already have read one.
+   */
+  public void forgetBlocksOf(String executorId) {
+    forgetting.run(() -> spark.env().blockManager().master().removeExecutorAsync(executorId));
   }
 
   /** On a queue of its own if it can, where a user's slow listener can't delay or drop events. */

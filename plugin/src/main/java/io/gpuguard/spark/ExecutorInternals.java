@@ -1,16 +1,25 @@
 package io.gpuguard.spark;
 
 import io.gpuguard.support.Optionally;
+import java.io.File;
+import java.lang.reflect.InvocationHandler;
+import java.lang.reflect.Proxy;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import org.apache.commons.lang3.reflect.FieldUtils;
+import org.apache.spark.SparkConf;
 import org.apache.spark.SparkEnv;
 import org.apache.spark.api.plugin.PluginContext;
 import org.apache.spark.rdd.InputFileBlockHolder$;
+import org.apache.spark.storage.BlockManager;
+import org.apache.spark.storage.BlockReplicationPolicy;
+import org.apache.spark.util.Utils$;
 import org.jspecify.annotations.Nullable;
 
 /** What an executor needs from Spark's private API. */
 public final class ExecutorInternals {
+  private static final String REPLICATION_POLICY = "blockReplicationPolicy";
   private static final Pattern TASK_THREAD = Pattern.compile(" in stage (\\d{1,9})\\.\\d+ \\(TID ");
 
   private @Nullable ThreadLocal<?> inputBlocks;
@@ -34,6 +43,38 @@ public final class ExecutorInternals {
     return context.executorID().equals("driver")
         ? context.hostname()
         : SparkEnv.get().blockManager().blockManagerId().host();
+  }
+
+  /** Under spark.local.dir, which the cluster manager clears even after a halt. */
+  public static File scratchDirectory(SparkConf conf) {
+    return Utils$.MODULE$.createTempDir(Utils$.MODULE$.getLocalDir(conf), "gpu-guard");
+  }
+
+  /**
+   * Runs the check each time that a block has been computed and is about to be copied to a peer.
+   */
+  public static void beforeReplication(Runnable check) {
+    new Optionally("can't probe before a cached block is replicated on this Spark")
+        .run(
+            () -> {
+              BlockManager blocks = SparkEnv.get().blockManager();
+              // Null in local mode, which has no peers.
+              Object policy = Reflect.field(blocks, REPLICATION_POLICY);
+              if (policy != null) {
+                // A proxy, because its one method takes a Seq.
+                InvocationHandler checking =
+                    (proxy, method, arguments) -> {
+                      check.run();
+                      return method.invoke(policy, arguments);
+                    };
+                Class<?>[] type = {BlockReplicationPolicy.class};
+                FieldUtils.writeField(
+                    blocks,
+                    REPLICATION_POLICY,
+                    Proxy.newProxyInstance(type[0].getClassLoader(), type, checking),
+                    true);
+              }
+            });
   }
 
   /** For a task that failed before Spark gave it a context. Only its thread's name says. */

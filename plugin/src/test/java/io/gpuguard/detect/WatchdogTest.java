@@ -7,6 +7,7 @@ import io.gpuguard.shim.Shim;
 import io.gpuguard.simulated.SimulatedCuda;
 import io.gpuguard.simulated.SimulatedCuda.Control;
 import io.gpuguard.simulated.Workload;
+import io.gpuguard.support.Threads;
 import java.io.IOException;
 import java.nio.file.Paths;
 import java.util.ArrayList;
@@ -152,5 +153,27 @@ class WatchdogTest {
     Control.KILL.apply(700);
     Control.HANG.apply(0);
     await().until(() -> late.get() == 700 || unasked.get() == 700);
+  }
+
+  @Test
+  void tasksThatEndTogetherShareAProbeThatBeganAfterTheyAsked() throws Exception {
+    start(0, 30_000);
+    SimulatedCuda.open(0);
+    Control.HANG.apply(1);
+    List<Thread> tasks = new ArrayList<>();
+    for (int i = 0; i < 9; i++) {
+      Thread task = Threads.start("test", this::check);
+      await()
+          .until(
+              () -> watchdog.blockedMillis() > 0 && task.getState() == Thread.State.TIMED_WAITING);
+      tasks.add(task);
+    }
+    Control.HANG.apply(0);
+    for (Thread task : tasks) {
+      task.join();
+    }
+    assertThat(Control.COUNT_QUERIES.apply())
+        .as("the first task's, and one for the rest")
+        .isEqualTo(2);
   }
 }

@@ -12,6 +12,7 @@ import io.gpuguard.simulated.SimulatedCuda.Control;
 import io.gpuguard.spark.DriverInternals;
 import java.io.IOException;
 import java.io.StringWriter;
+import java.lang.reflect.Proxy;
 import java.net.URI;
 import java.net.URL;
 import java.net.URLClassLoader;
@@ -20,6 +21,8 @@ import java.nio.file.Path;
 import java.nio.file.Paths;
 import java.time.Duration;
 import java.util.Arrays;
+import java.util.Collections;
+import java.util.Set;
 import java.util.concurrent.Semaphore;
 import javax.tools.ToolProvider;
 import org.apache.hadoop.fs.RawLocalFileSystem;
@@ -29,6 +32,7 @@ import org.apache.logging.log4j.core.Logger;
 import org.apache.logging.log4j.core.appender.WriterAppender;
 import org.apache.spark.SparkConf;
 import org.apache.spark.api.java.JavaSparkContext;
+import org.apache.spark.api.plugin.PluginContext;
 import org.apache.spark.scheduler.SparkListener;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
@@ -166,6 +170,41 @@ class LocalModeTest {
       internals.remove("1", 20, "");
       internals.remove("2", 20, "");
       assertThat(log.toString()).containsOnlyOnce("A halt is a plain exit");
+    }
+  }
+
+  @Test
+  void aStartThatFailsHalfWayLeavesNothingThatCouldHalt() {
+    conf.remove("spark.plugins");
+    try (JavaSparkContext spark = start()) {
+      Set<Thread> before = Thread.getAllStackTraces().keySet();
+      PluginContext noMetrics =
+          (PluginContext)
+              Proxy.newProxyInstance(
+                  getClass().getClassLoader(),
+                  new Class<?>[] {PluginContext.class},
+                  (proxy, method, arguments) -> {
+                    switch (method.getName()) {
+                      case "conf":
+                        return spark.getConf();
+                      case "resources":
+                        return Collections.emptyMap();
+                      case "executorID":
+                      case "hostname":
+                        return "driver";
+                      default:
+                        throw new IllegalStateException(method.getName());
+                    }
+                  });
+      new GpuGuardPlugin().executorPlugin().init(noMetrics, Collections.emptyMap());
+      assertThat(log.toString()).contains("NOT protected", "metricRegistry");
+      await()
+          .untilAsserted(
+              () ->
+                  assertThat(Thread.getAllStackTraces().keySet())
+                      .filteredOn(t -> t.getName().startsWith("gpu-guard"))
+                      .isSubsetOf(before));
+      assertThat(String.valueOf(System.getenv("PYTHONPATH"))).doesNotContain("gpu-guard-");
     }
   }
 }

@@ -7,7 +7,6 @@ import static org.awaitility.Awaitility.await;
 
 import ai.rapids.cudf.Exceptions;
 import io.gpuguard.config.Settings;
-import io.gpuguard.detect.ErrorStreak;
 import io.gpuguard.device.Assignment;
 import io.gpuguard.device.GpuMonitor;
 import io.gpuguard.executor.evidence.CoreDump;
@@ -15,6 +14,7 @@ import io.gpuguard.executor.evidence.Evidence;
 import io.gpuguard.executor.evidence.Failure;
 import io.gpuguard.executor.evidence.RunningTasks;
 import io.gpuguard.executor.evidence.Verdict;
+import io.gpuguard.executor.python.PythonWorkers;
 import io.gpuguard.incident.Detection;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Json;
@@ -25,7 +25,10 @@ import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
 import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.FutureTask;
 import java.util.function.Consumer;
+import java.util.stream.Stream;
+import org.apache.commons.lang3.reflect.FieldUtils;
 import org.apache.spark.SparkConf;
 import org.apache.spark.TaskContext;
 import org.apache.spark.TaskContext$;
@@ -41,14 +44,15 @@ class EvidenceTest {
   private final Verdict verdict = new Verdict();
   private final Gate gate = new Gate(verdict, true);
   private final RunningTasks tasks = new RunningTasks();
+  private final Settings settings = new Settings(new SparkConf(false));
   private final TaskHooks hooks =
       new TaskHooks(
-          verdict,
+          settings,
           gate,
-          new Admission(new Settings(new SparkConf(false)), question -> null),
+          new Admission(settings, question -> null),
           tasks,
-          null,
-          new ErrorStreak(0));
+          new ContextCheck(verdict, null),
+          new PythonWorkers(fault -> {}));
   private final SparkConf conf = new SparkConf(false);
   private final List<String> logs = new ArrayList<>();
 
@@ -126,6 +130,27 @@ class EvidenceTest {
   }
 
   @Test
+  void theWatchdogsVerdictWaitsForTheTaskThatIsStillUnwinding() throws Exception {
+    CountDownLatch unwound = new CountDownLatch(1);
+    running(
+        context -> {
+          Threads.await(unwound, Threads.now() + 60_000);
+          context.markTaskFailed(new Exception("late"));
+        });
+    verdict.reach(Detection.WATCHDOG, 700, null);
+    FutureTask<Incident> incident = new FutureTask<>(this::gather);
+    Thread halting = Threads.start("test", incident);
+    await()
+        .until(
+            () ->
+                incident.isDone()
+                    || Arrays.toString(halting.getStackTrace()).contains("awaitRoot"));
+    unwound.countDown();
+    assertThat(incident.get().exception.message).isEqualTo("late");
+    assertThat(incident.get().tasks.get(0).reporter).isTrue();
+  }
+
+  @Test
   void noVerdictIsReachedOnceItIsRetired() {
     verdict.retire();
     verdict.reach(Detection.WATCHDOG, 700, null);
@@ -169,11 +194,12 @@ class EvidenceTest {
     logs.addAll(Collections.nCopies(5, huge));
     CountDownLatch reading = new CountDownLatch(running);
     for (int i = 0; i < running; i++) {
+      int stage = i;
       Threads.start(
           "test",
           () -> {
             InputFileBlockHolder.unset();
-            hooks.started(TaskContext$.MODULE$.empty());
+            hooks.started(taskOfStage(stage, huge));
             InputFileBlockHolder.set(huge, 0, 1);
             reading.countDown();
             verdict.await();
@@ -198,5 +224,17 @@ class EvidenceTest {
     // The margin is for NVML's figures and for larger task numbers.
     assertThat(Json.MAPPER.writeValueAsBytes(incident).length).isLessThan(64 * 1024 - 6000);
     assertThat(Summary.of(incident).getBytes(UTF_8).length).isLessThanOrEqualTo(8192);
+  }
+
+  private static TaskContext taskOfStage(int stage, String text) {
+    TaskContext task = TaskContext$.MODULE$.empty();
+    try {
+      FieldUtils.getField(task.getClass(), "stageId", true).setInt(task, stage);
+    } catch (IllegalAccessException e) {
+      throw new AssertionError(e);
+    }
+    Stream.of("spark.jobGroup.id", "spark.job.description", "callSite.short", "spark.job.tags")
+        .forEach(key -> task.getLocalProperties().setProperty(key, text));
+    return task;
   }
 }

@@ -78,4 +78,12 @@ class TurnsTest {
     assertStartsAt(turns.arrive(null, 2000), 2000 + MAX_WAIT);
     running(2000 + MAX_WAIT);
   }
+
+  @Test
+  void ofEqualSuspectsTheQuickestGoesFirst() {
+    Turn slow = turns.arrive(new Suspect(2, 2 * MAX_WAIT), 0);
+    Turn quick = suspect(2, 500);
+    assertThat(turns.tryStart(slow, 1500)).isFalse();
+    assertStartsAt(quick, 1500);
+  }
 }

@@ -16,7 +16,7 @@ import org.apache.logging.log4j.Level;
 import org.apache.logging.log4j.core.config.Configurator;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
-import org.openjdk.jmh.results.Result;
+import org.openjdk.jmh.results.RunResult;
 import org.openjdk.jmh.runner.Runner;
 import org.openjdk.jmh.runner.options.OptionsBuilder;
 
@@ -81,15 +81,20 @@ class CostBenchmark {
   @Test
   void hooksOnAHealthyTask() throws Exception {
 
-    Result<?> result =
+    for (RunResult run :
         new Runner(
                 new OptionsBuilder()
                     .include(HealthyHooks.class.getName())
                     .shouldFailOnError(true)
                     .build())
-            .runSingle()
-            .getPrimaryResult();
-    Figures.print("", "Hooks on a healthy task (JMH): " + result);
+            .run()) {
+      Figures.print(
+          "",
+          "Hooks on a healthy task, context "
+              + run.getParams().getParam("context")
+              + " (JMH): "
+              + run.getPrimaryResult());
+    }
   }
 
   @Test

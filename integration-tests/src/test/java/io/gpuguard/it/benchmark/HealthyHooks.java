@@ -1,6 +1,7 @@
 package io.gpuguard.it.benchmark;
 
 import io.gpuguard.GpuGuardPlugin;
+import io.gpuguard.it.remote.Faults;
 import io.gpuguard.it.remote.Saboteur;
 import java.util.Collections;
 import java.util.List;
@@ -17,6 +18,7 @@ import org.openjdk.jmh.annotations.Fork;
 import org.openjdk.jmh.annotations.Measurement;
 import org.openjdk.jmh.annotations.Mode;
 import org.openjdk.jmh.annotations.OutputTimeUnit;
+import org.openjdk.jmh.annotations.Param;
 import org.openjdk.jmh.annotations.Scope;
 import org.openjdk.jmh.annotations.Setup;
 import org.openjdk.jmh.annotations.State;
@@ -31,6 +33,10 @@ import org.openjdk.jmh.annotations.Warmup;
 @Warmup(iterations = 3, time = 1)
 @Measurement(iterations = 5, time = 1)
 public class HealthyHooks {
+  /** With a context, each success waits for a probe of the simulated driver. */
+  @Param({"false", "true"})
+  public boolean context;
+
   private JavaSparkContext spark;
   private ExecutorPlugin plugin;
   private List<?> failureListeners;
@@ -43,12 +49,16 @@ public class HealthyHooks {
                 .setMaster("local")
                 .setAppName("hooks")
                 .set("spark.ui.enabled", "false")
+                .set("spark.gpuGuard.action", "halt")
                 .set("spark.plugins", Saboteur.class.getName()));
     plugin = new GpuGuardPlugin().executorPlugin();
     plugin.init(Saboteur.executor, Collections.emptyMap());
-    TaskContext context = TaskContext$.MODULE$.empty();
-    TaskContext$.MODULE$.setTaskContext(context);
-    failureListeners = (List<?>) FieldUtils.readField(context, "onFailureCallbacks", true);
+    if (context) {
+      Faults.useGpu();
+    }
+    TaskContext task = TaskContext$.MODULE$.empty();
+    TaskContext$.MODULE$.setTaskContext(task);
+    failureListeners = (List<?>) FieldUtils.readField(task, "onFailureCallbacks", true);
   }
 
   @Benchmark

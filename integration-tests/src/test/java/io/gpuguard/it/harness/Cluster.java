@@ -246,9 +246,13 @@ public final class Cluster implements AutoCloseable {
   }
 
   public String stderr(String executorId) throws IOException {
+    return output(executorId, "stderr");
+  }
+
+  public String output(String executorId, String stream) throws IOException {
     File work = new File(System.getenv("SPARK_HOME"), "work");
     return new String(
-        Files.readAllBytes(work.toPath().resolve(applicationId + "/" + executorId + "/stderr")),
+        Files.readAllBytes(work.toPath().resolve(applicationId + "/" + executorId + "/" + stream)),
         UTF_8);
   }
 

@@ -214,7 +214,12 @@ class BadGpuIT {
 
   @Test
   void anXidWakesTheProbeAndExecutorsThatDieTogetherCountOnce() throws Exception {
-    try (Cluster cluster = Cluster.withGpus(1, 2).withNvml().set("watchdog.interval", 0).start()) {
+    try (Cluster cluster =
+        Cluster.withGpus(1, 2)
+            .withNvml()
+            .set("watchdog.interval", 0)
+            .set("verifyResults", false)
+            .start()) {
       Marks marks = cluster.marks();
       cluster.run(
           2,

@@ -8,6 +8,7 @@ import io.gpuguard.it.harness.Processes;
 import io.gpuguard.it.harness.SharedCluster;
 import io.gpuguard.it.remote.Faults;
 import io.gpuguard.it.remote.Marks;
+import io.gpuguard.simulated.SimulatedCuda.Control;
 import java.io.File;
 import java.io.IOException;
 import java.io.RandomAccessFile;
@@ -27,6 +28,7 @@ class CoreDumpIT extends SharedCluster {
         .set("spark.executorEnv.CUDA_COREDUMP_FILE", cluster.directory + "/core.%h.%p")
         .set("spark.rapids.gpu.coreDump.dir", "hdfs:///dumps")
         .set("halt.deadline", "2s")
+        .set("probe.timeout", "300ms")
         .set("coreDump.timeout", "12s")
         .start();
   }
@@ -44,6 +46,8 @@ class CoreDumpIT extends SharedCluster {
           if (toPipe) {
             new ProcessBuilder("mkfifo", dump.getPath()).start().waitFor();
           }
+          Faults.useGpu();
+          Control.HANG.apply(toPipe ? 1 : 0);
           RandomAccessFile open = new RandomAccessFile(dump, "rw");
           new Thread(
                   () -> {
@@ -56,7 +60,7 @@ class CoreDumpIT extends SharedCluster {
                   })
               .start();
           if (toPipe) {
-            // CUDA may hold the task until the dump is done.
+            // CUDA may hold the task, and the probe, until the dump is done.
             Faults.waitForever();
           }
           Faults.killAndFail();

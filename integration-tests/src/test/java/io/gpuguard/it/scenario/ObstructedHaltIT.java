@@ -44,19 +44,22 @@ class ObstructedHaltIT extends SharedCluster {
         () -> {
           Runtime.getRuntime().addShutdownHook(new Thread(ObstructedHaltIT::stick));
           Workload.addStuckExitHandler();
+          Workload.printClue();
           Faults.killAndFail();
         });
-    cluster.assertOneCleanHalt();
+    assertThat(cluster.output(cluster.assertOneCleanHalt().get("executorId").asText(), "stdout"))
+        .contains("a clue from printf");
   }
 
   @Test
-  void blockedLoggerAndStderrPipe() throws Exception {
+  void blockedLoggerAndOutputPipes() throws Exception {
     cluster.runOnce(
         () -> {
           StuckAppender stuck = new StuckAppender();
           stuck.start();
           ((Logger) LogManager.getRootLogger()).get().addAppender(stuck, Level.ALL, null);
-          Workload.blockStderr();
+          Workload.blockOutput();
+          Workload.printClue();
           Faults.killAndFail();
         });
     cluster.assertOneCleanHalt();
@@ -149,7 +152,7 @@ class ObstructedHaltIT extends SharedCluster {
           noteExecutor(marks);
           Saboteur.executor.send(marks);
           marks.await("driver stuck");
-          Workload.blockStderr();
+          Workload.blockOutput();
           Faults.killAndFail();
         });
     cluster.awaitExit(notedExecutor(marks), 20);

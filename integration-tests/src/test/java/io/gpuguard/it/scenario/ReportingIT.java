@@ -71,11 +71,7 @@ class ReportingIT {
             Faults.killAndFail();
           });
       Cluster.await().until(() -> cluster.metric("executors.parked") == 1);
-      cluster.runOnce(
-          () -> {
-            Faults.useGpu();
-            throw new IOException("makes the probe look");
-          });
+      cluster.runOnce(Faults::useGpu);
       Cluster.await().until(() -> cluster.metric("executors.watching") == 1);
       prometheus = get(cluster.spark.sc().uiWebUrl().get() + "/metrics/prometheus/");
     }

@@ -3,6 +3,7 @@ package io.gpuguard.it.scenario;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
+import com.fasterxml.jackson.databind.JsonNode;
 import io.gpuguard.it.harness.Cluster;
 import io.gpuguard.it.harness.SharedCluster;
 import io.gpuguard.it.remote.Faults;
@@ -15,6 +16,7 @@ import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.sql.SparkSession;
 import org.apache.spark.sql.api.java.UDF1;
+import org.apache.spark.sql.streaming.StreamingQuery;
 import org.apache.spark.sql.streaming.Trigger;
 import org.apache.spark.sql.types.DataTypes;
 import org.junit.jupiter.api.BeforeAll;
@@ -57,6 +59,7 @@ class WorkloadsIT extends SharedCluster {
   @Test
   void sqlWithAdaptiveExecution() throws Exception {
     String parquet = cluster.directory.resolve("table").toString();
+    cluster.spark.setJobGroup("etl", "nightly load, password=hunter2");
     session.range(0, 100, 1, 2).write().parquet(parquet);
     session.read().parquet(parquet).createOrReplaceTempView("numbers");
     assertThat(
@@ -64,8 +67,13 @@ class WorkloadsIT extends SharedCluster {
                 .sql("select sum(on_gpu(id)) from numbers group by id % 2 order by 1")
                 .collectAsList())
         .hasToString("[[2450], [2500]]");
-    assertThat(cluster.assertOneCleanHalt().at("/tasks/0/inputFile").asText())
-        .contains("/table/part-");
+    cluster.spark.clearJobGroup();
+    JsonNode incident = cluster.assertOneCleanHalt();
+    assertThat(incident.at("/tasks/0/inputFile").asText()).contains("/table/part-");
+    assertThat(incident.at("/exception/message").asText()).isEqualTo("simulated CUDA error 700");
+    assertThat(cluster.log.text())
+        .containsPattern(
+            "Whose: stage \\d+, job \\d+, group etl, SQL execution \\d+, from .* at .*, described as nightly load, password=\\*+\\(redacted\\)");
   }
 
   @Test
@@ -73,20 +81,22 @@ class WorkloadsIT extends SharedCluster {
     Path input = Files.createDirectory(cluster.directory.resolve("stream"));
     Files.write(input.resolve("a"), Arrays.asList("1", "2"));
     Files.write(input.resolve("b"), Arrays.asList("30"));
-    session
-        .readStream()
-        .option("maxFilesPerTrigger", 1)
-        .text(input.toString())
-        .selectExpr("sum(on_gpu(cast(value as long)))")
-        .writeStream()
-        .format("memory")
-        .queryName("total")
-        .outputMode("complete")
-        .trigger(Trigger.AvailableNow())
-        .start()
-        .awaitTermination();
+    StreamingQuery query =
+        session
+            .readStream()
+            .option("maxFilesPerTrigger", 1)
+            .text(input.toString())
+            .selectExpr("sum(on_gpu(cast(value as long)))")
+            .writeStream()
+            .format("memory")
+            .queryName("total")
+            .outputMode("complete")
+            .trigger(Trigger.AvailableNow())
+            .start();
+    query.awaitTermination();
     assertThat(session.table("total").collectAsList()).hasToString("[[33]]");
-    cluster.assertOneCleanHalt();
+    assertThat(cluster.assertOneCleanHalt().at("/work/0/streamingQueryId").asText())
+        .isEqualTo(query.id().toString());
   }
 
   @Test

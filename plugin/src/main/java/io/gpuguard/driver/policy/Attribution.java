@@ -14,7 +14,7 @@ import org.jspecify.annotations.Nullable;
 /** Whom an incident counts against. */
 public final class Attribution {
   enum Target {
-    /** It halted nothing, so Spark's own count bounds it. */
+    /** Under action=log. */
     NOT_COUNTED,
     /** There is evidence against the GPU. */
     GPU,
@@ -22,6 +22,8 @@ public final class Attribution {
     LEFTOVER_TASK,
     /** Another process on the GPU. */
     NEIGHBOUR,
+    /** A Python worker's task. Spark counts its failure, so only its GPU comes under suspicion. */
+    WORKER,
     /** A task that failed before it began, as one does that can't be deserialised. */
     UNSTARTED_TASK,
     PARTITIONS,
@@ -57,7 +59,8 @@ public final class Attribution {
 
   /** The first that applies. */
   static Target targetOf(Incident incident, boolean gpuIsGuilty, IntPredicate stageIsOver) {
-    if (!incident.halted) {
+    Incident.Worker worker = incident.pythonWorker;
+    if (worker == null ? !incident.halted : !worker.ended) {
       return Target.NOT_COUNTED;
     } else if (gpuIsGuilty) {
       return Target.GPU;
@@ -65,6 +68,8 @@ public final class Attribution {
       return Target.LEFTOVER_TASK;
     } else if (incident.blame.bystander) {
       return Target.NEIGHBOUR;
+    } else if (worker != null) {
+      return Target.WORKER;
     } else if (incident.failedBeforeStart()) {
       return Target.UNSTARTED_TASK;
     } else if (!incident.tasks.isEmpty()) {

@@ -35,13 +35,17 @@ final class Breaker {
   }
 
   /** The incident must have a running task. */
-  void strike(Incident incident, @Nullable KnownGpu gpu, long now) {
+  void strike(Attribution attribution, long now) {
+    Incident incident = attribution.incident;
     Set<Partition> running = new LinkedHashSet<>();
     for (Incident.Task task : incident.tasks) {
       Partition partition = new Partition(task.stage, task.partition);
       if (running.add(partition)) {
-        strikesOf(partition).add(incident, task, gpu, isolating);
+        strikesOf(partition).add(attribution, task, isolating);
       }
+    }
+    if (attribution.sameFaultAs != null) {
+      noteSharing(attribution.sameFaultAs);
     }
     List<Partition> atLimit =
         running.stream().filter(p -> strikesOf(p).count() >= limit).collect(Collectors.toList());
@@ -50,11 +54,24 @@ final class Breaker {
     if (culprit != null) {
       cancellations.cancelStage(culprit.stage, explain(culprit, running, incident), now);
       // Its neighbours are cleared of what it has been blamed for.
-      Set<String> explained = strikesOf(culprit).incidentIds();
+      Set<String> explained = strikesOf(culprit).faultIds();
       withdraw(others -> others.withdraw(explained));
     }
     while (strikes.size() > MAX_PARTITIONS) {
       strikes.remove(strikes.keySet().iterator().next());
+    }
+  }
+
+  /** Alone on its executor is not alone, if the fault killed another stage's executor too. */
+  private void noteSharing(String faultId) {
+    long stages =
+        strikes.entrySet().stream()
+            .filter(each -> each.getValue().faultIds().contains(faultId))
+            .map(each -> each.getKey().stage)
+            .distinct()
+            .count();
+    if (stages > 1) {
+      strikes.values().forEach(own -> own.markShared(faultId));
     }
   }
 

@@ -56,6 +56,14 @@ final class Executors {
     return executor;
   }
 
+  /** A Python worker may name the GPU before the executor's next status does. */
+  void isOn(String id, KnownGpu gpu) {
+    Executor executor = live.get(id);
+    if (executor != null) {
+      executor.gpu = gpu;
+    }
+  }
+
   void taskSent(String id, int stage) {
     Executor executor = live.get(id);
     if (executor != null && executor.stagesSent.size() < 2) {

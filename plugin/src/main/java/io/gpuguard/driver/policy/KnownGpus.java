@@ -59,7 +59,7 @@ final class KnownGpus {
 
   /** The GPU that evidence counts against. With no UUID, it is never one in use that has a UUID. */
   @Nullable KnownGpu accused(
-      String host, @Nullable Gpu gpu, Predicate<KnownGpu> withheld, long now) {
+      String host, @Nullable Gpu gpu, Predicate<KnownGpu> convicted, long now) {
     if (gpu == null || (gpu.uuid == null && gpu.address == null)) {
       return null;
     }
@@ -73,7 +73,7 @@ final class KnownGpus {
     } else {
       Set<KnownGpu> there = seenAt(address(host, gpu));
       known =
-          there.size() == 1 && there.stream().allMatch(withheld)
+          there.size() == 1 && there.stream().allMatch(convicted)
               ? there.iterator().next()
               : withoutUuid.computeIfAbsent(address(host, gpu), key -> new KnownGpu(host, gpu));
     }
@@ -83,19 +83,19 @@ final class KnownGpus {
 
   /** The GPU of an executor that says nothing against it, and may not know its UUID yet. */
   @Nullable KnownGpu likely(
-      String host, @Nullable Gpu gpu, Predicate<KnownGpu> withheld, long now) {
+      String host, @Nullable Gpu gpu, Predicate<KnownGpu> convicted, long now) {
     if (gpu != null && gpu.uuid == null && gpu.address != null) {
       Set<KnownGpu> there = seenAt(address(host, gpu));
       KnownGpu nameless = withoutUuid.get(address(host, gpu));
       if (there.size() > 1) {
         return null;
-      } else if (there.size() == 1 && (nameless == null || !withheld.test(nameless))) {
+      } else if (there.size() == 1 && (nameless == null || !convicted.test(nameless))) {
         KnownGpu only = there.iterator().next();
         only.lastSeen = now;
         return only;
       }
     }
-    return accused(host, gpu, withheld, now);
+    return accused(host, gpu, convicted, now);
   }
 
   /** False if it may be another name for a GPU that is also counted, now or at the next launch. */

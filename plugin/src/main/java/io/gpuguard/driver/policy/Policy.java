@@ -21,6 +21,8 @@ import org.jspecify.annotations.Nullable;
  * because each incident counts against something finite. Times are the caller's, in milliseconds.
  */
 public final class Policy {
+  private static final int MAX_JOBS_NAMED = 8;
+
   private final Settings settings;
   private final Scheduler scheduler;
   private final Jobs jobs = new Jobs();
@@ -52,16 +54,16 @@ public final class Policy {
   public synchronized Attribution attribute(Incident incident, long now) {
     List<Stage> stages = scheduler.stages();
     jobs.observe(stages, now);
-    KnownGpu gpu = gpus.accused(incident.host, incident.gpu, quarantines::isWithheld, now);
+    KnownGpu gpu = gpus.accused(incident.host, incident.gpu, quarantines::isConvicted, now);
     Executor executor = executors.get(incident.executorId);
+    // A worker's context is younger than its executor, and dies on its own.
     String sameFaultAs =
-        gpu == null
+        gpu == null || incident.pythonWorker != null
             ? null
             : sharedFaults.note(incident.id, gpu, executor == null ? now : executor.joinedAt, now);
     KnownGpu accused = settings.quarantines ? gpu : null;
     boolean gpuIsGuilty =
-        accused != null
-            && (incident.blame.convictsGpu() || quarantines.grounds(accused) == Grounds.EVIDENCE);
+        accused != null && (incident.blame.convictsGpu() || quarantines.isConvicted(accused));
     Target target =
         Attribution.targetOf(
             incident, gpuIsGuilty, stage -> jobs.hasEnded(stage) || cancellations.covers(stage));
@@ -74,7 +76,11 @@ public final class Policy {
     Incident incident = attribution.incident;
     if (attribution.target != Target.NOT_COUNTED) {
       jobs.sawIncident(incident.id);
+    }
+    if (incident.halted) {
       executors.left(incident.executorId);
+    } else if (attribution.gpu != null) {
+      executors.isOn(incident.executorId, attribution.gpu);
     }
     switch (attribution.target) {
       case GPU:
@@ -82,7 +88,10 @@ public final class Policy {
         break;
       case PARTITIONS:
         trials.suspect(attribution, Partition.runningIn(incident), now);
-        breaker.strike(incident, attribution.gpu, now);
+        breaker.strike(attribution, now);
+        break;
+      case WORKER:
+        trials.suspect(attribution, Partition.runningIn(incident), now);
         break;
       case NEIGHBOUR:
       case UNUSED_GPU:
@@ -113,7 +122,7 @@ public final class Policy {
 
   /** Evidence needs no trial, and no cap holds it back. */
   private void convict(KnownGpu gpu, String evidence, long now) {
-    if (quarantines.grounds(gpu) != Grounds.EVIDENCE) {
+    if (!quarantines.isConvicted(gpu)) {
       quarantines.quarantine(gpu, Grounds.EVIDENCE, evidence, now);
       trials.forget(gpu);
       breaker.blame(gpu);
@@ -125,7 +134,10 @@ public final class Policy {
   private List<Job> jobsInvolvedIn(Incident incident, List<Stage> stages) {
     Set<Integer> present = Attribution.stagesIn(incident);
     Set<Integer> sent = executors.stagesSent(incident.executorId);
-    if (!present.isEmpty()) {
+    if (!incident.halted) {
+      // Spark counts these failures itself.
+      return Collections.emptyList();
+    } else if (!present.isEmpty()) {
       return jobs.usingAny(present);
     } else if (!sent.isEmpty()) {
       // An idle executor may have died of any task that it ever ran.
@@ -149,8 +161,8 @@ public final class Policy {
     String sickness = settings.quarantines ? status.sickness : null;
     KnownGpu gpu =
         sickness != null
-            ? gpus.accused(status.host, status.gpu, quarantines::isWithheld, now)
-            : gpus.likely(status.host, status.gpu, quarantines::isWithheld, now);
+            ? gpus.accused(status.host, status.gpu, quarantines::isConvicted, now)
+            : gpus.likely(status.host, status.gpu, quarantines::isConvicted, now);
     Executor executor = executors.heard(status, gpu, now);
     if (executor != null && gpu != null && sickness != null) {
       convict(gpu, sickness, now);
@@ -244,6 +256,13 @@ public final class Policy {
             now - gpu.lastSeen() > settings.quarantineTimeout
                 && !inUse.contains(gpu)
                 && !quarantines.remembers(gpu));
+  }
+
+  public synchronized List<Integer> jobsUsing(int stage) {
+    return jobs.using(stage).stream()
+        .map(job -> job.id)
+        .limit(MAX_JOBS_NAMED)
+        .collect(Collectors.toList());
   }
 
   /** The jobs that have been cancelled and have yet to end. Each end notifies this monitor. */

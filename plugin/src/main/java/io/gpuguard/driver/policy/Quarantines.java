@@ -85,8 +85,12 @@ final class Quarantines {
     terms.values().removeIf(term -> now - term.until >= RELAPSE_MILLIS);
   }
 
+  boolean isConvicted(KnownGpu gpu) {
+    return grounds(gpu) == Grounds.EVIDENCE;
+  }
+
   /** Null for a GPU that is in use. */
-  @Nullable Grounds grounds(@Nullable KnownGpu gpu) {
+  private @Nullable Grounds grounds(@Nullable KnownGpu gpu) {
     Withholding withholding = withheld.get(gpu);
     return withholding == null ? null : withholding.grounds;
   }

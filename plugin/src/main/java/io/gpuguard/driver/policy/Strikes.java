@@ -16,7 +16,7 @@ final class Strikes {
   private static final long WINDOW_MARGIN_MILLIS = 2000;
 
   private static final class Strike {
-    final String incidentId;
+    final String faultId;
     final Roots.Brief brief;
     final @Nullable KnownGpu gpu;
     final boolean reporter;
@@ -25,10 +25,14 @@ final class Strikes {
     /** Only a suspect waits for earlier tasks' kernels to end, so only its fault is proof. */
     final boolean asSuspect;
 
-    Strike(Incident incident, Incident.Task task, @Nullable KnownGpu gpu, boolean asSuspect) {
-      this.incidentId = incident.id;
+    /** Another stage's executor on the same GPU died of this fault too, as happens under MPS. */
+    boolean shared;
+
+    Strike(Attribution attribution, Incident.Task task, boolean asSuspect) {
+      Incident incident = attribution.incident;
+      this.faultId = attribution.faultId();
       this.brief = new Roots.Brief(incident);
-      this.gpu = gpu;
+      this.gpu = attribution.gpu;
       this.reporter = task.reporter;
       this.alone = incident.faultedAlone();
       this.asSuspect = asSuspect;
@@ -42,11 +46,11 @@ final class Strikes {
    * A suspect that had outlived its window gets no strike in company. That still counts against
    * something finite: its next window is over twice as long, and its task has an end.
    */
-  void add(Incident incident, Incident.Task task, @Nullable KnownGpu gpu, boolean isolating) {
+  void add(Attribution attribution, Incident.Task task, boolean isolating) {
     long ran = task.ranMillis == null ? 0 : task.ranMillis;
     boolean suspect = isolating && isSuspect();
-    if (!suspect || ran <= window() || incident.faultedAlone()) {
-      strikes.add(new Strike(incident, task, gpu, suspect));
+    if (!suspect || ran <= window() || attribution.incident.faultedAlone()) {
+      strikes.add(new Strike(attribution, task, suspect));
     }
     longestRun = Math.max(longestRun, ran);
   }
@@ -69,11 +73,17 @@ final class Strikes {
   }
 
   boolean faultedAlone() {
-    return strikes.stream().anyMatch(strike -> strike.alone);
+    return strikes.stream().anyMatch(strike -> strike.alone && !strike.shared);
   }
 
   boolean faultedInIsolation() {
-    return strikes.stream().anyMatch(strike -> strike.alone && strike.asSuspect);
+    // If the fault before was shared, the latest may yet turn out to be.
+    int settled = count() > 1 && strikes.get(count() - 2).shared ? count() - 1 : count();
+    return strikes.stream().limit(settled).anyMatch(s -> s.alone && s.asSuspect && !s.shared);
+  }
+
+  void markShared(String faultId) {
+    strikes.forEach(strike -> strike.shared |= strike.faultId.equals(faultId));
   }
 
   /** The GPU that it has faulted alone on, if there is just one. */
@@ -89,12 +99,12 @@ final class Strikes {
     return roots;
   }
 
-  Set<String> incidentIds() {
-    return strikes.stream().map(strike -> strike.incidentId).collect(Collectors.toSet());
+  Set<String> faultIds() {
+    return strikes.stream().map(strike -> strike.faultId).collect(Collectors.toSet());
   }
 
-  void withdraw(Set<String> incidentIds) {
-    strikes.removeIf(strike -> incidentIds.contains(strike.incidentId));
+  void withdraw(Set<String> faultIds) {
+    strikes.removeIf(strike -> faultIds.contains(strike.faultId));
   }
 
   void withdraw(KnownGpu gpu) {

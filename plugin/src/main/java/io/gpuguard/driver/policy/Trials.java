@@ -115,7 +115,7 @@ final class Trials {
 
   private List<KnownGpu> withheldWithoutEvidence() {
     List<KnownGpu> withheld = quarantines.withheld();
-    withheld.removeIf(gpu -> quarantines.grounds(gpu) == Grounds.EVIDENCE);
+    withheld.removeIf(quarantines::isConvicted);
     return withheld;
   }
 }

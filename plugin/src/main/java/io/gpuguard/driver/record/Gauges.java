@@ -4,6 +4,7 @@ import com.codahale.metrics.Gauge;
 import com.codahale.metrics.MetricRegistry;
 import io.gpuguard.incident.ExecutorStatus;
 import io.gpuguard.incident.ExecutorStatus.Coverage;
+import io.gpuguard.incident.ExecutorStatus.PythonCoverage;
 import java.util.List;
 import java.util.Set;
 import java.util.function.Supplier;
@@ -28,6 +29,12 @@ public final class Gauges {
     gauge("executors.watching", () -> working(Coverage.WATCHING));
     gauge("executors.noContext", () -> working(Coverage.NO_CONTEXT));
     gauge("executors.typesOnly", () -> working(Coverage.TYPES_ONLY));
+    gauge(
+        "executors.pythonProbed",
+        () -> all().filter(e -> e.python == PythonCoverage.PROBED).count());
+    gauge(
+        "executors.pythonUnprobed",
+        () -> all().filter(e -> e.python == PythonCoverage.UNPROBED).count());
     gauge("executors.parked", () -> (long) parked.get().size());
     gauge("executors.probeBlocked", () -> all().filter(e -> e.probeBlocked).count());
     gauge("executors.probeTimeouts", () -> all().mapToLong(e -> e.probeTimeouts).sum());

@@ -10,6 +10,7 @@ import java.nio.file.Path;
 import java.nio.file.Paths;
 import java.util.Map;
 import java.util.concurrent.CountDownLatch;
+import java.util.function.BooleanSupplier;
 import java.util.regex.Pattern;
 import org.apache.spark.SparkConf;
 import org.jspecify.annotations.Nullable;
@@ -23,6 +24,9 @@ public final class CoreDump {
   private static final long QUIET_MILLIS = 2000;
   private static final long POLL_MILLIS = 50;
   private static final long LOOKOUT_MILLIS = 250;
+
+  private static final int TYPE_BITS = 0xf000;
+  private static final int PIPE = 0x1000;
 
   private final boolean enabled;
   private final boolean onlyOnFaults;
@@ -48,20 +52,24 @@ public final class CoreDump {
         : directory + "/gpucore-" + conf.get("spark.app.id", "") + "-" + executorId + ".nvcudmp*";
   }
 
-  /** Looks at the file on a thread of its own: a stuck file system must not hold the exit. */
-  public void watch(Verdict verdict) {
+  /**
+   * Looks at the file on a thread of its own: a stuck file system must not hold the exit.
+   *
+   * @param contextIsAlive false too if the probe gets no answer
+   */
+  public void watch(Verdict verdict, BooleanSupplier contextIsAlive) {
     if (enabled) {
-      Threads.start("core-dump", () -> watchNow(verdict));
+      Threads.start("core-dump", () -> watchNow(verdict, contextIsAlive));
     }
   }
 
-  private void watchNow(Verdict verdict) {
+  private void watchNow(Verdict verdict, BooleanSupplier contextIsAlive) {
     try {
       // CUDA may answer no call until the dump is done, so the dump itself has to be the verdict.
       while (onlyOnFaults && verdict.isOpen()) {
         Threads.await(finished, Threads.now() + LOOKOUT_MILLIS);
         Path dump = find();
-        if (dump != null && isOpen(dump)) {
+        if (dump != null && isOpen(dump) && !contextIsAlive.getAsBoolean()) {
           verdict.reach(Detection.CORE_DUMP, 0, null);
         }
       }
@@ -101,11 +109,17 @@ public final class CoreDump {
         wanted.toFile().getParentFile().listFiles((dir, file) -> name.matcher(file).matches());
     for (File match : matches == null ? new File[0] : matches) {
       // An older file is another process's. File times are coarser than the clock.
-      if (!match.isFile() || match.lastModified() >= startedAt - QUIET_MILLIS) {
+      if (match.isFile() ? match.lastModified() >= startedAt - QUIET_MILLIS : isPipe(match)) {
         return match.toPath().toRealPath();
       }
     }
     return null;
+  }
+
+  /** A device, such as /dev/null, is no dump. */
+  private static boolean isPipe(File file) throws IOException {
+    return file.exists()
+        && ((Integer) Files.getAttribute(file.toPath(), "unix:mode") & TYPE_BITS) == PIPE;
   }
 
   private static boolean beingWritten(Path dump) throws IOException {

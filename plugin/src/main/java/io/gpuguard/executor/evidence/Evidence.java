@@ -1,5 +1,6 @@
 package io.gpuguard.executor.evidence;
 
+import io.gpuguard.config.Redactor;
 import io.gpuguard.cudf.Cudf;
 import io.gpuguard.detect.CudaCode;
 import io.gpuguard.detect.Watchdog;
@@ -13,7 +14,7 @@ import io.gpuguard.incident.Text;
 import io.gpuguard.support.Threads;
 import java.io.IOException;
 import java.time.Instant;
-import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Objects;
@@ -30,9 +31,6 @@ public final class Evidence {
   /** Marks a dry run, which must not touch cuDF. */
   private static final Detection REHEARSAL = Detection.UNKNOWN;
 
-  private static final int MAX_TASKS = 128;
-  private static final int INPUT_FILE_BYTES = 10 * 1024;
-  private static final int STACK_BYTES = 12 * 1024;
   private static final int LOG_CHARACTERS = 512;
   private static final long CUDA_MILLIS = 200;
 
@@ -66,50 +64,37 @@ public final class Evidence {
 
   /** What is known without asking anything that could block. */
   public Incident outline(Verdict verdict) {
+    Incident incident = outline(verdict.detection(), verdict.code(), executorId);
+    nameCode(incident, verdict.root());
+    return incident;
+  }
+
+  private Incident outline(Detection detection, int code, String process) {
     Incident incident = new Incident();
     long time = System.currentTimeMillis();
     incident.time = Instant.ofEpochMilli(time).toString();
     incident.applicationId = Text.line(conf.get("spark.app.id", ""), 128);
     incident.executorId = executorId;
-    incident.id = incident.applicationId + "-" + executorId + "-" + time;
+    incident.id = incident.applicationId + "-" + process + "-" + time;
     incident.host = Text.line(host, 256);
-    incident.detectedBy = verdict.detection();
+    incident.detectedBy = detection;
     incident.gpu = monitor.gpu();
     incident.ranTasks = tasks.anyStarted();
-    setCodeIfUnknown(incident, verdict.code());
-    Failure root = verdict.root();
+    setCodeIfUnknown(incident, code);
+    return incident;
+  }
+
+  private static void nameCode(Incident incident, @Nullable Failure root) {
     if (incident.cudaCode != null && incident.cudaName == null && root != null) {
       incident.cudaName = Cudf.codeName(root.shows.cudaException());
     }
-    return incident;
   }
 
   public Incident gather(Verdict verdict, long deadline) {
     Incident incident = outline(verdict);
-    Failure root = verdict.root();
-    List<RunningTask> running = listTasks(incident, root, verdict.reachedAt());
     Gathering pieces = new Gathering(deadline, incident.missing);
     Redactor redactor = new Redactor(conf);
     boolean hang = incident.detectedBy == Detection.HANG;
-    if (root != null) {
-      pieces.add(
-          "exception",
-          () -> Stacks.describe(root.shows, redactor, hang ? 1024 : STACK_BYTES),
-          thrown -> incident.exception = thrown);
-    }
-    pieces.add(
-        "applicationName",
-        () -> redactor.line(conf.get("spark.app.name", ""), 256),
-        name -> incident.applicationName = name);
-    pieces.add("recentLogs", () -> recentLogs(redactor), lines -> incident.recentLogs = lines);
-    pieces.add(
-        "tasks",
-        () -> taskDetails(running, root, verdict, redactor, hang),
-        all -> incident.tasks = all);
-    if (incident.detectedBy != REHEARSAL) {
-      pieces.add("rmm", () -> rmm(root, running), figures -> incident.rmm = figures);
-    }
-    pieces.add("coreDump", () -> dumpLocation(redactor), path -> incident.coreDump = path);
     if (!hang) {
       // First, because it may settle which GPU to ask NVML about.
       Gathering cuda =
@@ -117,10 +102,72 @@ public final class Evidence {
       cuda.add("probe", this::askCuda, code -> setCodeIfUnknown(incident, code));
       cuda.finish();
     }
+    addSurroundings(pieces, incident, redactor);
+    pieces.add("coreDump", () -> dumpLocation(redactor), path -> incident.coreDump = path);
+    if (!hang) {
+      // The watchdog often wins while the task that met the fault is still unwinding.
+      verdict.awaitRoot(deadline - (deadline - Threads.now()) / 4, tasks::allFinished);
+    }
+    Failure root = verdict.root();
+    RunningTask reporter = root == null ? null : root.task;
+    List<RunningTask> running = tasks.latestFirst();
+    if (root != null && reporter == null) {
+      incident.unstartedStage = root.unstartedStage;
+    } else if (!running.isEmpty()) {
+      incident.alone = running.size() == 1 && tasks.ranAlone(running.get(0));
+    }
+    new TaskList(running, reporter, verdict.reachedAt()).addTo(incident, pieces, redactor, hang);
+    if (root != null) {
+      pieces.add(
+          "exception",
+          () -> Stacks.describe(root.shows, redactor, hang ? 1024 : Stacks.MAX_BYTES),
+          thrown -> incident.exception = thrown);
+    }
+    if (incident.detectedBy != REHEARSAL) {
+      pieces.add("rmm", () -> rmm(root, running), figures -> incident.rmm = figures);
+    }
+    incident.derivedErrors = verdict.derivedErrors();
+    return conclude(incident, pieces);
+  }
+
+  /** A worker runs one task at a time, and its context is its own. */
+  public Incident gather(WorkerFault fault, boolean ended, long deadline) {
+    if (fault.uuid != null) {
+      monitor.contextOn(fault.uuid, fault.pciBusId, fault.name);
+    }
+    Incident.Thrown thrown = fault.exception;
+    Detection detection = thrown != null ? Detection.PROBE : Detection.RESULT_CHECK;
+    Incident incident = outline(detection, fault.code, executorId + "-python" + fault.pid);
+    incident.pythonWorker = new Incident.Worker();
+    incident.pythonWorker.pid = fault.pid;
+    incident.pythonWorker.ended = ended;
+    Gathering pieces = new Gathering(deadline, incident.missing);
+    Redactor redactor = new Redactor(conf);
+    addSurroundings(pieces, incident, redactor);
+    List<RunningTask> own = tasks.latestFirst();
+    own.removeIf(task -> !Objects.equals(fault.taskId, task.context.taskAttemptId()));
+    incident.alone = own.isEmpty() ? null : true;
+    new TaskList(own, thrown == null || own.isEmpty() ? null : own.get(0), Threads.now())
+        .addTo(incident, pieces, redactor, false);
+    if (thrown != null) {
+      pieces.add(
+          "exception", () -> Stacks.redacted(thrown, redactor), safe -> incident.exception = safe);
+    }
+    return conclude(incident, pieces);
+  }
+
+  private void addSurroundings(Gathering pieces, Incident incident, Redactor redactor) {
     pieces.add("health", this::health, health -> incident.health = health);
+    pieces.add(
+        "applicationName",
+        () -> redactor.line(conf.get("spark.app.name", ""), 256),
+        name -> incident.applicationName = name);
+    pieces.add("recentLogs", () -> recentLogs(redactor), lines -> incident.recentLogs = lines);
+  }
+
+  private Incident conclude(Incident incident, Gathering pieces) {
     pieces.finish();
     incident.gpu = monitor.gpu();
-    incident.derivedErrors = verdict.derivedErrors();
     incident.blame = Blamer.judge(incident);
     return incident;
   }
@@ -130,6 +177,7 @@ public final class Evidence {
     verdict.reach(REHEARSAL, 700, new Failure(new IllegalStateException("a=b"), null));
     Incident incident = gather(verdict, deadline);
     incident.tasks.add(new Incident.Task());
+    incident.work = Arrays.asList(new Incident.Work());
     return incident;
   }
 
@@ -139,54 +187,6 @@ public final class Evidence {
       incident.cudaCode = number;
       incident.cudaName = code == null ? null : code.cudaName;
     }
-  }
-
-  /** The reporter first, then the latest to start. */
-  private List<RunningTask> listTasks(Incident incident, @Nullable Failure root, long time) {
-    RunningTask reporter = root == null ? null : root.task;
-    List<RunningTask> running = tasks.latestFirst();
-    if (reporter != null) {
-      running.remove(reporter);
-      running.add(0, reporter);
-    }
-    incident.tasksOmitted = Math.max(0, running.size() - MAX_TASKS);
-    List<RunningTask> kept = running.subList(0, running.size() - incident.tasksOmitted);
-    for (RunningTask task : kept) {
-      Incident.Task described = task.describe(time);
-      described.reporter = task.equals(reporter);
-      incident.tasks.add(described);
-    }
-    if (root != null && reporter == null) {
-      incident.unstartedStage = root.unstartedStage;
-    } else if (!running.isEmpty()) {
-      incident.alone = running.size() == 1 && tasks.ranAlone(running.get(0));
-    }
-    return kept;
-  }
-
-  private static List<Incident.Task> taskDetails(
-      List<RunningTask> running,
-      @Nullable Failure root,
-      Verdict verdict,
-      Redactor redactor,
-      boolean withStacks)
-      throws ReflectiveOperationException {
-    RunningTask reporter = root == null ? null : root.task;
-    List<Incident.Task> detailed = new ArrayList<>();
-    for (RunningTask task : running) {
-      Incident.Task described = task.describe(verdict.reachedAt());
-      described.reporter = task.equals(reporter);
-      String file = task.inputFile();
-      if (file != null) {
-        described.inputFile =
-            redactor.line(file, Math.min(1024, INPUT_FILE_BYTES / running.size()));
-      }
-      if (withStacks) {
-        described.stack = Stacks.of(task.thread, STACK_BYTES / running.size());
-      }
-      detailed.add(described);
-    }
-    return detailed;
   }
 
   private @Nullable String dumpLocation(Redactor redactor) throws IOException {

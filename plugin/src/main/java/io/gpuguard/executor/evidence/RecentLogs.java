@@ -1,5 +1,6 @@
 package io.gpuguard.executor.evidence;
 
+import io.gpuguard.config.Redactor;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Deque;
@@ -19,13 +20,15 @@ public final class RecentLogs extends AbstractAppender {
   private final Deque<String> lines = new ArrayDeque<>();
   private final Logger root = (Logger) LogManager.getRootLogger();
 
-  public RecentLogs() {
+  private RecentLogs() {
     super("spark-gpu-guard", null, null, true, Property.EMPTY_ARRAY);
   }
 
-  public void attach() {
-    start();
-    root.get().addAppender(this, Level.WARN, null);
+  public static RecentLogs attached() {
+    RecentLogs logs = new RecentLogs();
+    logs.start();
+    logs.root.get().addAppender(logs, Level.WARN, null);
+    return logs;
   }
 
   public void detach() {

@@ -20,6 +20,9 @@ public final class RunningTask {
   /** What the failure listener saw. Spark may hide it from the end hook. */
   private volatile @Nullable Failure failure;
 
+  /** Its work is over, and it can no longer fail. */
+  volatile boolean finished;
+
   public RunningTask(TaskContext context, @Nullable Object input) {
     this.context = context;
     this.input = input;

@@ -36,6 +36,18 @@ public final class RunningTasks {
     }
   }
 
+  /** It stays listed until its success has been reported. */
+  public void currentFinished() {
+    RunningTask task = current();
+    if (task != null) {
+      task.finished = true;
+    }
+  }
+
+  boolean allFinished() {
+    return running.values().stream().allMatch(task -> task.finished);
+  }
+
   boolean anyStarted() {
     return anyStarted;
   }

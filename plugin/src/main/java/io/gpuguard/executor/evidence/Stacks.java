@@ -1,5 +1,6 @@
 package io.gpuguard.executor.evidence;
 
+import io.gpuguard.config.Redactor;
 import io.gpuguard.detect.Classification;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Text;
@@ -10,6 +11,8 @@ import org.jspecify.annotations.Nullable;
 
 /** Exceptions and threads as bounded text. The JDK's printing recurses and trusts overrides. */
 final class Stacks {
+  static final int MAX_BYTES = 12 * 1024;
+  private static final int MESSAGE_BYTES = 2048;
   private static final int ROOT_FRAMES = 40;
   private static final int OTHER_FRAMES = 8;
 
@@ -24,7 +27,7 @@ final class Stacks {
     }
     Incident.Thrown thrown = new Incident.Thrown();
     thrown.type = Text.line(root.getClass().getName(), 256);
-    thrown.message = Text.block(redactor.redact(message(root)), 2048);
+    thrown.message = Text.block(redactor.redact(message(root)), MESSAGE_BYTES);
     StringBuilder stack = new StringBuilder(trace(root, redactor, ROOT_FRAMES));
     for (Throwable other : failure.outermost()) {
       if (other != root) {
@@ -32,6 +35,15 @@ final class Stacks {
       }
     }
     thrown.stack = Text.block(stack.toString(), maxBytes);
+    return thrown;
+  }
+
+  /** For an exception that another process has described. */
+  static Incident.Thrown redacted(Incident.Thrown raw, Redactor redactor) {
+    Incident.Thrown thrown = new Incident.Thrown();
+    thrown.type = Text.line(raw.type, 256);
+    thrown.message = Text.block(redactor.redact(raw.message), MESSAGE_BYTES);
+    thrown.stack = Text.block(redactor.redact(raw.stack), MAX_BYTES);
     return thrown;
   }
 

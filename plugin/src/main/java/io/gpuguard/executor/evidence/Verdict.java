@@ -4,6 +4,7 @@ import io.gpuguard.incident.Detection;
 import io.gpuguard.support.Threads;
 import java.util.HashSet;
 import java.util.Set;
+import java.util.function.BooleanSupplier;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -13,6 +14,8 @@ import org.jspecify.annotations.Nullable;
 public final class Verdict {
   /** Under action=log, failures keep coming for as long as the executor lives. */
   private static final int MAX_DERIVED = 1024;
+
+  private static final long ROOT_POLL_MILLIS = 5;
 
   private final Set<Thread> derived = new HashSet<>();
   private volatile boolean reached;
@@ -54,6 +57,13 @@ public final class Verdict {
       root = failure;
     } else if (!root.thread.equals(failure.thread) && derived.size() < MAX_DERIVED) {
       derived.add(failure.thread);
+    }
+  }
+
+  /** Returns at the first failure, at the deadline, or once no failure can come. */
+  synchronized void awaitRoot(long deadline, BooleanSupplier noneCanCome) {
+    while (root == null && Threads.now() < deadline && !noneCanCome.getAsBoolean()) {
+      Threads.waitThroughInterrupts(this, ROOT_POLL_MILLIS);
     }
   }
 

@@ -185,4 +185,20 @@ class BreakerTest {
     assertThat(rig.cancelledStages).isEmpty();
     assertThat(rig.cancelledJobs).isEmpty();
   }
+
+  /** As under MPS, where one client's fault kills the others. */
+  @Test
+  void aloneOnAnExecutorIsNoProofWhileAnotherOnItsGpuDiesWithIt() {
+    times(
+        7,
+        () -> {
+          Incident culprit = rig.incident(0, 10, 7);
+          rig.fault(0, 11, 0);
+          rig.report(culprit);
+        });
+    assertThat(rig.cancelledStages).isEmpty();
+    rig.fault(1, 10, 7);
+    assertThat(rig.cancelledStages).containsOnlyKeys(10);
+    assertThat(suspect(11, 0)).isNull();
+  }
 }

@@ -18,6 +18,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.Set;
+import java.util.stream.IntStream;
 import org.apache.commons.lang3.reflect.FieldUtils;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
@@ -358,5 +359,43 @@ class QuarantineTest {
     } catch (IllegalAccessException e) {
       throw new AssertionError(e);
     }
+  }
+
+  @Test
+  void evidenceWithNoUuidDoesNotConvictAGpuThatIsOnTrial() {
+    rig.launch(1);
+    rig.launch("host-0", Gpu.of(null, null, null, "0"), "lost");
+    for (int i = 0; i < 3; i++) {
+      rig.fault(0, 10, 7);
+    }
+    assertThat(rig.parked).contains(rig.launch(0));
+    rig.pass(1);
+    assertThat(rig.quarantined).hasSize(1);
+  }
+
+  private void workerFault(String executor, int partition, Blame.Target target) {
+    Incident incident = Samples.incident(executor, 0, 10, partition);
+    incident.id += "-" + rig.now;
+    incident.halted = false;
+    incident.blame.target = target;
+    incident.pythonWorker = new Incident.Worker();
+    incident.pythonWorker.ended = true;
+    rig.report(incident);
+  }
+
+  @Test
+  void workersFaultsCountAgainstTheirGpuAndNoJob() {
+    String good = rig.launch(1);
+    String executor = rig.launch("host-0", Gpu.of(null, null, null, "0"), null);
+    for (int partition = 0; partition < 3; partition++) {
+      assertThat(rig.parked).isEmpty();
+      workerFault(executor, partition, Blame.Target.APPLICATION);
+    }
+    assertThat(rig.parked).containsExactly(executor);
+    IntStream.range(0, 3).forEach(partition -> rig.succeed(good, 10, partition));
+    assertThat(rig.quarantined).containsExactly("host-0 SUSPICION " + HOUR);
+    IntStream.range(0, 30).forEach(i -> workerFault(executor, 7, Blame.Target.HARDWARE));
+    assertThat(rig.cancelledJobs).isEmpty();
+    assertThat(rig.cancelledStages).isEmpty();
   }
 }

@@ -80,7 +80,9 @@ class Rig implements Scheduler, Actions {
   Attribution report(Incident incident) {
     Attribution attribution = policy.attribute(incident, ++now);
     policy.count(attribution, ++now);
-    live.remove(incident.executorId);
+    if (incident.pythonWorker == null) {
+      live.remove(incident.executorId);
+    }
     return attribution;
   }
 

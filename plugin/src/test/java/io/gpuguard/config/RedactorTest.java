@@ -1,4 +1,4 @@
-package io.gpuguard.executor.evidence;
+package io.gpuguard.config;
 
 import static org.assertj.core.api.Assertions.assertThat;
 

@@ -1,4 +1,4 @@
-package io.gpuguard.executor.evidence;
+package io.gpuguard.config;
 
 import io.gpuguard.incident.Text;
 import java.util.ArrayList;
@@ -11,9 +11,9 @@ import org.jspecify.annotations.Nullable;
 import scala.Tuple2;
 
 /** Applies {@code spark.redaction.*} to a job's text, before that is cut to size. */
-final class Redactor {
+public final class Redactor {
   /** Far more than is ever kept, so that a cut here leaves no part of a secret in sight. */
-  static final int MAX_INPUT = 16_384;
+  public static final int MAX_INPUT = 16_384;
 
   private static final String MASK = "*********(redacted)";
   private static final int SHORTEST_SECRET = 6;
@@ -29,7 +29,7 @@ final class Redactor {
   private final @Nullable Pattern secretText;
   private final List<String> secrets = new ArrayList<>();
 
-  Redactor(SparkConf conf) {
+  public Redactor(SparkConf conf) {
     secretKey =
         Pattern.compile(
             conf.get("spark.redaction.regex", "(?i)secret|password|token|access[.]?key"));
@@ -44,11 +44,11 @@ final class Redactor {
     secrets.sort(Comparator.comparing(String::length).reversed());
   }
 
-  String line(String text, int maxBytes) {
+  public String line(String text, int maxBytes) {
     return Text.line(redact(text), maxBytes);
   }
 
-  String redact(String whole) {
+  public String redact(String whole) {
     String text = whole.substring(0, Math.min(whole.length(), MAX_INPUT));
     if (secretText != null) {
       text = secretText.matcher(text).replaceAll(MASK);

@@ -1,0 +1,112 @@
+"""A PySpark application on real executor processes, with the built jar. Run by bin/python-test."""
+
+import json
+import os
+import pathlib
+import tempfile
+import time
+import unittest
+import uuid
+
+import pyspark
+from pyspark.sql import SparkSession
+
+PLUGIN = "io.gpuguard.GpuGuardPlugin"
+SPARK = tuple(int(part) for part in pyspark.__version__.split(".")[:2])
+
+
+def until(condition):
+    deadline = time.monotonic() + 90
+    while not condition():
+        if time.monotonic() > deadline:
+            raise AssertionError("the condition never held")
+        time.sleep(0.02)
+
+
+class OnCluster(unittest.TestCase):
+    """The tests of a class share one application."""
+
+    gpus = 0
+    settings = {}
+
+    @classmethod
+    def setUpClass(cls):
+        scratch = tempfile.TemporaryDirectory()
+        cls.addClassCleanup(scratch.cleanup)
+        cls.directory = pathlib.Path(scratch.name)
+        settings = {
+            "spark.master": "local-cluster[1,2,1024]",
+            "spark.plugins": PLUGIN,
+            "spark.ui.enabled": "false",
+            "spark.ui.showConsoleProgress": "false",
+            "spark.executor.memory": "512m",
+            "spark.executor.extraJavaOptions": "-XX:TieredStopAtLevel=1",
+            "spark.sql.shuffle.partitions": "2",
+            "spark.sql.warehouse.dir": scratch.name,
+            "spark.gpuGuard.incidentDir": str(cls.directory / "incidents"),
+            **cls.with_gpus(),
+            **cls.settings,
+        }
+        builder = SparkSession.Builder()
+        builder._options = {}  # Before Spark 3.4, all builders share these.
+        for key, value in settings.items():
+            builder.config(key, value)
+        cls.spark = builder.getOrCreate()
+        cls.sc = cls.spark.sparkContext
+        cls.sc.setLogLevel("OFF")
+        # PySpark makes system properties of them, which the next application would inherit.
+        for key in settings:
+            cls.addClassCleanup(cls.sc._jvm.System.clearProperty, key)
+        cls.addClassCleanup(cls.spark.stop)
+
+    @classmethod
+    def with_gpus(cls):
+        if not cls.gpus:
+            return {}
+        resources = cls.directory / "gpus.json"
+        worker = {"componentName": "spark.worker", "resourceName": "gpu"}
+        resources.write_text(json.dumps([{"id": worker, "addresses": ["0", "1"][: cls.gpus]}]))
+        return {
+            "spark.executor.cores": "1",
+            "spark.worker.resourcesFile": str(resources),
+            "spark.worker.resource.gpu.amount": str(cls.gpus),
+            "spark.executor.resource.gpu.amount": "1",
+            "spark.task.resource.gpu.amount": "1",
+        }
+
+    def setUp(self):
+        self.mark = str(self.directory / str(uuid.uuid4()))
+        self.earlier = self.metric("incidents")
+
+    def metric(self, name):
+        sources = self.sc._jsc.sc().env().metricsSystem().getSourcesByName(f"plugin.{PLUGIN}")
+        registry = sources.head().metricRegistry()
+        counter = registry.getCounters().get(name)
+        return counter.getCount() if counter else registry.getGauges().get(name).getValue()
+
+    def records(self, folder, count):
+        files = lambda: list((self.directory / "incidents" / folder).glob("[!.]*.json"))  # noqa: E731
+        until(lambda: len(files()) >= count)
+        return sorted((json.loads(file.read_text()) for file in files()), key=lambda r: r["time"])
+
+    def incidents(self):
+        """This test's. The driver has counted each before Spark hears of its task's failure."""
+        return self.records(".", self.metric("incidents"))[self.earlier :]
+
+    def assert_one_worker_ended(self, mark=None):
+        (incident,) = self.incidents()
+        pid = int(pathlib.Path(mark or self.mark).read_text())
+        self.assertEqual(incident["pythonWorker"], {"pid": pid, "ended": True})
+        self.assertEqual(incident["cudaName"], "CUDA_ERROR_ILLEGAL_ADDRESS")
+        self.assertFalse(incident["halted"])
+        until(lambda: not os.path.exists(f"/proc/{pid}"))
+        self.assertEqual(self.executor_ids(), ["0"], "the JVM stays")
+        return incident
+
+    def executor_ids(self):
+        ids = self.sc._jsc.sc().getExecutorIds().mkString(",")
+        return sorted(ids.split(","))
+
+    def executor_log(self):
+        work = pathlib.Path(os.environ["SPARK_HOME"], "work", self.sc.applicationId, "0")
+        return (work / "stderr").read_text() + (work / "stdout").read_text()

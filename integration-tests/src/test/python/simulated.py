@@ -1,0 +1,54 @@
+"""What tasks do to their simulated GPU. This module runs in the workers."""
+
+import ctypes
+import os
+
+from pyspark import TaskContext
+
+KILL, HANG = 1, 3  # As in workload_api.h.
+
+
+def my_gpu():
+    given = TaskContext.get().resources().get("gpu")
+    return int(given.addresses[0]) if given else 0
+
+
+def driver():
+    """Loads the simulated driver, and makes the task's GPU current."""
+    cuda = ctypes.CDLL(os.environ["SIMULATED_CUDA"])
+    context = ctypes.c_void_p()
+    cuda.cuInit(0)
+    cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), my_gpu())
+    cuda.cuCtxSetCurrent(context)
+    return cuda
+
+
+def kill(code=700):
+    driver().simulated_control(KILL, code)
+
+
+def compute(value):
+    code = driver().cuCtxSynchronize()
+    if code:
+        raise RuntimeError(f"simulated CUDA error {code}, password=hunter2")
+    return value
+
+
+def first(mark):
+    """True for the first caller in any process, whose id it keeps."""
+    try:
+        with open(mark, "x") as file:
+            file.write(str(os.getpid()))
+        return True
+    except FileExistsError:
+        return False
+
+
+def swallowing(value, mark):
+    """The first call kills its worker's context. Every call turns an error into a null."""
+    if first(mark):
+        kill()
+    try:
+        return compute(value)
+    except RuntimeError:
+        return None

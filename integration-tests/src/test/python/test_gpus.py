@@ -1,0 +1,66 @@
+"""The card or the code, where only Python workers use the GPUs. There is no NVML."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import simulated
+from harness import OnCluster, until
+from py4j.protocol import Py4JJavaError
+
+
+class TwoGpus(OnCluster):
+    gpus = 2
+    settings = {"spark.locality.wait": "0"}
+
+    def setUp(self):
+        super().setUp()
+        until(lambda: self.metric("executors.noContext") == 2)
+
+
+class OneGpuIsBad:
+    def test_the_job_finishes_and_the_gpu_is_quarantined(self):
+        code, mark = self.code, self.mark
+
+        def work(value):
+            if simulated.my_gpu() == 0:
+                simulated.kill(code)
+            else:
+                # The good GPU stays busy, so the same partition is sent back to the bad one.
+                until(lambda: os.path.exists(mark))
+            return simulated.compute(value)
+
+        numbers = self.sc.range(0, 6, 1, 6).map(work)
+        self.assertEqual(self.meanwhile(numbers.sum), 15)
+        (quarantine,) = self.records("quarantines", 1)
+        self.assertEqual(quarantine["gpu"]["address"], "0")
+        self.assertEqual(quarantine["onSuspicion"], code == 700)
+        self.assertEqual(len(self.incidents()), 3 if code == 700 else 1)
+
+    def meanwhile(self, job):
+        with ThreadPoolExecutor() as pool:
+            result = pool.submit(job)
+            until(lambda: result.done() or self.metric("executors.parked") == 1)
+            simulated.first(self.mark)
+            return result.result()
+
+
+class EccErrors(OneGpuIsBad, TwoGpus):
+    code = 214
+
+
+class IllegalAddresses(OneGpuIsBad, TwoGpus):
+    code = 700
+
+
+class OnePartitionIsBad(TwoGpus):
+    def test_spark_fails_the_job_and_no_gpu_is_quarantined(self):
+        def work(value):
+            if value == 3:
+                simulated.kill()
+            return simulated.compute(value)
+
+        with self.assertRaisesRegex(Py4JJavaError, "Task 3 in stage 0.0 failed 4 times"):
+            self.sc.range(0, 6, 1, 6).map(work).sum()
+        self.assertEqual([i["tasks"][0]["partition"] for i in self.incidents()], [3] * 4)
+        until(lambda: self.metric("executors.noContext") == 2)
+        self.assertEqual(self.metric("quarantines"), 0)

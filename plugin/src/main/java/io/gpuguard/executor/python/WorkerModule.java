@@ -1,0 +1,93 @@
+package io.gpuguard.executor.python;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import io.gpuguard.config.Settings;
+import io.gpuguard.detect.CudaCode;
+import io.gpuguard.detect.CudaCode.Kind;
+import io.gpuguard.incident.Incident;
+import io.gpuguard.shim.Cuda;
+import io.gpuguard.shim.Shim;
+import io.gpuguard.spark.ExecutorInternals;
+import java.io.File;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import org.apache.commons.io.FileUtils;
+import org.apache.commons.lang3.reflect.FieldUtils;
+import org.apache.commons.text.StringEscapeUtils;
+import org.apache.spark.SparkConf;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Puts the plugin's Python where every worker that this JVM starts will run it. It goes by
+ * PYTHONPATH, and not by spark.python.daemon.module, which spark-rapids refuses to share.
+ */
+final class WorkerModule {
+  private static final String PATH = "PYTHONPATH";
+  private static final String ENTRY_POINT = "sitecustomize.py";
+  private static final List<String> FILES =
+      Collections.unmodifiableList(
+          Arrays.asList(ENTRY_POINT, "gpu_guard_hooks.py", "gpu_guard_probe.py"));
+
+  /** Where workers leave their messages. */
+  final File inbox;
+
+  private final Map<String, String> environment;
+  private final @Nullable String pathBefore = System.getenv(PATH);
+
+  @SuppressWarnings("unchecked")
+  WorkerModule(Settings settings, SparkConf conf) throws IOException, IllegalAccessException {
+    // Spark puts this setting ahead of the executor's own PYTHONPATH.
+    for (String entry : conf.get("spark.executorEnv." + PATH, "").split(":", -1)) {
+      if (!entry.isEmpty() && new File(entry, ENTRY_POINT).exists()) {
+        throw new IOException(new File(entry, ENTRY_POINT) + " hides the plugin's");
+      }
+    }
+    // Spark gives each worker this JVM's variable, and Java has no public way to set one.
+    environment = (Map<String, String>) FieldUtils.readField(System.getenv(), "m", true);
+    File directory = ExecutorInternals.scratchDirectory(conf);
+    for (String file : FILES) {
+      FileUtils.copyInputStreamToFile(
+          WorkerModule.class.getResourceAsStream(file), new File(directory, file));
+    }
+    FileUtils.copyInputStreamToFile(Shim.library(), new File(directory, "libgpuguard.so"));
+    // By hand, because the JSON mapper would double what the plugin adds to an executor's start.
+    FileUtils.write(new File(directory, "settings.json"), settingsJson(settings), UTF_8);
+    inbox = Files.createDirectory(directory.toPath().resolve("inbox")).toFile();
+    environment.put(
+        PATH, directory.getAbsolutePath() + (pathBefore == null ? "" : ":" + pathBefore));
+  }
+
+  private static String settingsJson(Settings settings) {
+    return String.format(
+        Locale.ROOT,
+        "{\"endsWorkers\": %b, \"exitCode\": %d, \"timeoutMillis\": %d, \"nativeDir\": \"%s\","
+            + " \"stickyCodes\": %s, \"steps\": [%d, %d], \"confirmingStep\": %d,"
+            + " \"texts\": {\"uuid\": %d, \"name\": %d, \"pciBusId\": %d}}",
+        settings.halts,
+        Incident.EXIT_CODE,
+        settings.probeTimeout,
+        StringEscapeUtils.escapeJson(settings.nativeDir.toAbsolutePath().toString()),
+        Arrays.toString(CudaCode.numbersOf(Kind.STICKY)),
+        Cuda.FREE_NOTHING,
+        Cuda.QUERY_STREAM,
+        Cuda.SYNCHRONIZE,
+        Cuda.UUID,
+        Cuda.NAME,
+        Cuda.PCI_BUS_ID);
+  }
+
+  /** In local mode the JVM outlives the application. */
+  void remove() {
+    if (pathBefore == null) {
+      environment.remove(PATH);
+    } else {
+      environment.put(PATH, pathBefore);
+    }
+  }
+}
