@@ -61,7 +61,7 @@
     <allow pkg="io\.gpuguard\.(config|incident|driver|spark|support)" regex="true"/>
     <!-- Spark's public API. -->
     <allow pkg="org.apache.spark.api.plugin"/>
-    <allow class="org\.apache\.spark\.(SparkConf|SparkContext|Success\$)" regex="true"/>
+    <allow class="org\.apache\.spark\.(SparkConf|SparkContext|Success\$|ExecutorLostFailure)" regex="true"/>
     <allow class="org\.apache\.spark\.scheduler\.(SparkListener\w*|TaskInfo)" regex="true"/>
     <allow pkg="com.codahale.metrics"/>
 

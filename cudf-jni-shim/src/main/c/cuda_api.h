@@ -34,8 +34,9 @@ enum { CAPTURE_MODE_GLOBAL = 0, CAPTURE_MODE_RELAXED = 2 };
   X(cuStreamQuery, (CUstream))                                     \
   X(cuCtxSynchronize, (void))
 
-// The probe works without these: drivers before 470 lack the first.
-#define CUDA_IDENTITY_FUNCTIONS(X)              \
+// The probe works without these: drivers before 470 lack cuDeviceGetUuid_v2.
+#define CUDA_OPTIONAL_FUNCTIONS(X)              \
+  X(cuInit, (unsigned int))                     \
   X(cuDeviceGetUuid_v2, (CUuuid *, CUdevice))   \
   X(cuDeviceGetName, (char *, int, CUdevice))   \
   X(cuDeviceGetPCIBusId, (char *, int, CUdevice))

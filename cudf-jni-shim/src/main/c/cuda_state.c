@@ -10,7 +10,7 @@
 #define POINTER(name, parameters) CUresult(*name) parameters;
 static struct {
   CUDA_PROBE_FUNCTIONS(POINTER)
-  CUDA_IDENTITY_FUNCTIONS(POINTER)
+  CUDA_OPTIONAL_FUNCTIONS(POINTER)
 } cu;
 static atomic_bool bound;
 
@@ -43,7 +43,7 @@ static bool bind_driver(void) {
 #define BIND(name, parameters) cu.name = dlsym(library, #name);
 #define PRESENT(name, parameters) &&cu.name
     CUDA_PROBE_FUNCTIONS(BIND)
-    CUDA_IDENTITY_FUNCTIONS(BIND)
+    CUDA_OPTIONAL_FUNCTIONS(BIND)
     bound = true CUDA_PROBE_FUNCTIONS(PRESENT);
     if (!bound) dlclose(library);
   }
@@ -69,6 +69,13 @@ int cuda_device_count(void) {
   if (absent(code)) seen_active = 0;
   unsigned long long seen = seen_active;
   return seen ? 64 - __builtin_clzll(seen) : 0;
+}
+
+int cuda_start_error(void) {
+  int count;
+  // A driver whose start failed says only that it is not initialised. cuInit says why, again.
+  if (!bind_driver() || !cu.cuInit || cu.cuDeviceGetCount(&count) != ERROR_NOT_INITIALIZED) return 0;
+  return cu.cuInit(0);
 }
 
 static CUresult run(enum cuda_step step) {

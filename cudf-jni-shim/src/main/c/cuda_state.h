@@ -1,4 +1,4 @@
-// Reads the state of CUDA contexts that already exist. Never loads or initialises the driver.
+// Reads the state of CUDA contexts that already exist. Never loads the driver or makes a context.
 #pragma once
 
 #include <stdbool.h>
@@ -18,6 +18,9 @@ bool cuda_may_be_loaded(void);
 
 // 0 unless the process has loaded and initialised the driver.
 int cuda_device_count(void);
+
+// Why a loaded driver has not started, or 0. The one call that may initialise it.
+int cuda_start_error(void);
 
 // Each returns the first code other than success that the driver gave, or NO_CONTEXT.
 int cuda_call_in_primary(int ordinal, enum cuda_step step);

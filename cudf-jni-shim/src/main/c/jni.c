@@ -2,8 +2,10 @@
 // nothing left to look up.
 #include <errno.h>
 #include <jni.h>
+#include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -15,11 +17,28 @@
 enum { TEXT_SIZE = 96 };
 
 // Waits in C, where neither a collection nor a safepoint can hold the thread.
-static void exit_after(METHOD, jlong millis, jint status) {
+static _Noreturn void exit_in(long long millis, int status) {
   struct timespec left = {millis / 1000, millis % 1000 * 1000000};
   while (millis > 0 && nanosleep(&left, &left) && errno == EINTR) {
   }
   _exit(status);
+}
+
+static void exit_after(METHOD, jlong millis, jint status) { exit_in(millis, status); }
+
+static long long handlers_limit;
+
+static void *cut_handlers_short(void *status) { exit_in(handlers_limit, (intptr_t)status); }
+
+static void start_timer(int status, __attribute__((unused)) void *argument) {
+  pthread_t timer;
+  pthread_create(&timer, NULL, cut_handlers_short, POINTER(status));
+}
+
+// Exit handlers run last in, first out, so this one runs before those of any library loaded so far.
+static void limit_exit_handlers(METHOD, jlong millis) {
+  handlers_limit = millis;
+  on_exit(start_timer, NULL);
 }
 
 static void flush_output(METHOD) {
@@ -31,6 +50,8 @@ static void flush_output(METHOD) {
 static jboolean may_be_loaded(METHOD) { return cuda_may_be_loaded(); }
 
 static jint device_count(METHOD) { return cuda_device_count(); }
+
+static jint start_error(METHOD) { return cuda_start_error(); }
 
 static jint call_in_primary(METHOD, jint ordinal, jint step) {
   return cuda_call_in_primary(ordinal, step);
@@ -48,6 +69,10 @@ static jstring cuda_text(METHOD, jint ordinal, jint which) {
 }
 
 static jint start(METHOD) { return nvml_start(); }
+
+static void stop(METHOD) { nvml_stop(); }
+
+static jlong narrow(METHOD, jlong device) { return nvml_narrow(POINTER(device)); }
 
 static jlong device_at(METHOD, jint index) { return nvml_device_at(index); }
 
@@ -72,20 +97,22 @@ static jlong figure(METHOD, jlong device, jint which) {
 
 static jlong subscribe(METHOD, jlong device) { return nvml_subscribe(POINTER(device)); }
 
-static jlong await_xid(METHOD, jlong events, jint millis) {
-  return nvml_await_xid(POINTER(events), millis);
+static jlong await_xid(METHOD, jlong events, jlong device, jint millis) {
+  return nvml_await_xid(POINTER(events), POINTER(device), millis);
 }
 
 static void unsubscribe(METHOD, jlong events) { nvml_unsubscribe(POINTER(events)); }
 
 static const JNINativeMethod SHIM[] = {
     {"exitAfter", "(JI)V", exit_after},
+    {"limitExitHandlers", "(J)V", limit_exit_handlers},
     {"flushOutput", "()V", flush_output},
 };
 
 static const JNINativeMethod CUDA[] = {
     {"mayBeLoaded", "()Z", may_be_loaded},
     {"deviceCount", "()I", device_count},
+    {"startError", "()I", start_error},
     {"callInPrimary", "(II)I", call_in_primary},
     {"callIn", "(JI)I", call_in},
     {"ownContext", "()J", own_context},
@@ -94,12 +121,14 @@ static const JNINativeMethod CUDA[] = {
 
 static const JNINativeMethod NVML[] = {
     {"start", "()I", start},
+    {"stop", "()V", stop},
+    {"narrow", "(J)J", narrow},
     {"deviceAt", "(I)J", device_at},
     {"deviceWith", "(Ljava/lang/String;)J", device_with},
     {"text", "(JI)Ljava/lang/String;", nvml_text},
     {"figure", "(JI)J", figure},
     {"subscribe", "(J)J", subscribe},
-    {"awaitXid", "(JI)J", await_xid},
+    {"awaitXid", "(JJI)J", await_xid},
     {"unsubscribe", "(J)V", unsubscribe},
 };
 

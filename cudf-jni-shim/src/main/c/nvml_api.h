@@ -48,11 +48,20 @@ enum {
   VOLATILE_ECC = 0,
   FI_DEV_GET_GPU_RECOVERY_ACTION = 230,
   VALUE_TYPE_UNSIGNED_INT = 1,
-  EVENT_XID = 8,
+  ERROR_UNKNOWN = 999,
+  EVENT_XID = 0x8,
+  EVENT_GPU_UNAVAILABLE = 0x4000,
+  EVENT_RECOVERY_ACTION = 0x8000,
 };
 
 #define NVML_FUNCTIONS(X)                                                                      \
   X(nvmlInit_v2, (void))                                                                       \
+  X(nvmlShutdown, (void))                                                                      \
+  X(nvmlDeviceGetMaxMigDeviceCount, (nvmlDevice_t, unsigned int *))                            \
+  X(nvmlDeviceGetMigDeviceHandleByIndex, (nvmlDevice_t, unsigned int, nvmlDevice_t *))         \
+  X(nvmlDeviceGetDeviceHandleFromMigDeviceHandle, (nvmlDevice_t, nvmlDevice_t *))              \
+  X(nvmlDeviceGetGpuInstanceId, (nvmlDevice_t, unsigned int *))                                \
+  X(nvmlDeviceGetSupportedEventTypes, (nvmlDevice_t, unsigned long long *))                    \
   X(nvmlSystemGetDriverVersion, (char *, unsigned int))                                        \
   X(nvmlDeviceGetCount_v2, (unsigned int *))                                                   \
   X(nvmlDeviceGetHandleByIndex_v2, (unsigned int, nvmlDevice_t *))                             \

@@ -19,8 +19,30 @@ int nvml_start(void) {
   NVML_FUNCTIONS(BIND)
   unsigned int count = 0;
   nvmlReturn_t code = CALL(nvmlInit_v2);
-  if (!code) code = CALL(nvmlDeviceGetCount_v2, &count);
+  if (code) return -code;
+  code = CALL(nvmlDeviceGetCount_v2, &count);
+  if (code) nvml_stop();
   return code ? -code : (int)count;
+}
+
+void nvml_stop(void) { (void)CALL(nvmlShutdown); }
+
+long long nvml_narrow(nvmlDevice_t device) {
+  unsigned int places = 0, instances = 0;
+  nvmlDevice_t instance, found = device;
+  if (CALL(nvmlDeviceGetMaxMigDeviceCount, device, &places)) places = 0;
+  for (unsigned int i = 0; i < places; i++) {
+    if (CALL(nvmlDeviceGetMigDeviceHandleByIndex, device, i, &instance)) continue;
+    found = instance;
+    instances++;
+  }
+  return instances > 1 ? 0 : (intptr_t)found;
+}
+
+// A MIG instance's events and recovery action are its parent's.
+static nvmlDevice_t whole(nvmlDevice_t device) {
+  nvmlDevice_t parent;
+  return CALL(nvmlDeviceGetDeviceHandleFromMigDeviceHandle, device, &parent) ? device : parent;
 }
 
 long long nvml_device_at(int index) {
@@ -74,24 +96,37 @@ long long nvml_device_figure(nvmlDevice_t device, enum nvml_figure which) {
     case FIGURE_PAGE_RETIREMENT_PENDING:
       code = CALL(nvmlDeviceGetRetiredPagesPendingStatus, device, &retiring);
       return code ? -code : retiring != 0;
-    case FIGURE_RECOVERY_ACTION: return recovery_action(device);
+    case FIGURE_RECOVERY_ACTION: return recovery_action(whole(device));
   }
   return -ERROR_INVALID_ARGUMENT;
 }
 
 long long nvml_subscribe(nvmlDevice_t device) {
   nvmlEventSet_t events = NULL;
+  unsigned long long types;
+  // Asking for one type that the driver lacks would fail the whole request.
+  if (CALL(nvmlDeviceGetSupportedEventTypes, whole(device), &types)) types = EVENT_XID;
+  types &= EVENT_XID | EVENT_GPU_UNAVAILABLE | EVENT_RECOVERY_ACTION;
   nvmlReturn_t code = CALL(nvmlEventSetCreate, &events);
   if (code) return -code;
-  code = CALL(nvmlDeviceRegisterEvents, device, EVENT_XID, events);
+  code = CALL(nvmlDeviceRegisterEvents, whole(device), types, events);
   if (code) nvml_unsubscribe(events);
   return code ? -code : (intptr_t)events;
 }
 
-long long nvml_await_xid(nvmlEventSet_t events, int millis) {
+long long nvml_await_xid(nvmlEventSet_t events, nvmlDevice_t device, int millis) {
+  enum { XID_GSP_TIMEOUT = 119, XID_RECOVERY_ACTION = 154 };
+  unsigned int instance;
   nvmlEventData_t event = {0};
   nvmlReturn_t code = CALL(nvmlEventSetWait_v2, events, &event, millis);
-  return code ? -code : (long long)event.eventData;
+  if (code) return -code;
+  // The kernel log has these two as Xids, and NVML as events of their own.
+  if (event.eventType == EVENT_GPU_UNAVAILABLE) return XID_GSP_TIMEOUT;
+  if (event.eventType == EVENT_RECOVERY_ACTION) return XID_RECOVERY_ACTION;
+  bool siblings = event.gpuInstanceId != ~0u &&
+                  !CALL(nvmlDeviceGetGpuInstanceId, device, &instance) &&
+                  event.gpuInstanceId != instance;
+  return siblings ? -ERROR_TIMEOUT : (long long)event.eventData;
 }
 
 void nvml_unsubscribe(nvmlEventSet_t events) { (void)CALL(nvmlEventSetFree, events); }

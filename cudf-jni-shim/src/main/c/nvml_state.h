@@ -18,10 +18,15 @@ enum nvml_figure {
 
 // Returns the number of devices. Must have returned before any other function is called.
 int nvml_start(void);
+// Undoes a start that succeeded, and frees every handle.
+void nvml_stop(void);
 long long nvml_device_at(int index);
 long long nvml_device_with(const char *uuid);
+// The device itself if it has no MIG instance, its instance if it shows one, and else 0.
+long long nvml_narrow(nvmlDevice_t device);
 bool nvml_device_text(nvmlDevice_t device, enum nvml_text which, char *text, int size);
 long long nvml_device_figure(nvmlDevice_t device, enum nvml_figure which);
 long long nvml_subscribe(nvmlDevice_t device);
-long long nvml_await_xid(nvmlEventSet_t events, int millis);
+// Another MIG instance's event counts as a time-out.
+long long nvml_await_xid(nvmlEventSet_t events, nvmlDevice_t device, int millis);
 void nvml_unsubscribe(nvmlEventSet_t events);

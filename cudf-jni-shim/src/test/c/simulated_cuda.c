@@ -24,7 +24,7 @@ struct CUctx_st {
 
 static struct {
   bool initialised, hanging, capturing, capture_invalid;
-  int fault_reach, fail_once, own_contexts, refusals, synchronizes, queries;
+  int fault_reach, fail_once, fail_init, own_contexts, refusals, synchronizes, queries;
   struct CUctx_st contexts[DEVICES + OWN_CONTEXTS];  // the primary ones first
 } gpu;
 
@@ -76,6 +76,7 @@ int simulated_control(enum control control, int value) {
     case RESET: memset(&gpu, 0, sizeof gpu), depth = 0; break;
     case KILL: context->fault = value, context->fault_returned = value != 0; break;
     case FAIL_ONCE: gpu.fail_once = value; break;
+    case FAIL_INIT: gpu.fail_init = value; break;
     case HANG: gpu.hanging = value; break;
     case FAULT_REACH: gpu.fault_reach = value; break;
     case COUNT_RETAINS: return gpu.contexts[value].retains;
@@ -89,8 +90,9 @@ int simulated_control(enum control control, int value) {
 CUresult cuInit(unsigned int flags) {
   LOCK;
   REQUIRE(flags == 0, ERROR_INVALID_VALUE);
-  gpu.initialised = true;
-  return 0;
+  // As NVIDIA's does, a driver that fails to start goes on saying that it is not initialised.
+  gpu.initialised = !gpu.fail_init;
+  return gpu.fail_init;
 }
 
 CUresult cuDeviceGetCount(int *count) {

@@ -1,5 +1,6 @@
 // A simulated libnvidia-ml.so.1. A device outlives the processes that use it, so its state is in
 // files under $SIMULATED_NVML_DIR, which SimulatedNvml.java writes.
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,7 +12,7 @@
 #define DECLARE(name, parameters) nvmlReturn_t name parameters;
 NVML_FUNCTIONS(DECLARE)
 
-enum { MAX_DEVICES = 4, POLL_MILLIS = 5 };
+enum { MAX_DEVICES = 4, POLL_MILLIS = 5, MIG_PLACES = 7, OWN_INSTANCE = 3 };
 
 struct nvmlDevice_st {
   int index;
@@ -19,18 +20,24 @@ struct nvmlDevice_st {
 };
 struct nvmlEventSet_st {
   nvmlDevice_t device;
+  unsigned long long types;
   long offset;
 };
 
 static struct nvmlDevice_st devices[MAX_DEVICES] = {{0, 0}, {1, 0}, {2, 0}, {3, 0}};
 static struct nvmlDevice_st mig_instance = {0, true};
-static _Atomic bool initialised;
+static _Atomic int initialised;  // a count, as in NVML
+static pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER;
 
-static FILE *open_state(int index, const char *name) {
-  char path[4096];
+static const char *path_of(int index, const char *name) {
+  static __thread char path[4096];
   const char *directory = getenv("SIMULATED_NVML_DIR");
   snprintf(path, sizeof path, "%s/%d.%s", directory ? directory : "/nonexistent", index, name);
-  return fopen(path, "r");
+  return path;
+}
+
+static FILE *open_state(int index, const char *name) {
+  return fopen(path_of(index, name), "r");
 }
 
 static long long state(int index, const char *name) {
@@ -50,17 +57,66 @@ static unsigned int device_count(void) { return MAX_DEVICES - state(0, "absent")
 #define ENTER     \
   hang_if_told(); \
   if (!initialised) return ERROR_UNINITIALIZED
-#define ENTER_DEVICE(device)                  \
-  ENTER;                                      \
-  if (!device) return ERROR_INVALID_ARGUMENT; \
-  if (state(device->index, "lost")) return ERROR_GPU_IS_LOST
+#define ENTER_DEVICE(device)                                  \
+  ENTER;                                                      \
+  if (!device) return ERROR_INVALID_ARGUMENT;                 \
+  if (state(device->index, "lost")) return ERROR_GPU_IS_LOST; \
+  if (state(device->index, "unknown_error")) return ERROR_UNKNOWN
 #define ENTER_HEALTH(device) \
   ENTER_DEVICE(device);      \
   if (device->mig || state(0, "unsupported")) return ERROR_NOT_SUPPORTED
 
 nvmlReturn_t nvmlInit_v2(void) {
   hang_if_told();
-  initialised = true;
+  if (state(0, "init_error")) return state(0, "init_error");
+  pthread_mutex_lock(&starting);
+  // SimulatedNvml.reset looks for these files.
+  FILE *client = initialised++ ? NULL : fopen(path_of(getpid(), "client"), "w");
+  if (client) fclose(client);
+  return pthread_mutex_unlock(&starting);
+}
+
+nvmlReturn_t nvmlShutdown(void) {
+  ENTER;
+  pthread_mutex_lock(&starting);
+  if (!--initialised) unlink(path_of(getpid(), "client"));
+  return pthread_mutex_unlock(&starting);
+}
+
+nvmlReturn_t nvmlDeviceGetMaxMigDeviceCount(nvmlDevice_t device, unsigned int *count) {
+  ENTER_DEVICE(device);
+  *count = MIG_PLACES;
+  return 0;
+}
+
+// Every instance that it shows is the same one.
+nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t device, unsigned int index,
+                                                 nvmlDevice_t *instance) {
+  ENTER_DEVICE(device);
+  *instance = &mig_instance;
+  return index < state(device->index, "mig_instances") ? 0 : ERROR_NOT_FOUND;
+}
+
+nvmlReturn_t nvmlDeviceGetDeviceHandleFromMigDeviceHandle(nvmlDevice_t instance,
+                                                          nvmlDevice_t *parent) {
+  ENTER_DEVICE(instance);
+  *parent = &devices[instance->index];
+  return instance->mig ? 0 : ERROR_INVALID_ARGUMENT;
+}
+
+nvmlReturn_t nvmlDeviceGetGpuInstanceId(nvmlDevice_t instance, unsigned int *id) {
+  ENTER_DEVICE(instance);
+  *id = OWN_INSTANCE;
+  return instance->mig ? 0 : ERROR_INVALID_ARGUMENT;
+}
+
+static unsigned long long supported_events(void) {
+  return EVENT_XID | (state(0, "old_driver") ? 0 : EVENT_GPU_UNAVAILABLE | EVENT_RECOVERY_ACTION);
+}
+
+nvmlReturn_t nvmlDeviceGetSupportedEventTypes(nvmlDevice_t device, unsigned long long *types) {
+  ENTER_HEALTH(device);
+  *types = supported_events();
   return 0;
 }
 
@@ -172,9 +228,10 @@ nvmlReturn_t nvmlEventSetFree(nvmlEventSet_t events) {
 nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long types,
                                       nvmlEventSet_t events) {
   ENTER_HEALTH(device);
-  if (types != EVENT_XID) return ERROR_NOT_SUPPORTED;
+  if (types & ~supported_events()) return ERROR_NOT_SUPPORTED;
+  events->types = types;
   events->device = device;
-  FILE *log = open_state(device->index, "xids");
+  FILE *log = open_state(device->index, "events");
   if (log) {
     fseek(log, 0, SEEK_END);
     events->offset = ftell(log);
@@ -183,21 +240,24 @@ nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long ty
   return 0;
 }
 
-static bool next_xid(nvmlEventSet_t events, unsigned long long *xid) {
-  FILE *log = open_state(events->device->index, "xids");
+static bool next_event(nvmlEventSet_t events, nvmlEventData_t *event) {
+  FILE *log = open_state(events->device->index, "events");
   if (!log) return false;
-  bool found = !fseek(log, events->offset, SEEK_SET) && fscanf(log, "%llu", xid) == 1;
+  bool found = !fseek(log, events->offset, SEEK_SET) &&
+               fscanf(log, "%llu %llu %u", &event->eventType, &event->eventData,
+                      &event->gpuInstanceId) == 3;
   if (found) events->offset = ftell(log);
   fclose(log);
-  return found;
+  return found && (event->eventType & events->types);
 }
 
 nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t events, nvmlEventData_t *event,
                                  unsigned int millis) {
-  ENTER;
+  // Events come even when the GPU answers no query.
+  if (!initialised) return ERROR_UNINITIALIZED;
   if (!events->device) return ERROR_INVALID_ARGUMENT;
   *event = (nvmlEventData_t){events->device, EVENT_XID, 0, ~0u, ~0u};
-  for (unsigned int waited = 0; !next_xid(events, &event->eventData); waited += POLL_MILLIS) {
+  for (unsigned int waited = 0; !next_event(events, event); waited += POLL_MILLIS) {
     // As documented, this may be about any GPU.
     for (int i = 0; i < MAX_DEVICES; i++) {
       if (state(i, "lost")) return ERROR_GPU_IS_LOST;

@@ -28,7 +28,6 @@ enum {
 };
 
 #define CUDA_WORKLOAD_FUNCTIONS(X)                                                          \
-  X(cuInit, (unsigned int))                                                                 \
   X(cuCtxSetCurrent, (CUcontext))                                                           \
   X(cuCtxCreate_v4, (CUcontext *, CUctxCreateParams *, unsigned int, CUdevice))             \
   X(cuMemAlloc_v2, (CUdeviceptr *, size_t))                                                 \
@@ -41,7 +40,7 @@ enum {
   X(cuStreamEndCapture, (CUstream, CUgraph *))
 
 #define CUDA_FUNCTIONS(X) \
-  CUDA_PROBE_FUNCTIONS(X) CUDA_IDENTITY_FUNCTIONS(X) CUDA_WORKLOAD_FUNCTIONS(X)
+  CUDA_PROBE_FUNCTIONS(X) CUDA_OPTIONAL_FUNCTIONS(X) CUDA_WORKLOAD_FUNCTIONS(X)
 
 // In the order of SimulatedCuda.Control.
 enum control {
@@ -54,5 +53,6 @@ enum control {
   COUNT_REFUSALS,
   COUNT_SYNCHRONIZES,
   COUNT_QUERIES,
+  FAIL_INIT,
 };
 int simulated_control(enum control control, int value);

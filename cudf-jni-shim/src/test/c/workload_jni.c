@@ -36,6 +36,10 @@ METHOD(control, jint control, jint value) {
 
 METHOD(printClue) { return printf("a clue from printf"); }
 
+static int *volatile nowhere;
+
+METHOD(crash) { return *nowhere; }
+
 static void never_return(void) {
   for (;;) pause();
 }

@@ -5,7 +5,7 @@ import os
 
 from pyspark import TaskContext
 
-KILL, HANG = 1, 3  # As in workload_api.h.
+KILL, HANG, FAIL_INIT = 1, 3, 9  # As in workload_api.h.
 
 
 def my_gpu():
@@ -25,6 +25,12 @@ def driver():
 
 def kill(code=700):
     driver().simulated_control(KILL, code)
+
+
+def fail_to_start(code):
+    cuda = ctypes.CDLL(os.environ["SIMULATED_CUDA"])
+    cuda.simulated_control(FAIL_INIT, code)
+    raise RuntimeError(f"CUDA did not start: {cuda.cuInit(0)}")
 
 
 def compute(value):

@@ -23,7 +23,7 @@ class OneGpuIsBad:
 
         def work(value):
             if simulated.my_gpu() == 0:
-                simulated.kill(code)
+                (simulated.fail_to_start if code == 802 else simulated.kill)(code)
             else:
                 # The good GPU stays busy, so the same partition is sent back to the bad one.
                 until(lambda: os.path.exists(mark))
@@ -50,6 +50,10 @@ class EccErrors(OneGpuIsBad, TwoGpus):
 
 class IllegalAddresses(OneGpuIsBad, TwoGpus):
     code = 700
+
+
+class CudaCannotStart(OneGpuIsBad, TwoGpus):
+    code = 802
 
 
 class OnePartitionIsBad(TwoGpus):

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import pathlib
+import socket
 import subprocess
 import sys
 import unittest
@@ -16,6 +17,12 @@ from pyspark.sql import functions
 
 def each(series, mark):
     return pd.Series([simulated.swallowing(value, mark) for value in series], dtype="Int64")
+
+
+def free_port():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        return str(unused.getsockname()[1])
 
 
 class SwallowedByAUdf:
@@ -241,14 +248,14 @@ class ThroughConnect(SwallowedByAUdf, OnCluster):
     settings = {
         "spark.plugins": f"{PLUGIN},org.apache.spark.sql.connect.SparkConnectPlugin",
         "spark.connect.grpc.binding.address": "127.0.0.1",
-        "spark.connect.grpc.binding.port": "0",
+        "spark.connect.grpc.binding.port": free_port(),
     }
 
     def setUp(self):
         from pyspark.sql.connect.session import SparkSession
 
         super().setUp()
-        port = self.sc._jvm.org.apache.spark.sql.connect.service.SparkConnectService.localPort()
+        port = self.settings["spark.connect.grpc.binding.port"]
         self.spark = SparkSession(f"sc://127.0.0.1:{port}/;user_id=alice")
         self.addCleanup(self.spark.client.close)
 

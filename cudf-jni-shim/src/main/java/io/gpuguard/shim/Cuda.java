@@ -28,6 +28,9 @@ public final class Cuda {
   /** Returns 0 unless the process has loaded and initialised the driver. Call this first. */
   public native int deviceCount();
 
+  /** Why a loaded driver has not started, or 0. The one call that may initialise it. */
+  public native int startError();
+
   public native int callInPrimary(int ordinal, int step);
 
   public native int callIn(long context, int step);

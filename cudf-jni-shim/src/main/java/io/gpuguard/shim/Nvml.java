@@ -11,6 +11,7 @@ public final class Nvml {
   public static final int LIBRARY_NOT_FOUND = -12;
   public static final int GPU_IS_LOST = -15;
   public static final int RESET_REQUIRED = -16;
+  public static final int UNKNOWN_ERROR = -999;
 
   // Texts.
   public static final int UUID = 0;
@@ -30,6 +31,12 @@ public final class Nvml {
   /** Loads and initialises NVML, and returns the number of devices. Call this first. */
   public native int start();
 
+  /** Undoes a start that succeeded, and frees every handle. */
+  public native void stop();
+
+  /** The device itself if it has no MIG instance, its instance if it shows one, and else 0. */
+  public native long narrow(long device);
+
   public native long deviceAt(int index);
 
   public native long deviceWith(String uuid);
@@ -38,10 +45,11 @@ public final class Nvml {
 
   public native long figure(long device, int which);
 
-  /** Returns a subscription to the device's Xid events. */
+  /** Returns a subscription to the device's Xids, GSP time-outs and changes of recovery action. */
   public native long subscribe(long device);
 
-  public native long awaitXid(long subscription, int millis);
+  /** Another MIG instance's event counts as a time-out. */
+  public native long awaitXid(long subscription, long device, int millis);
 
   public native void unsubscribe(long subscription);
 }

@@ -79,6 +79,9 @@ public final class Shim {
   /** Writes out what native code has printed and the C library still holds. May block for ever. */
   public native void flushOutput();
 
+  /** Once the C exit handlers have run this long, the process ends with the code it was given. */
+  public native void limitExitHandlers(long millis);
+
   /** Ends the process after a wait, running no shutdown hook and no C exit handler. */
   public native void exitAfter(long millis, int status);
 }

@@ -46,8 +46,13 @@ final class ShimExercise {
     }
     long events = shim.nvml.subscribe(device);
     gpus.raiseXid(1, 79);
-    expect(79L, shim.nvml.awaitXid(events, 1000));
+    expect(79L, shim.nvml.awaitXid(events, device, 1000));
     shim.nvml.unsubscribe(events);
+    expect(device, shim.nvml.narrow(device));
+    shim.nvml.stop();
+    expect(true, gpus.reset(1));
+    expect(0, shim.cuda.startError());
+    shim.limitExitHandlers(1000);
 
     System.out.println(
         "The shim works on " + System.getProperty("os.arch") + ", with the simulated driver.");

@@ -88,8 +88,8 @@ class ShimTest {
     assertThat(shim.nvml.figure(device, Nvml.ROW_REMAP_FAILED)).isOne();
     assertThat(shim.nvml.figure(device, Nvml.PAGE_RETIREMENT_PENDING)).isZero();
     assertThat(shim.nvml.figure(device, Nvml.RECOVERY_ACTION)).isEqualTo(2);
-    assertThat(shim.nvml.awaitXid(events, 0)).isEqualTo(48);
-    assertThat(shim.nvml.awaitXid(events, 0)).isEqualTo(Nvml.TIMEOUT);
+    assertThat(shim.nvml.awaitXid(events, device, 0)).isEqualTo(48);
+    assertThat(shim.nvml.awaitXid(events, device, 0)).isEqualTo(Nvml.TIMEOUT);
     shim.nvml.unsubscribe(events);
     gpus.set(0, State.UNSUPPORTED, 1);
     assertThat(shim.nvml.figure(device, Nvml.RECOVERY_ACTION)).isNegative();

@@ -16,7 +16,9 @@ public final class SimulatedCuda {
     COUNT_RETAINS,
     COUNT_REFUSALS,
     COUNT_SYNCHRONIZES,
-    COUNT_QUERIES;
+    COUNT_QUERIES,
+    /** cuInit returns the given code. */
+    FAIL_INIT;
 
     public int apply(int value) {
       load();

@@ -17,7 +17,13 @@ public final class SimulatedNvml {
   public static final String DIRECTORY_VARIABLE = "SIMULATED_NVML_DIR";
   public static final String MIG_UUID = "MIG-510000ff-0000-0000-0000-000000000000";
 
-  /** The last three are about the whole library, and are set on device 0. */
+  public static final int XID_EVENT = 0x8;
+  public static final long NO_INSTANCE = 0xffffffffL;
+
+  /** The id of the instance that has {@link #MIG_UUID}. */
+  public static final long MIG_INSTANCE = 3;
+
+  /** From HANG on, they are about the whole library, and are set on device 0. */
   public enum State {
     LOST,
     ECC,
@@ -26,7 +32,15 @@ public final class SimulatedNvml {
     RETIREMENT_PENDING,
     RECOVERY_ACTION,
     OTHER_MODEL,
+    /** Every call about the device answers 999. */
+    UNKNOWN_ERROR,
+    /** How many the process can see. */
+    MIG_INSTANCES,
     HANG,
+    /** The code that nvmlInit returns. */
+    INIT_ERROR,
+    /** It has no events but Xids. */
+    OLD_DRIVER,
     UNSUPPORTED,
     /** How many of the devices are not installed. */
     ABSENT
@@ -69,11 +83,26 @@ public final class SimulatedNvml {
     }
   }
 
+  /** As nvidia-smi -r does, it fails while any process has NVML open. */
+  public boolean reset(int device) {
+    for (String client : directory.toFile().list((dir, name) -> name.endsWith(".client"))) {
+      if (new File("/proc", client.replace(".client", "")).exists()) {
+        return false;
+      }
+    }
+    set(device, State.RECOVERY_ACTION, 0);
+    return true;
+  }
+
   public void raiseXid(int device, int xid) {
+    raise(device, XID_EVENT, xid, NO_INSTANCE);
+  }
+
+  public void raise(int device, int eventType, int data, long migInstance) {
     try {
       Files.write(
-          directory.resolve(device + ".xids"),
-          (xid + "\n").getBytes(US_ASCII),
+          directory.resolve(device + ".events"),
+          (eventType + " " + data + " " + migInstance + "\n").getBytes(US_ASCII),
           StandardOpenOption.CREATE,
           StandardOpenOption.APPEND);
     } catch (IOException e) {

@@ -26,6 +26,9 @@ public final class Workload {
   /** Leaves text in the C library's buffer for stdout. */
   public static native int printClue();
 
+  /** A segmentation fault. */
+  public static native int crash();
+
   public static native int addStuckExitHandler();
 
   /** Replaces stdout and stderr with a full pipe that nobody reads. */

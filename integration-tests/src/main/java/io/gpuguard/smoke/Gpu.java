@@ -3,19 +3,36 @@ package io.gpuguard.smoke;
 import io.gpuguard.simulated.SimulatedCuda;
 import io.gpuguard.simulated.Workload;
 import java.io.File;
+import java.util.stream.Stream;
 import org.apache.spark.TaskContext;
 import org.apache.spark.resource.ResourceInformation;
+import org.jspecify.annotations.Nullable;
 
 /** The executor's GPU, or a simulated one where the host has none. */
 final class Gpu {
-  private static final boolean REAL =
-      new File("/dev/nvidiactl").exists() || new File("/dev/dxg").exists();
+  static final String UNUSABLE = "CUDA can't start";
+
+  private static final @Nullable String DEVICE =
+      Stream.of(System.getProperty("smokeTest.device", "/dev/nvidiactl"), "/dev/dxg")
+          .filter(file -> new File(file).exists())
+          .findFirst()
+          .orElse(null);
+  private static final boolean REAL = DEVICE != null;
   private static final boolean CUDF =
       REAL && Gpu.class.getClassLoader().getResource("ai/rapids/cudf/Cuda.class") != null;
 
   private Gpu() {}
 
   static String describe() {
+    int code = REAL ? Workload.open(0) : 0;
+    if (code != 0) {
+      return UNUSABLE
+          + " on an executor whose host has "
+          + DEVICE
+          + ": "
+          + (code < 0 ? "libcuda.so.1 can't be loaded" : "the driver answers " + code)
+          + ". Check nvidia-smi there. If the host has no GPU, that file is a leftover: remove it, and this test will use its simulated driver.";
+    }
     work(0);
     if (!REAL) {
       return "No GPU: using the simulated CUDA driver, so the fault is simulated.";

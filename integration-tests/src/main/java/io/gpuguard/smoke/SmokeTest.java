@@ -79,13 +79,17 @@ public final class SmokeTest {
             + " on "
             + spark.master()
             + (unprotected ? ", without the plugin." : "."));
-    System.out.println(
+    String gpu =
         spark
             .parallelize(Arrays.asList(0), 1)
             .map(any -> Gpu.describe())
             .collectAsync()
             .get(WAIT_SECONDS, TimeUnit.SECONDS)
-            .get(0));
+            .get(0);
+    if (gpu.startsWith(Gpu.UNUSABLE)) {
+      throw new Failed(gpu);
+    }
+    System.out.println(gpu);
     int tasks = 4 * spark.defaultParallelism();
     System.out.println("Running " + tasks + " tasks. One kills its executor's GPU context.");
     long answer;

@@ -56,7 +56,10 @@ public final class Settings {
   private static final Setting<Long> HALT_DEADLINE =
       declare(
           Setting.time(
-              "halt.deadline", "5s", false, "Longest from verdict to exit, a core dump aside."));
+              "halt.deadline",
+              "5s",
+              false,
+              "Longest from verdict to exit, a core dump aside, and that C exit handlers may take in any other exit."));
   private static final Setting<Integer> MAX_CONSECUTIVE_ERRORS =
       declare(
           Setting.count(

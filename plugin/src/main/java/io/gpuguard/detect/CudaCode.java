@@ -1,6 +1,7 @@
 package io.gpuguard.detect;
 
 import java.util.Arrays;
+import java.util.function.IntPredicate;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -104,11 +105,14 @@ public enum CudaCode {
     return null;
   }
 
-  public static int[] numbersOf(Kind kind) {
-    return Arrays.stream(ALL)
-        .filter(code -> code.kind == kind)
-        .mapToInt(code -> code.number)
-        .toArray();
+  /** Whether cuInit's answer speaks against the host or the GPU, and not against the job. */
+  public static boolean barsAStart(int number) {
+    CudaCode code = of(number);
+    return code != null && code != NOT_INITIALIZED && code.pointsAt != PointsAt.APPLICATION;
+  }
+
+  public static int[] numbers(IntPredicate which) {
+    return Arrays.stream(ALL).mapToInt(code -> code.number).filter(which).toArray();
   }
 
   public static boolean is(Kind kind, int number) {

@@ -18,7 +18,7 @@ public final class Watchdog {
   private static final long IDLE = -1;
   private static final long CLOSE_WAIT_MILLIS = 100;
 
-  private final Cuda cuda;
+  public final Cuda cuda;
   private final Probe probe;
   private final long interval;
   private final long timeout;
@@ -187,6 +187,11 @@ public final class Watchdog {
   private void announceDevices() {
     onDevices.accept(probe.devices());
     announcedDevices = probe.devices();
+  }
+
+  /** Whether the process has a primary context, or the calling thread any. Call after a check. */
+  public boolean seesAContext() {
+    return devices() != 0 || blockedMillis() >= timeout || cuda.ownContext() != 0;
   }
 
   /** How long the probe under way has taken so far. */

@@ -4,39 +4,85 @@ import io.gpuguard.detect.CudaCode;
 import io.gpuguard.incident.Blame;
 import io.gpuguard.incident.Blame.Target;
 import io.gpuguard.incident.Detection;
+import io.gpuguard.incident.Health;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Summary;
+import java.io.File;
+import java.util.Map;
 
 /** Tells the card from the code. NVML's evidence comes first, then what the CUDA code points at. */
 public final class Blamer {
   private Blamer() {}
 
+  /** Signs that weigh only beside a failed task and no context. */
+  public static boolean explainsAFailedStart(Health health) {
+    return health.nvmlError != null || awaitsRepair(health);
+  }
+
+  private static boolean awaitsRepair(Health health) {
+    return health.uncorrectedEcc != null
+        && health.uncorrectedEcc > 0
+        && (Boolean.TRUE.equals(health.rowRemapPending)
+            || Boolean.TRUE.equals(health.pageRetirementPending));
+  }
+
+  /** Whether an MPS server is there for this process to use. May block. */
+  public static boolean isUnderMps(Map<String, String> environment) {
+    return new File(
+            environment.getOrDefault("CUDA_MPS_PIPE_DIRECTORY", "/tmp/nvidia-mps"), "control")
+        .exists();
+  }
+
   public static Blame judge(Incident incident) {
     boolean streak = incident.detectedBy == Detection.ERROR_STREAK;
-    if (incident.health != null) {
-      Diagnosis diagnosis = new Diagnosis(incident.health);
+    Health health = incident.health;
+    if (health != null) {
+      Diagnosis diagnosis = new Diagnosis(health);
       if (diagnosis.reaches(streak ? Diagnosis.Level.UNFIT : Diagnosis.Level.EXPLAINS_A_FAULT)) {
-        return Blame.of(Target.HARDWARE, diagnosis.evidence(), diagnosis.advice());
+        return Blame.of(diagnosis.target(), diagnosis.evidence(), diagnosis.advice());
+      } else if (incident.detectedBy == Detection.NO_CONTEXT && awaitsRepair(health)) {
+        return Blame.of(
+            Target.HARDWARE,
+            "A task failed with no context, on a GPU that has an uncorrected ECC error and a pending repair.",
+            "Reset the GPU, which completes the repair.");
       }
     }
     String nvml =
-        incident.health == null
+        health == null
             ? " There is no word from NVML."
-            : " NVML shows nothing against the GPU.";
+            : health.nvmlError != null
+                ? " NVML can't reach the GPU either: it answers " + health.nvmlError + "."
+                : " NVML shows nothing against the GPU.";
     if (incident.detectedBy == Detection.HANG) {
       return Blame.of(
           Target.UNKNOWN,
           "The CUDA driver stopped answering." + nvml,
           "Read the tasks' stacks in the incident, and the host's kernel log for Xids.");
+    } else if (incident.cudaCode == null && incident.detectedBy == Detection.NO_CONTEXT) {
+      return Blame.of(
+          Target.UNKNOWN,
+          "A task failed with no context." + nvml,
+          "Run nvidia-smi where the executor runs. Its driver may have been upgraded, or its container may have lost the device.");
+    } else if (incident.cudaCode == null && incident.detectedBy == Detection.FAILED_START) {
+      return Blame.of(
+          Target.UNKNOWN,
+          "A later plugin failed to start, and not with a CUDA error." + nvml,
+          "Check that plugin's settings, and read the executor's log.");
     }
+    return byCode(pointsAt(incident), incident, nvml);
+  }
+
+  private static CudaCode.PointsAt pointsAt(Incident incident) {
     CudaCode code = incident.cudaCode == null ? null : CudaCode.of(incident.cudaCode);
     // A code that left the context alive says little about the cause of a streak.
-
-    CudaCode.PointsAt pointsAt =
-        code == null || (streak && code.kind != CudaCode.Kind.STARTUP)
-            ? CudaCode.PointsAt.EITHER
-            : code.pointsAt;
-    return byCode(pointsAt, incident, nvml);
+    if (code == null
+        || (incident.detectedBy == Detection.ERROR_STREAK && code.kind != CudaCode.Kind.STARTUP)) {
+      return CudaCode.PointsAt.EITHER;
+    }
+    // MPS reports one client's fault to all of them, with no word of whose it was.
+    return code.pointsAt == CudaCode.PointsAt.APPLICATION && Boolean.TRUE.equals(incident.mps)
+        ? CudaCode.PointsAt.NEIGHBOUR
+        : code.pointsAt;
   }
 
   /** CUDA errors are asynchronous, so only a partition that ran alone can be named. */

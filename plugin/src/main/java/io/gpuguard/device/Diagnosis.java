@@ -1,8 +1,10 @@
 package io.gpuguard.device;
 
+import io.gpuguard.incident.Blame;
 import io.gpuguard.incident.Health;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Objects;
 
 /** What a GPU's health says against it. Old ECC counts and applications' Xids say nothing. */
 final class Diagnosis {
@@ -20,6 +22,7 @@ final class Diagnosis {
   }
 
   private final List<String> findings = new ArrayList<>();
+  private boolean hostNeedsReboot;
   private Level level = Level.CLEAR;
   private String advice = "Reset the GPU, and replace it if this happens again.";
 
@@ -27,13 +30,7 @@ final class Diagnosis {
     if (health.lost) {
       add(Level.UNUSABLE, "the GPU has fallen off the bus");
     }
-    if ("gpu_reset".equals(health.recoveryAction)) {
-      add(Level.UNUSABLE, "the driver asks for a GPU reset");
-    } else if ("node_reboot".equals(health.recoveryAction)) {
-      add(Level.UNUSABLE, "the driver asks for a reboot");
-    } else if ("drain_and_reset".equals(health.recoveryAction)) {
-      add(Level.UNFIT, "the driver asks for the GPU to be drained and reset");
-    }
+    addRecoveryAction(Objects.toString(health.recoveryAction, "none"));
     if (health.uncorrectedEccSinceStart != null && health.uncorrectedEccSinceStart > 0) {
       // The driver may have confined them to one process, which need not be ours.
       boolean contained = health.xids.contains(CONTAINED_ECC_XID);
@@ -44,7 +41,9 @@ final class Diagnosis {
     for (int xid : health.xids) {
       add(levelOf(xid), "Xid " + xid);
     }
-    if (health.lost || health.xids.contains(79) || "node_reboot".equals(health.recoveryAction)) {
+    if (target() == Blame.Target.HOST) {
+      advice = "Drain and reboot the host. Its GPUs may all be sound.";
+    } else if (health.lost || health.xids.contains(79) || hostNeedsReboot) {
       advice = "Drain and reboot the host, and check the GPU's power and seating.";
     }
     if (Boolean.TRUE.equals(health.rowRemapFailed)) {
@@ -53,7 +52,35 @@ final class Diagnosis {
     }
   }
 
-  /** Model-labelled, from the action in NVIDIA's Xid catalogue and DCGM's health rules. */
+  private void addRecoveryAction(String action) {
+    switch (action) {
+      case "none":
+      case "drain_p2p":
+      case "recover_imex_domain":
+        break;
+      case "gpu_reset":
+      case "bus_reset":
+        add(Level.UNUSABLE, "the driver asks for a GPU reset");
+        break;
+      case "node_reboot":
+      case "system_reboot":
+        // One GPU's fault sets this on all of a host's, and their contexts live on.
+        hostNeedsReboot = true;
+        findings.add("the driver asks for the host to be rebooted");
+        break;
+      case "drain_and_reset":
+        add(Level.UNFIT, "the driver asks for the GPU to be drained and reset");
+        break;
+      default:
+        add(
+            Level.UNFIT,
+            "the driver asks for a recovery that is newer than this plugin, " + action);
+    }
+  }
+
+  /**
+   * Model-labelled, from the action in NVIDIA's Xid catalogue, DCGM's health rules and nverror.h.
+   */
   private static Level levelOf(int xid) {
     switch (xid) {
       case 64:
@@ -73,10 +100,15 @@ final class Diagnosis {
       case 155:
       case 156:
       case 158:
+      case 167:
+      case 169:
+      case 173:
+      case 175:
         return Level.UNFIT;
       default:
         boolean nvlink = xid == 74 || (xid >= 144 && xid <= 150);
-        return nvlink || xid == 54 || xid == CONTAINED_ECC_XID
+        // 171 and 172 say where an ECC error was. Another Xid says whether it was contained.
+        return nvlink || xid == 54 || xid == 171 || xid == 172 || xid == CONTAINED_ECC_XID
             ? Level.EXPLAINS_A_FAULT
             : Level.CLEAR;
     }
@@ -85,12 +117,18 @@ final class Diagnosis {
   private void add(Level weight, String finding) {
     if (weight != Level.CLEAR) {
       findings.add(finding);
-      level = reaches(weight) ? level : weight;
+      level = level.compareTo(weight) >= 0 ? level : weight;
     }
   }
 
   boolean reaches(Level other) {
-    return level.compareTo(other) >= 0;
+    return level.compareTo(other) >= 0 || (hostNeedsReboot && other != Level.UNUSABLE);
+  }
+
+  Blame.Target target() {
+    return hostNeedsReboot && level.compareTo(Level.UNFIT) < 0
+        ? Blame.Target.HOST
+        : Blame.Target.HARDWARE;
   }
 
   String evidence() {

@@ -2,65 +2,62 @@ package io.gpuguard.device;
 
 import io.gpuguard.incident.Gpu;
 import io.gpuguard.incident.Health;
-import io.gpuguard.shim.Cuda;
 import io.gpuguard.shim.Nvml;
-import io.gpuguard.shim.Shim;
 import io.gpuguard.support.Threads;
+import java.util.List;
 import java.util.Objects;
 import java.util.concurrent.CountDownLatch;
+import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Knows which GPU is this executor's, and watches it through NVML. NVML can hang, so it is called
- * only from a thread that nobody waits on without a deadline.
+ * Watches this executor's GPUs through NVML. NVML can hang, so it is called only from threads that
+ * nobody waits on without a deadline.
  */
 public final class GpuMonitor {
   private static final int WAIT_MILLIS = 250;
   private static final long POLL_MILLIS = 5000;
 
-  private final Assignment assignment;
-  private final @Nullable Shim shim;
+  private final GpuIdentity identity;
+  private final @Nullable Nvml nvml;
+  private final Runnable onXid;
+  private final Runnable onUnusable;
   private final CountDownLatch started = new CountDownLatch(1);
   private final CountDownLatch closed = new CountDownLatch(1);
-  private volatile @Nullable Gpu assigned;
-  private volatile @Nullable Gpu gpu;
-  private volatile @Nullable String cudaUuid;
-  private volatile @Nullable NvmlDevices devices;
-  private volatile @Nullable NvmlDevice watched;
-  private volatile @Nullable String sickness;
+  private volatile @Nullable NvmlSession session;
+  private volatile int startError;
+  private volatile @Nullable Sickness sickness;
   private volatile String nvmlState = "NVML has not answered";
 
-  public GpuMonitor(Assignment assignment, @Nullable Shim shim) {
-    this.assignment = assignment;
-    this.shim = shim;
-    String address = assignment.address;
-    if (address != null) {
-      assigned = Gpu.of(Assignment.isWholeUuid(address) ? address : null, null, null, address);
-      gpu = assigned;
-    }
+  // The monitor's own thread alone uses these.
+  private @Nullable String aimedAt;
+  private long nextPoll;
+
+  public GpuMonitor(
+      GpuIdentity identity, @Nullable Nvml nvml, Runnable onXid, Runnable onUnusable) {
+    this.identity = identity;
+    this.nvml = nvml;
+    this.onXid = onXid;
+    this.onUnusable = onUnusable;
   }
 
-  /** Returns after NVML's first look at the GPU, or at the deadline. */
-  public void start(Runnable onXid, Runnable onUnusable, long deadline) {
-    if (shim == null) {
+  /** Returns after NVML's first look at the GPUs, or at the deadline. */
+  public void start(long deadline) {
+    if (nvml == null) {
       nvmlState = "NVML needs the shim";
       return;
     }
-    Nvml nvml = shim.nvml;
-    Threads.start("nvml", () -> run(nvml, onXid, onUnusable));
+    Nvml library = nvml;
+    Threads.start("nvml", () -> run(library));
     Threads.await(started, deadline);
   }
 
+  /** Lets go of NVML. What it has shown so far stands. */
   public void close() {
     closed.countDown();
   }
 
-  public @Nullable Gpu gpu() {
-    return gpu;
-  }
-
-  /** NVML's evidence that the GPU should get no more tasks. */
-  public @Nullable String sickness() {
+  public @Nullable Sickness sickness() {
     return sickness;
   }
 
@@ -68,145 +65,168 @@ public final class GpuMonitor {
     return nvmlState;
   }
 
-  /**
-   * Takes CUDA's word on which GPU is in use, over any guess. Of several, ours is the assigned one:
-   * libraries often touch device 0 in passing. May block.
-   *
-   * @param ordinals a bit for each device
-   */
-  public void contextsOn(long ordinals) {
-    for (int ordinal = 0; shim != null && ordinal < Long.SIZE; ordinal++) {
-      String bareUuid = (ordinals >> ordinal & 1) == 0 ? null : shim.cuda.text(ordinal, Cuda.UUID);
-      if (bareUuid != null && (Long.bitCount(ordinals) == 1 || isAssigned(ordinal, bareUuid))) {
-        contextOn(
-            bareUuid, shim.cuda.text(ordinal, Cuda.PCI_BUS_ID), shim.cuda.text(ordinal, Cuda.NAME));
+  /** The GPU in use, or else the one of several that is sick. */
+  public @Nullable Gpu gpu() {
+    Sickness sick = sickness;
+    return identity.gpu() != null || sick == null ? identity.gpu() : sick.gpu;
+  }
+
+  /** How many uncorrected ECC errors {@link #gpu} already had when it was first watched. */
+  public @Nullable Long eccAtStart() {
+    NvmlDevice device = focus();
+    return device == null ? null : device.eccAtStart();
+  }
+
+  /** Reads the health of {@link #gpu} now, or returns null if NVML can't. May block. */
+  public @Nullable Health health() {
+    NvmlSession open = session;
+    String bareUuid = identity.cudaUuid();
+    NvmlDevice device = focus();
+    if (open != null) {
+      return bareUuid != null ? open.health(bareUuid) : device == null ? null : open.health(device);
+    }
+    Health mute = new Health();
+    mute.nvmlError = startError;
+    return startError == 0 ? null : mute;
+  }
+
+  private @Nullable NvmlDevice focus() {
+    NvmlSession open = session;
+    Gpu gpu = gpu();
+    return open == null || gpu == null
+        ? null
+        : open.watched().stream()
+            .filter(device -> device.gpu.isSameAs(gpu))
+            .findFirst()
+            .orElse(null);
+  }
+
+  /** Reads every watched GPU now, and acts on what it finds. May block. */
+  public void look() {
+    NvmlSession open = session;
+    if (open != null && identity.usesGpu()) {
+      Sickness worst = null;
+      for (NvmlDevice device : open.watched()) {
+        Health health = open.health(device);
+        if (health == null) {
+          return;
+        }
+        Sickness found = judge(device, health);
+        worst = worst == null || (found != null && worst.ofHost) ? found : worst;
       }
+      sickness = worst;
     }
   }
 
-  /** Takes CUDA's word, given in this process or in a Python worker. */
-  public void contextOn(String bareUuid, @Nullable String pciBusId, @Nullable String name) {
-    Gpu known = gpu;
-    // Keeps a "MIG-" that CUDA can't know of.
-    String uuid = known != null && has(known, bareUuid) ? known.uuid : "GPU-" + bareUuid;
-    gpu = Gpu.of(uuid, pciBusId, name, assignment.address);
-    cudaUuid = bareUuid;
-  }
-
-  private boolean isAssigned(int ordinal, String bareUuid) {
-    Gpu given = assigned;
-    return given != null
-        && (given.uuid != null
-            ? has(given, bareUuid)
-            : String.valueOf(ordinal).equals(given.address));
-  }
-
-  /** Reads the GPU's health now, or returns null if NVML can't. May block. */
-  public @Nullable Health health() {
-    NvmlDevice device = watched;
-    NvmlDevices all = devices;
-    if (shim == null || all == null) {
+  private @Nullable Sickness judge(NvmlDevice device, Health health) {
+    Diagnosis diagnosis = new Diagnosis(health);
+    boolean justBroke = device.becomes(!diagnosis.reaches(Diagnosis.Level.UNUSABLE));
+    if (!diagnosis.reaches(Diagnosis.Level.UNFIT)) {
       return null;
     }
-    long handle = locate(all);
-    if (device != null && handle == device.handle) {
-      return device.health(Threads.now());
+    Sickness found = new Sickness(device.gpu, health, diagnosis);
+    sickness = found;
+    // A GPU that is unusable from the first is parked. Halting would only relaunch onto it.
+    if (justBroke && device.equals(focus())) {
+      onUnusable.run();
     }
-    return handle == NvmlDevices.NOT_FOUND
-        ? null
-        : new NvmlDevice(shim.nvml, handle, null).health(Threads.now());
+    return found;
   }
 
-  private long locate(NvmlDevices all) {
-    String uuid = cudaUuid;
-    NvmlDevice device = watched;
-    if (device != null && (uuid == null || has(device.gpu, uuid))) {
-      return device.handle;
-    }
-    return uuid != null ? all.withCudaUuid(uuid) : all.assigned(assignment);
-  }
-
-  private static boolean has(Gpu gpu, String bareUuid) {
-    return gpu.uuid != null && gpu.uuid.endsWith(bareUuid);
-  }
-
-  private void run(Nvml nvml, Runnable onXid, Runnable onUnusable) {
+  private void run(Nvml library) {
+    Runnable turn = () -> turn(library);
     try {
-      int count = nvml.start();
-      if (count < 0) {
-        nvmlState =
-            count == Nvml.LIBRARY_NOT_FOUND
-                ? "NVML is not installed"
-                : "NVML failed with code " + -count;
-        return;
-      }
-      NvmlDevices all = new NvmlDevices(nvml, count);
-      devices = all;
       while (closed.getCount() > 0) {
-        String tried = cudaUuid;
-        long handle = locate(all);
-        if (handle != NvmlDevices.NOT_FOUND) {
-          Threads.despiteFullHeap(() -> watch(nvml, all, attach(nvml, handle), onXid, onUnusable));
-          continue;
-        }
-        nvmlState = "NVML can't tell which GPU is this executor's";
-        started.countDown();
-        while (Objects.equals(tried, cudaUuid) && closed.getCount() > 0) {
-          pause();
-        }
+        Threads.despiteFullHeap(turn);
       }
     } finally {
       started.countDown();
+      letGo();
     }
   }
 
-  private NvmlDevice attach(Nvml nvml, long handle) {
-    NvmlDevice device = new NvmlDevice(nvml, handle, assignment.address);
-    watched = device;
-    sickness = null;
-    if (device.gpu.uuid != null) {
-      gpu = device.gpu;
-      assigned = cudaUuid == null ? device.gpu : assigned;
+  private void turn(Nvml library) {
+    // With no GPU of its own, an executor looks once, to learn the name of its host's only one.
+    boolean needed = identity.usesGpu() || started.getCount() > 0;
+    if (needed && session == null && Threads.now() >= nextPoll) {
+      open(library);
     }
-    nvmlState = "NVML watches " + Gpu.label(gpu);
-    return device;
+    NvmlSession open = session;
+    if (needed && open != null) {
+      watch(open);
+      return;
+    }
+    letGo();
+    started.countDown();
+    pause();
   }
 
-  /** Returns when the monitor is closed or CUDA names another GPU. */
-  private void watch(
-      Nvml nvml, NvmlDevices all, NvmlDevice device, Runnable onXid, Runnable onUnusable) {
-    long events = device.handle > 0 ? nvml.subscribe(device.handle) : -1;
-    // A GPU that is unusable from the first is parked. Halting would only relaunch onto it.
-    boolean wasUsable = false;
-    for (long nextPoll = 0; closed.getCount() > 0 && locate(all) == device.handle; ) {
-      // A job that was given no GPU and has used none must not suffer for one that is sick.
-      boolean ours = assignment.address != null || cudaUuid != null;
-      if (ours && Threads.now() >= nextPoll) {
-        Diagnosis diagnosis = new Diagnosis(device.health(Threads.now()));
-        boolean usable = !diagnosis.reaches(Diagnosis.Level.UNUSABLE);
-        if (wasUsable && !usable) {
-          onUnusable.run();
-        }
-        wasUsable = usable;
-        sickness = diagnosis.reaches(Diagnosis.Level.UNFIT) ? diagnosis.evidence() : null;
-        nextPoll = Threads.now() + POLL_MILLIS;
-      }
-      started.countDown();
-      long xid = events > 0 ? nvml.awaitXid(events, WAIT_MILLIS) : events;
+  private void open(Nvml library) {
+    int count = library.start();
+    startError = count < 0 && count != Nvml.LIBRARY_NOT_FOUND ? -count : 0;
+    if (count < 0) {
+      nvmlState = startError == 0 ? "NVML is not installed" : "NVML failed with code " + startError;
+      nextPoll = startError == 0 ? Long.MAX_VALUE : Threads.now() + POLL_MILLIS;
+    } else {
+      aimedAt = "";
+      session = new NvmlSession(library, count);
+    }
+  }
+
+  private void letGo() {
+    NvmlSession open = session;
+    if (open != null) {
+      open.close();
+      session = null;
+      nextPoll = 0;
+    }
+  }
+
+  private void watch(NvmlSession open) {
+    String bareUuid = identity.cudaUuid();
+    if (!Objects.equals(aimedAt, bareUuid)) {
+      aim(open, bareUuid);
+    }
+    if (Threads.now() >= nextPoll) {
+      look();
+      nextPoll = Threads.now() + POLL_MILLIS;
+    }
+    started.countDown();
+    boolean waited = false;
+    for (NvmlDevice device : open.watched()) {
+      long xid = device.awaitXid(WAIT_MILLIS / open.watched().size());
       if (xid > 0) {
-        device.sawXid((int) xid, Threads.now());
+        // Before NVML is read: after a GSP time-out, it may never answer.
+        judgeXids(device);
         onXid.run();
-      } else if (xid != Nvml.TIMEOUT) {
-        pause();
       }
       // The wait's "lost" may be about any GPU, so it only prompts a look at ours.
-      if (xid > 0 || xid == Nvml.GPU_IS_LOST) {
-        nextPoll = 0;
-      }
+      nextPoll = xid > 0 || xid == Nvml.GPU_IS_LOST ? 0 : nextPoll;
+      waited |= xid > 0 || xid == Nvml.TIMEOUT;
     }
-    if (events > 0) {
-      nvml.unsubscribe(events);
+    if (!waited) {
+      pause();
     }
+  }
+
+  private void judgeXids(NvmlDevice device) {
+    Health xids = device.xids(Threads.now());
+    if (identity.usesGpu() && new Diagnosis(xids).reaches(Diagnosis.Level.UNUSABLE)) {
+      judge(device, xids);
+    }
+  }
+
+  private void aim(NvmlSession open, @Nullable String bareUuid) {
+    open.aim(identity.assignment, bareUuid);
+    List<Gpu> gpus = open.watched().stream().map(device -> device.gpu).collect(Collectors.toList());
+    identity.watched(gpus);
+    String names = gpus.stream().map(Gpu::label).collect(Collectors.joining(" and "));
+    nvmlState =
+        gpus.isEmpty()
+            ? "NVML can't tell which GPU is this executor's"
+            : "NVML watches " + names + (identity.usesGpu() ? "" : " once it has a context");
+    aimedAt = bareUuid;
+    nextPoll = 0;
   }
 
   private void pause() {

@@ -3,6 +3,7 @@ package io.gpuguard.device;
 import io.gpuguard.incident.Gpu;
 import io.gpuguard.incident.Health;
 import io.gpuguard.shim.Nvml;
+import io.gpuguard.support.Threads;
 import java.util.Map;
 import java.util.concurrent.ConcurrentSkipListMap;
 import org.jspecify.annotations.Nullable;
@@ -12,7 +13,14 @@ final class NvmlDevice {
   private static final long XID_MEMORY_MILLIS = 60_000;
   private static final int MAX_XIDS = 32;
   private static final String[] RECOVERY_ACTIONS = {
-    "none", "gpu_reset", "node_reboot", "drain_p2p", "drain_and_reset"
+    "none",
+    "gpu_reset",
+    "node_reboot",
+    "drain_p2p",
+    "drain_and_reset",
+    "recover_imex_domain",
+    "bus_reset",
+    "system_reboot"
   };
 
   final long handle;
@@ -20,15 +28,64 @@ final class NvmlDevice {
   private final Nvml nvml;
   private final @Nullable String driverVersion;
   private volatile long eccAtStart;
+  private long events;
+  private boolean wasUsable;
   private final Map<Integer, Long> xidTimes = new ConcurrentSkipListMap<>();
 
   /** The handle may be NVML's refusal to give one. */
   NvmlDevice(Nvml nvml, long handle, @Nullable String address) {
     this.nvml = nvml;
     this.handle = handle;
-    gpu = Gpu.of(text(Nvml.UUID), text(Nvml.PCI_BUS_ID), text(Nvml.NAME), address);
+    // A GPU that NVML can't name may still have been assigned by its UUID.
+    String uuid =
+        handle > 0 || address == null ? text(Nvml.UUID) : Assignment.identity(address).uuid;
+    gpu = Gpu.of(uuid, text(Nvml.PCI_BUS_ID), text(Nvml.NAME), address);
     driverVersion = nvml.text(0, Nvml.DRIVER_VERSION);
     eccAtStart = handle > 0 ? nvml.figure(handle, Nvml.UNCORRECTED_ECC) : handle;
+  }
+
+  @Nullable Long eccAtStart() {
+    return eccAtStart < 0 ? null : eccAtStart;
+  }
+
+  /** Returns whether it was usable, and no longer is. */
+  synchronized boolean becomes(boolean usable) {
+    boolean broke = wasUsable && !usable;
+    wasUsable = usable;
+    return broke;
+  }
+
+  void subscribe() {
+    events = events > 0 || handle <= 0 ? events : nvml.subscribe(handle);
+  }
+
+  void unsubscribe() {
+    if (events > 0) {
+      nvml.unsubscribe(events);
+    }
+    events = 0;
+  }
+
+  /** Returns an Xid, which it remembers, or else a refusal or 0. */
+  long awaitXid(int millis) {
+    long xid = events > 0 ? nvml.awaitXid(events, handle, millis) : 0;
+    if (xid > 0) {
+      sawXid((int) xid, Threads.now());
+    }
+    return xid;
+  }
+
+  /** What is known of its health without asking. */
+  Health xids(long now) {
+    Health health = new Health();
+    health.driverVersion = driverVersion;
+    xidTimes.forEach(
+        (xid, time) -> {
+          if (now - time < XID_MEMORY_MILLIS && health.xids.size() < MAX_XIDS) {
+            health.xids.add(xid);
+          }
+        });
+    return health;
   }
 
   void sawXid(int xid, long now) {
@@ -36,8 +93,7 @@ final class NvmlDevice {
   }
 
   Health health(long now) {
-    Health health = new Health();
-    health.driverVersion = driverVersion;
+    Health health = xids(now);
     long recovery = figure(Nvml.RECOVERY_ACTION, health);
     if (recovery >= 0) {
       health.recoveryAction =
@@ -59,12 +115,6 @@ final class NvmlDevice {
     health.rowRemapPending = flag(Nvml.ROW_REMAP_PENDING, health);
     health.rowRemapFailed = flag(Nvml.ROW_REMAP_FAILED, health);
     health.pageRetirementPending = flag(Nvml.PAGE_RETIREMENT_PENDING, health);
-    xidTimes.forEach(
-        (xid, time) -> {
-          if (now - time < XID_MEMORY_MILLIS && health.xids.size() < MAX_XIDS) {
-            health.xids.add(xid);
-          }
-        });
     return health;
   }
 
@@ -72,7 +122,10 @@ final class NvmlDevice {
   private long figure(int which, Health health) {
     long value = handle > 0 ? nvml.figure(handle, which) : handle;
     health.lost |= value == Nvml.GPU_IS_LOST;
-    if (value == Nvml.RESET_REQUIRED) {
+    // One field that fails says nothing. A GPU that can't give its ECC count has lost touch.
+    if (value == Nvml.UNKNOWN_ERROR && which == Nvml.UNCORRECTED_ECC) {
+      health.nvmlError = (int) -value;
+    } else if (value == Nvml.RESET_REQUIRED) {
       health.recoveryAction = "gpu_reset";
     }
     return value;

@@ -16,16 +16,24 @@ final class NvmlDevices {
     this.count = count;
   }
 
-  long assigned(Assignment assignment) {
-    String address = assignment.address;
-    if (address == null) {
-      return assignment.unrestricted && count == 1 ? Math.max(NOT_FOUND, at(0)) : NOT_FOUND;
-    }
+  long at(String address, Assignment assignment) {
     if (!Assignment.isIndex(address)) {
       return withUuid(address);
     }
     // By default CUDA puts the fastest device first, and NVML goes by PCI address.
-    return assignment.pciOrder || allOneModel() ? at(Integer.parseInt(address)) : NOT_FOUND;
+    return assignment.pciOrder || allOneModel()
+        ? asCudaSeesIt(at(Integer.parseInt(address)))
+        : NOT_FOUND;
+  }
+
+  /** The host's GPU, if it has just one. */
+  long only() {
+    return count == 1 ? Math.max(NOT_FOUND, asCudaSeesIt(at(0))) : NOT_FOUND;
+  }
+
+  /** Under MIG, CUDA's device is an instance, and NVML's is that instance's parent. */
+  private long asCudaSeesIt(long device) {
+    return device > 0 ? nvml.narrow(device) : device;
   }
 
   /**
@@ -42,21 +50,24 @@ final class NvmlDevices {
       // This call's "lost" may be about any GPU.
       return Math.max(NOT_FOUND, nvml.deviceWith(prefix));
     }
-    boolean someLost = false;
+    long refusal = NOT_FOUND;
     for (int index = 0; index < count; index++) {
       long device = at(index);
-      someLost |= device == Nvml.GPU_IS_LOST;
+      refusal = device == Nvml.GPU_IS_LOST || device == Nvml.UNKNOWN_ERROR ? device : refusal;
       String uuid = device > 0 ? nvml.text(device, Nvml.UUID) : null;
       if (uuid != null && uuid.regionMatches(true, 0, prefix, 0, prefix.length())) {
         return device;
       }
     }
-    return someLost ? Nvml.GPU_IS_LOST : NOT_FOUND;
+    return refusal;
   }
 
   private long at(int index) {
     long device = nvml.deviceAt(index);
-    return device > 0 || device == Nvml.GPU_IS_LOST || device == Nvml.RESET_REQUIRED
+    return device > 0
+            || device == Nvml.GPU_IS_LOST
+            || device == Nvml.RESET_REQUIRED
+            || device == Nvml.UNKNOWN_ERROR
         ? device
         : NOT_FOUND;
   }

@@ -12,6 +12,7 @@ import io.gpuguard.incident.ExecutorStatus;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Summary;
 import io.gpuguard.incident.Suspect;
+import io.gpuguard.incident.Text;
 import io.gpuguard.spark.AllocationInternals;
 import io.gpuguard.spark.DriverInternals;
 import io.gpuguard.spark.SchedulerInternals;
@@ -21,6 +22,7 @@ import java.util.Set;
 import java.util.concurrent.CountDownLatch;
 import org.apache.commons.lang3.SerializationUtils;
 import org.apache.spark.SparkContext;
+import org.apache.spark.api.plugin.PluginContext;
 import org.jspecify.annotations.Nullable;
 
 /** Puts the driver's parts together, and answers the executors. */
@@ -28,6 +30,7 @@ final class DriverGuard {
   private static final long TICK_MILLIS = 500;
 
   private final SparkContext spark;
+  private final PluginContext context;
   private final Settings settings;
   private final DriverInternals internals;
   private final Records records;
@@ -35,10 +38,13 @@ final class DriverGuard {
   private final String postscript;
   private final CountDownLatch stopped = new CountDownLatch(1);
   private final Redactor redactor;
+  private final Optionally enqueuing = new Optionally("could not record an executor's crash");
   private final Optionally counting =
       new Optionally("could not count an incident, so Spark charges its tasks");
 
-  DriverGuard(SparkContext spark, Settings settings, MetricRegistry metrics, String postscript) {
+  DriverGuard(SparkContext spark, PluginContext context, Settings settings, String postscript) {
+    MetricRegistry metrics = context.metricRegistry();
+    this.context = context;
     this.spark = spark;
     this.settings = settings;
     this.postscript = postscript;
@@ -56,6 +62,8 @@ final class DriverGuard {
   }
 
   void start() {
+    // First, while the policy still knows the executor that an event says is lost.
+    internals.listen(new SilentExits(policy::lastStatus, this::blankIncident, this::enqueue));
     internals.listen(new SchedulerEvents(policy));
     everyTick(
         "policy",
@@ -85,14 +93,27 @@ final class DriverGuard {
         });
   }
 
+  private Incident blankIncident() {
+    Incident incident = new Incident();
+    incident.applicationId = Text.line(internals.applicationId(), 128);
+    incident.applicationName = redactor.line(spark.appName(), 256);
+    return incident;
+  }
+
+  /** Behind the executors' messages, so that an executor's own report of its death comes first. */
+  private void enqueue(Incident incident) {
+    enqueuing.run(() -> context.send(incident));
+  }
+
   /** Answers with JDK types: an executor's RPC layer can't see classes from {@code --jars}. */
   @Nullable Object answer(Object message) {
     if (message instanceof Incident) {
-      return incident((Incident) message);
+      Incident incident = (Incident) message;
+      boolean recorded = policy.isNews(incident) && incident(incident);
+      // Spark logs any answer to a message that was sent one way.
+      return incident.exit == null ? recorded : null;
     } else if (message instanceof ExecutorStatus) {
-      ExecutorStatus status = (ExecutorStatus) message;
-      boolean withheld = !spark.isStopped() && policy.status(status, Threads.now());
-      return status.wantsAnswer ? withheld : null;
+      return !spark.isStopped() && policy.status((ExecutorStatus) message, Threads.now());
     } else if (message instanceof Suspect.Question) {
       Suspect.Question question = (Suspect.Question) message;
       Suspect suspect = policy.suspect(new Partition(question.stage, question.partition));

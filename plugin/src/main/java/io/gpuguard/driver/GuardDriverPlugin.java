@@ -38,10 +38,7 @@ public final class GuardDriverPlugin implements DriverPlugin {
             () -> {
               DriverGuard starting =
                   new DriverGuard(
-                      spark,
-                      settings,
-                      context.metricRegistry(),
-                      settings.halts ? limits.budgetReminder() : "");
+                      spark, context, settings, settings.halts ? limits.budgetReminder() : "");
               starting.start();
               guard = starting;
             });

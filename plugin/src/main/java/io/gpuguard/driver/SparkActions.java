@@ -10,6 +10,7 @@ import io.gpuguard.spark.DriverInternals;
 import io.gpuguard.spark.SchedulerInternals;
 import io.gpuguard.support.Optionally;
 import org.apache.spark.SparkContext;
+import org.jspecify.annotations.Nullable;
 
 /** Carries the policy's decisions out, and logs them. */
 final class SparkActions implements Actions {
@@ -74,7 +75,7 @@ final class SparkActions implements Actions {
 
   @Override
   public void announceQuarantine(
-      String host, Gpu gpu, boolean onSuspicion, String reason, long term) {
+      String host, @Nullable Gpu gpu, boolean onSuspicion, String reason, long term) {
     records.addQuarantine(host, gpu, onSuspicion, reason, term);
   }
 }

@@ -3,12 +3,10 @@ package io.gpuguard.executor;
 import io.gpuguard.config.Settings;
 import io.gpuguard.executor.Turns.Turn;
 import io.gpuguard.incident.Suspect;
-import io.gpuguard.support.Background;
+import io.gpuguard.support.Impatient;
 import io.gpuguard.support.Threads;
 import java.util.HashMap;
 import java.util.Map;
-import java.util.concurrent.Future;
-import java.util.function.Function;
 import org.apache.spark.BarrierTaskContext;
 import org.apache.spark.TaskContext;
 import org.jspecify.annotations.Nullable;
@@ -22,19 +20,21 @@ final class Admission {
   /** A kill need not interrupt the thread, and a window ends unannounced. */
   private static final long POLL_MILLIS = 20;
 
+  /** The part of the plugin's context that this needs. */
+  interface Driver {
+    @Nullable Object ask(Object question) throws Exception;
+  }
+
   private final Settings settings;
-  private final Function<Suspect.Question, Future<@Nullable Object>> driver;
+  private final Driver driver;
+  private final Impatient asking;
   private final Turns turns;
   private final Map<Thread, Turn> started = new HashMap<>();
 
-  /**
-   * A question that the driver has left unanswered. Until it answers, nobody waits for it again.
-   */
-  private volatile @Nullable Future<?> overdue;
-
-  Admission(Settings settings, Function<Suspect.Question, Future<@Nullable Object>> driver) {
+  Admission(Settings settings, Driver driver) {
     this.settings = settings;
     this.driver = driver;
+    asking = new Impatient(Math.min(settings.haltDeadline * 3 / 5, settings.isolationMaxWait));
     turns = new Turns(settings.isolationMaxWait);
   }
 
@@ -46,7 +46,7 @@ final class Admission {
     // A barrier task's peers would wait for it, each holding up an executor of its own.
     boolean barrier = task instanceof BarrierTaskContext;
     boolean retried = task.attemptNumber() > 0 || task.stageAttemptNumber() > 0;
-    Suspect suspect = retried && !barrier ? ask(task, arrival) : null;
+    Suspect suspect = retried && !barrier ? ask(task) : null;
     synchronized (this) {
       // Spark skips the end hooks when its own handling of a failure throws.
       leave();
@@ -80,18 +80,10 @@ final class Admission {
     }
   }
 
-  private @Nullable Suspect ask(TaskContext task, long now) {
-    Future<?> earlier = overdue;
-    if (earlier != null && !earlier.isDone()) {
-      return null;
-    }
-    Future<@Nullable Object> answer =
-        driver.apply(new Suspect.Question(task.stageId(), task.partitionId()));
-    long patience = Math.min(settings.haltDeadline * 3 / 5, settings.isolationMaxWait);
-    Suspect suspect = Suspect.fromAnswer(Background.resultBy(answer, now + patience));
-    if (!answer.isDone()) {
-      overdue = answer;
-    } else if (suspect != null) {
+  private @Nullable Suspect ask(TaskContext task) {
+    Suspect.Question question = new Suspect.Question(task.stageId(), task.partitionId());
+    Suspect suspect = Suspect.fromAnswer(asking.get(() -> driver.ask(question)));
+    if (suspect != null) {
       LOG.warn(
           "spark-gpu-guard will run stage {}, partition {} alone: it was running in {} GPU"
               + " incidents. Other tasks wait for up to {} ms of its run.",

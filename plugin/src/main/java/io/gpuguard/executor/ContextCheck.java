@@ -42,6 +42,10 @@ final class ContextCheck {
     verdict.reach(Detection.ERROR_STREAK, failure.code, failure);
   }
 
+  boolean seesAContext() {
+    return watchdog != null && watchdog.seesAContext();
+  }
+
   /** Whether the probe answers, and finds no dead context. */
   boolean findsAlive() {
     AtomicBoolean dead = new AtomicBoolean();

@@ -3,6 +3,7 @@ package io.gpuguard.executor;
 import io.gpuguard.config.Settings;
 import io.gpuguard.detect.Watchdog;
 import io.gpuguard.device.Assignment;
+import io.gpuguard.device.GpuIdentity;
 import io.gpuguard.device.GpuMonitor;
 import io.gpuguard.executor.evidence.CoreDump;
 import io.gpuguard.executor.evidence.Evidence;
@@ -38,7 +39,9 @@ final class ExecutorGuard {
   private final Gate gate;
 
   private final Exit exit;
+  private final GpuIdentity identity;
   private final GpuMonitor monitor;
+  private final Reports reports;
   private final @Nullable Watchdog watchdog;
   private final StatusUpdates updates;
   private final ContextCheck check;
@@ -57,10 +60,17 @@ final class ExecutorGuard {
     gate = new Gate(verdict, settings.halts);
     Shim shim = loadShim(settings);
     exit = new Exit(shim);
-    ResourceInformation gpus = context.resources().get("gpu");
+    ResourceInformation gpus =
+        context.resources().get(context.conf().get("spark.rapids.gpu.resourceName", "gpu"));
+    identity =
+        new GpuIdentity(
+            new Assignment(gpus == null ? new String[0] : gpus.addresses(), System.getenv()));
     monitor =
         new GpuMonitor(
-            new Assignment(gpus == null ? new String[0] : gpus.addresses(), System.getenv()), shim);
+            identity,
+            shim == null ? null : shim.nvml,
+            this::wakeProbe,
+            () -> verdict.reach(Detection.NVML, 0, null));
     watchdog =
         shim == null
             ? null
@@ -69,9 +79,8 @@ final class ExecutorGuard {
                 settings.watchdogInterval,
                 settings.probeTimeout,
                 code -> verdict.reach(Detection.WATCHDOG, code, null),
-                monitor::contextsOn);
-    Admission admission =
-        new Admission(settings, question -> Background.start(() -> context.ask(question)));
+                ordinals -> identity.contextsOn(shim.cuda, ordinals));
+
     coreDump =
         new CoreDump(
             System.getenv(),
@@ -84,13 +93,21 @@ final class ExecutorGuard {
             host,
             tasks,
             watchdog,
+            identity,
             monitor,
             coreDump,
             logs == null ? null : logs::lines);
-    python = new PythonWorkers(new WorkerIncidents(settings, context, evidence)::report);
+    reports = new Reports(settings, context, evidence);
+    python = new PythonWorkers(reports::of);
+    updates =
+        new StatusUpdates(settings, context, host, watchdog, identity, monitor, python, tasks);
     check = new ContextCheck(verdict, watchdog);
-    hooks = new TaskHooks(settings, gate, admission, tasks, check, python);
-    updates = new StatusUpdates(settings, context, host, watchdog, monitor, python);
+    DeviceCheck device =
+        new DeviceCheck(
+            settings, identity, monitor, shim == null ? null : shim.cuda, reports, updates);
+    hooks =
+        new TaskHooks(
+            settings, gate, new Admission(settings, context::ask), tasks, check, device, python);
   }
 
   private static @Nullable Shim loadShim(Settings settings) {
@@ -117,19 +134,19 @@ final class ExecutorGuard {
 
   private void startParts() {
     long nvmlDeadline = Threads.now() + settings.probeTimeout;
-    Parking parking = new Parking(context, updates::status, exit);
+
     // Mostly waiting, for NVML and then for the driver, so the rest of the start goes on beside it.
     Future<@Nullable Boolean> withheld =
         Background.start(
             () -> {
-              monitor.start(
-                  this::wakeProbe, () -> verdict.reach(Detection.NVML, 0, null), nvmlDeadline);
-              return parking.isWithheld();
+              monitor.start(nvmlDeadline);
+              return updates.tellDriver();
             });
     Halt halt = new Halt(settings, context, verdict, evidence, coreDump, exit);
     halt.arm();
     coreDump.watch(verdict, check::findsAlive);
-    String workers = python.start(settings, context.conf(), watchdog != null);
+    String workers =
+        python.start(settings, context.conf(), watchdog != null, identity.isAssigned());
     ExecutorInternals.beforeReplication(hooks::verify);
     if (watchdog != null) {
       watchdog.start();
@@ -137,23 +154,27 @@ final class ExecutorGuard {
     updates.registerMetrics(context.metricRegistry());
     if (Background.succeeds(withheld, nvmlDeadline + settings.haltDeadline)) {
       stop();
-      parking.stay();
+      Parking.stay(updates, monitor.gpu(), exit);
     }
-    HangWatch hangs = watchdog == null ? null : new HangWatch(settings, watchdog, verdict);
+    if (watchdog != null) {
+      Threads.repeat(
+          "hang", TICK_MILLIS, stopped, new HangWatch(settings, watchdog, verdict)::look);
+    }
     Threads.repeat(
         "status",
         TICK_MILLIS,
         stopped,
         () -> {
-          if (hangs != null) {
-            hangs.look();
-          }
           if (!gate.isClosed()) {
             updates.sendIfDue();
           }
         });
     Threads.repeat("python", TICK_MILLIS, stopped, python::readMessages);
     Threads.start("rehearsal", halt::rehearse);
+    // In local mode the exit is the driver's.
+    if (!context.executorID().equals("driver")) {
+      new SparksExit(settings, identity, verdict, gate, reports, exit).watch(logs);
+    }
     LOG.info(
         "spark-gpu-guard is on: action={}, catching {}. {}. {}.",
         settings.halts ? "halt" : "log",

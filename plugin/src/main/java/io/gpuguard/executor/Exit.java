@@ -22,6 +22,13 @@ final class Exit {
     return true;
   }
 
+  /** For an exit that isn't the plugin's. Shutdown hooks are over before this time begins. */
+  void limitExitHandlers(long millis) {
+    if (shim != null) {
+      shim.limitExitHandlers(millis);
+    }
+  }
+
   void now(int status) {
     at(0, status);
   }

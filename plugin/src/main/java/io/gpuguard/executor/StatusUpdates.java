@@ -4,7 +4,10 @@ import com.codahale.metrics.Gauge;
 import com.codahale.metrics.MetricRegistry;
 import io.gpuguard.config.Settings;
 import io.gpuguard.detect.Watchdog;
+import io.gpuguard.device.GpuIdentity;
 import io.gpuguard.device.GpuMonitor;
+import io.gpuguard.device.Sickness;
+import io.gpuguard.executor.evidence.RunningTasks;
 import io.gpuguard.executor.python.PythonWorkers;
 import io.gpuguard.incident.ExecutorStatus;
 import io.gpuguard.incident.ExecutorStatus.Coverage;
@@ -23,7 +26,11 @@ final class StatusUpdates {
   private final PluginContext context;
   private final String host;
   private final @Nullable Watchdog watchdog;
+  private final GpuIdentity identity;
   private final GpuMonitor monitor;
+  private final RunningTasks tasks;
+  private final JvmCrashes crashes;
+  private volatile boolean withheld;
   private final PythonWorkers python;
   private final Optionally sending =
       new Optionally("could not tell the driver this executor's status");
@@ -35,13 +42,18 @@ final class StatusUpdates {
       PluginContext context,
       String host,
       @Nullable Watchdog watchdog,
+      GpuIdentity identity,
       GpuMonitor monitor,
-      PythonWorkers python) {
+      PythonWorkers python,
+      RunningTasks tasks) {
     this.settings = settings;
     this.context = context;
     this.host = host;
     this.watchdog = watchdog;
+    this.identity = identity;
     this.monitor = monitor;
+    this.tasks = tasks;
+    crashes = new JvmCrashes(context.conf());
     this.python = python;
   }
 
@@ -53,12 +65,22 @@ final class StatusUpdates {
     registry.register("probe.blocked", (Gauge<Integer>) () -> status().probeBlocked ? 1 : 0);
   }
 
+  /** Returns whether the GPU is withheld. The first call also warms the path of a halt. */
+  boolean tellDriver() throws Exception {
+    withheld = Boolean.TRUE.equals(context.ask(status()));
+    return withheld;
+  }
+
   void sendIfDue() {
-    ExecutorStatus status = status();
-    if (Threads.now() >= nextDue || !news(status).equals(lastSent)) {
-      lastSent = news(status);
+    List<?> news = news(status());
+    if (Threads.now() >= nextDue || !news.equals(lastSent)) {
+      lastSent = news;
       nextDue = Threads.now() + ExecutorStatus.INTERVAL_MILLIS;
-      sending.run(() -> context.send(status));
+      sending.run(this::tellDriver);
+    }
+    if (withheld && tasks.isIdle()) {
+      // It will get no more tasks, and an open NVML would block the GPU's reset.
+      monitor.close();
     }
   }
 
@@ -66,18 +88,27 @@ final class StatusUpdates {
     return Arrays.asList(
         Gpu.label(status.gpu),
         status.sickness,
+        status.usesGpu,
+        status.eccAtStart,
         status.coverage,
         status.python,
         status.probeBlocked,
         status.probeTimeouts);
   }
 
-  ExecutorStatus status() {
+  private ExecutorStatus status() {
     ExecutorStatus status = new ExecutorStatus();
     status.executorId = context.executorID();
     status.host = host;
-    status.gpu = monitor.gpu();
-    status.sickness = monitor.sickness();
+    Sickness sickness = monitor.sickness();
+    status.gpu = sickness == null ? identity.gpu() : sickness.gpu;
+    status.gpus = identity.several();
+    status.usesGpu = identity.usesGpu();
+    status.sickness = sickness == null ? null : sickness.evidence;
+    status.sicknessIsTheHosts = sickness != null && sickness.ofHost;
+    status.eccAtStart = sickness == null ? monitor.eccAtStart() : null;
+    status.crashFile = crashes.file;
+    status.abortsOnFullHeap = crashes.onFullHeap;
     status.python = python.coverage();
     if (watchdog != null) {
       status.coverage = watchdog.devices() != 0 ? Coverage.WATCHING : Coverage.NO_CONTEXT;

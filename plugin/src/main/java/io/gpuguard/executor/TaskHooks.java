@@ -25,6 +25,7 @@ final class TaskHooks {
   private final Admission admission;
   private final RunningTasks tasks;
   private final ContextCheck check;
+  private final DeviceCheck device;
   private final PythonWorkers python;
   private final ErrorStreak streak;
   private final ExecutorInternals internals = new ExecutorInternals();
@@ -36,11 +37,13 @@ final class TaskHooks {
       Admission admission,
       RunningTasks tasks,
       ContextCheck check,
+      DeviceCheck device,
       PythonWorkers python) {
     this.gate = gate;
     this.admission = admission;
     this.tasks = tasks;
     this.check = check;
+    this.device = device;
     this.python = python;
     this.settings = settings;
     streak = new ErrorStreak(settings.maxConsecutiveErrors);
@@ -96,8 +99,13 @@ final class TaskHooks {
           examine(failure);
           Failure heard = task == null ? null : task.failure();
           Failure fullest = heard != null ? heard : failure;
-          if (reason instanceof ExceptionFailure && streak.failed(fullest.shows, fullest.code)) {
+          if (!(reason instanceof ExceptionFailure)) {
+            return;
+          } else if (streak.failed(fullest.shows, fullest.code)) {
             check.endOfStreak(fullest);
+          } else if (task != null) {
+            boolean explained = check.seesAContext() || python.hasSpokenSince(task.startedAt);
+            device.afterFailure(fullest, task.context.stageId(), explained);
           }
         });
     ended();

@@ -15,6 +15,9 @@ public enum Detection {
   NVML("NVML"),
   HANG("a probe that stayed blocked"),
   CORE_DUMP("a GPU core dump being written"),
+  NO_CONTEXT("a look at the GPU, after a task failed with no context"),
+  FAILED_START("the executor's failure to start"),
+  EXIT("its exit code"),
   /** A value from a later release. */
   UNKNOWN("unknown means");
 

@@ -1,9 +1,11 @@
 package io.gpuguard.incident;
 
 import java.io.Serializable;
+import java.util.ArrayList;
+import java.util.List;
 import org.jspecify.annotations.Nullable;
 
-/** What an executor tells the driver of itself. */
+/** What an executor tells the driver of itself. The driver answers whether its GPU is withheld. */
 public final class ExecutorStatus implements Serializable {
   public static final long INTERVAL_MILLIS = 30_000;
   private static final long serialVersionUID = 1;
@@ -34,15 +36,25 @@ public final class ExecutorStatus implements Serializable {
     }
   }
 
-  /** Asks whether its GPU is withheld. Spark logs any answer to a message that was sent one way. */
-  public boolean wantsAnswer;
-
   public String executorId = "";
   public String host = "";
   public @Nullable Gpu gpu;
 
+  /** Empty unless it was assigned more than one. */
+  public List<Gpu> gpus = new ArrayList<>();
+
+  /** It was assigned a GPU, or has had a context. */
+  public boolean usesGpu;
+
   /** NVML's evidence that the GPU should get no more tasks. */
   public @Nullable String sickness;
+
+  public boolean sicknessIsTheHosts;
+  public @Nullable Long eccAtStart;
+  public @Nullable String crashFile;
+
+  /** Its JVM is set to end a heap error just as it ends a crash. */
+  public boolean abortsOnFullHeap;
 
   public Coverage coverage = Coverage.TYPES_ONLY;
   public PythonCoverage python = PythonCoverage.UNPROBED;

@@ -1,5 +1,6 @@
 package io.gpuguard.incident;
 
+import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /** What is known of a GPU's identity. */
@@ -24,6 +25,17 @@ public final class Gpu extends Stored {
     gpu.name = name;
     gpu.address = address;
     return gpu;
+  }
+
+  /** CUDA gives a UUID without the "GPU-" or "MIG-" that NVML puts before it. */
+  public boolean has(String bareUuid) {
+    return uuid != null && uuid.endsWith(bareUuid);
+  }
+
+  /** For two GPUs of one executor. */
+  public boolean isSameAs(Gpu other) {
+    boolean named = uuid != null && other.uuid != null;
+    return named ? Objects.equals(uuid, other.uuid) : Objects.equals(address, other.address);
   }
 
   public static String label(@Nullable Gpu gpu) {

@@ -10,6 +10,7 @@ public final class Health extends Stored {
 
   public @Nullable String driverVersion;
   public boolean lost;
+  public @Nullable Integer nvmlError;
   public @Nullable Long uncorrectedEcc;
   public @Nullable Long uncorrectedEccSinceStart;
   public @Nullable Boolean rowRemapPending;

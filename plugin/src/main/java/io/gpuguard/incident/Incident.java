@@ -1,5 +1,6 @@
 package io.gpuguard.incident;
 
+import java.time.Instant;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
@@ -8,7 +9,7 @@ import java.util.function.UnaryOperator;
 import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
-/** One process's dead GPU context. docs/incidents.md describes each field. */
+/** One process's GPU fault. docs/incidents.md describes each field. */
 public final class Incident extends Stored {
   public static final int EXIT_CODE = 20;
   private static final long serialVersionUID = 1;
@@ -23,6 +24,8 @@ public final class Incident extends Stored {
   public String host = "";
   public boolean halted;
   public @Nullable Worker pythonWorker;
+  public @Nullable Exit exit;
+  public @Nullable Boolean mps;
   public Detection detectedBy = Detection.UNKNOWN;
   public @Nullable Gpu gpu;
   public @Nullable Integer cudaCode;
@@ -42,6 +45,20 @@ public final class Incident extends Stored {
   public @Nullable String coreDump;
   public @Nullable String sameFaultAs;
   public Map<String, String> missing = new TreeMap<>();
+
+  /** Says when and where. The process is the executor's id, or more for one of its workers. */
+  public void stamp(String executor, String process, String onHost) {
+    long now = System.currentTimeMillis();
+    time = Instant.ofEpochMilli(now).toString();
+    executorId = executor;
+    id = applicationId + "-" + process + "-" + now;
+    host = Text.line(onHost, 256);
+  }
+
+  /** The fault was a Python worker's, or there was no context to die. */
+  public boolean executorLivesOn() {
+    return pythonWorker != null || detectedBy == Detection.NO_CONTEXT;
+  }
 
   /** Whether one task was running, and no other had run beside it. */
   public boolean faultedAlone() {
@@ -71,6 +88,15 @@ public final class Incident extends Stored {
     public boolean ended;
   }
 
+  /** How an executor died that reported nothing. */
+  public static final class Exit extends Stored {
+    private static final long serialVersionUID = 1;
+
+    public int code;
+    public @Nullable String signal;
+    public @Nullable String crashFile;
+  }
+
   /** Whose work a stage was. */
   public static final class Work extends Stored {
     public static final int FIELD_BYTES = 128;
@@ -86,6 +112,12 @@ public final class Incident extends Stored {
     public @Nullable String streamingQueryId;
     public @Nullable String connectUser;
     public @Nullable String connectSession;
+
+    public static Work of(int stage) {
+      Work work = new Work();
+      work.stage = stage;
+      return work;
+    }
 
     /** A copy, with what only the driver knows. */
     public Work completed(List<Integer> jobs, @Nullable String stageName) {

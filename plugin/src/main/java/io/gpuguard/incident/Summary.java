@@ -22,6 +22,14 @@ public final class Summary {
       String name = incident.cudaName == null ? "CUDA error" : Text.line(incident.cudaName, 80);
       return name + " (" + incident.cudaCode + ")";
     }
+    Incident.Exit exit = incident.exit;
+    if (exit != null) {
+      return "Exit code "
+          + exit.code
+          + (exit.signal == null ? "" : " (" + Text.line(exit.signal, 16) + ")");
+    } else if (incident.detectedBy == Detection.FAILED_START) {
+      return "Failed start";
+    }
     return incident.detectedBy == Detection.HANG ? "GPU hang" : "GPU failure";
   }
 
@@ -59,6 +67,9 @@ public final class Summary {
       line(
           out, "It shares its GPU with incident " + incident.sameFaultAs + ": the two count once.");
     }
+    if (incident.exit != null && incident.exit.crashFile != null) {
+      line(out, "The JVM's crash file, on that host: " + incident.exit.crashFile);
+    }
     if (incident.coreDump != null) {
       line(out, "GPU core dump: " + incident.coreDump);
     }
@@ -89,8 +100,14 @@ public final class Summary {
 
   private static String action(Incident incident) {
     Incident.Worker worker = incident.pythonWorker;
-    if (worker == null) {
-      return incident.halted ? "halted" : "would have halted";
+    if (incident.halted) {
+      return "halted";
+    } else if (incident.exit != null || incident.detectedBy == Detection.FAILED_START) {
+      return "saw the end of";
+    } else if (incident.detectedBy == Detection.NO_CONTEXT) {
+      return "found no way to use the GPU of";
+    } else if (worker == null) {
+      return "would have halted";
     }
     return (worker.ended ? "ended" : "would have ended") + " Python worker " + worker.pid + " of";
   }

@@ -78,7 +78,7 @@ final class Table {
     for (Quarantine q : quarantines) {
       withheld.row(
           q.host,
-          Gpu.label(q.gpu),
+          q.label(),
           time(q.time),
           q.applicationId,
           (q.onSuspicion ? "On suspicion: " : "") + q.reason);

@@ -2,24 +2,29 @@ package io.gpuguard.spark;
 
 import io.gpuguard.support.Optionally;
 import java.io.File;
+import java.io.IOException;
 import java.lang.reflect.InvocationHandler;
 import java.lang.reflect.Proxy;
+import java.nio.file.Files;
+import java.util.Arrays;
+import java.util.Set;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import java.util.stream.Collectors;
 import org.apache.commons.lang3.reflect.FieldUtils;
-import org.apache.spark.SparkConf;
+import org.apache.hadoop.util.ShutdownHookManager;
 import org.apache.spark.SparkEnv;
 import org.apache.spark.api.plugin.PluginContext;
 import org.apache.spark.rdd.InputFileBlockHolder$;
 import org.apache.spark.storage.BlockManager;
 import org.apache.spark.storage.BlockReplicationPolicy;
-import org.apache.spark.util.Utils$;
 import org.jspecify.annotations.Nullable;
 
 /** What an executor needs from Spark's private API. */
 public final class ExecutorInternals {
   private static final String REPLICATION_POLICY = "blockReplicationPolicy";
+  private static final int FIRST_PRIORITY = 1000;
   private static final Pattern TASK_THREAD = Pattern.compile(" in stage (\\d{1,9})\\.\\d+ \\(TID ");
 
   private @Nullable ThreadLocal<?> inputBlocks;
@@ -46,8 +51,9 @@ public final class ExecutorInternals {
   }
 
   /** Under spark.local.dir, which the cluster manager clears even after a halt. */
-  public static File scratchDirectory(SparkConf conf) {
-    return Utils$.MODULE$.createTempDir(Utils$.MODULE$.getLocalDir(conf), "gpu-guard");
+  public static File scratchDirectory() throws IOException {
+    File parent = SparkEnv.get().blockManager().diskBlockManager().localDirs()[0];
+    return Files.createTempDirectory(parent.toPath(), "gpu-guard-").toFile();
   }
 
   /**
@@ -75,6 +81,26 @@ public final class ExecutorInternals {
                     true);
               }
             });
+  }
+
+  /** Hadoop runs its hooks in turn, and Spark's are one of them, of priority 40. */
+  public static void addFirstShutdownHook(Runnable hook) {
+    ShutdownHookManager.get().addShutdownHook(hook, FIRST_PRIORITY);
+  }
+
+  /** Whether this thread has called System.exit while it was making the executor. */
+  public static boolean isExitingFromItsStart(Thread thread) {
+    Set<String> frames =
+        Arrays.stream(thread.getStackTrace())
+            .map(frame -> frame.getClassName() + "." + frame.getMethodName())
+            .collect(Collectors.toSet());
+    return frames.contains("java.lang.Runtime.exit")
+        && frames.contains("org.apache.spark.executor.Executor.<init>");
+  }
+
+  /** An executor's backend logs an exception only when it can't register or make the executor. */
+  public static boolean isBackend(String logger) {
+    return logger.matches("org\\.apache\\.spark\\..*ExecutorBackend");
   }
 
   /** For a task that failed before Spark gave it a context. Only its thread's name says. */

@@ -7,11 +7,28 @@ import io.gpuguard.incident.Detection;
 import io.gpuguard.incident.Health;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Samples;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Collections;
+import java.util.Map;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
 class BlamerTest {
+  @Test
+  void underMpsNoJobIsToldToDebugItself(@TempDir Path pipes) throws IOException {
+    Map<String, String> environment =
+        Collections.singletonMap("CUDA_MPS_PIPE_DIRECTORY", pipes.toString());
+    assertThat(Blamer.isUnderMps(environment)).isFalse();
+    Files.createFile(pipes.resolve("control"));
+    Incident incident = Samples.incident("1", 0, 6, 2);
+    incident.mps = Blamer.isUnderMps(environment);
+    assertThat(Blamer.judge(incident).advice).contains("MPS").doesNotContain("compute-sanitizer");
+  }
+
   @Test
   void theAdviceNamesAPartitionOnlyIfItFaultedAlone() {
     assertThat(Blamer.judge(Samples.incident("1", 0, 6, 2)).advice)

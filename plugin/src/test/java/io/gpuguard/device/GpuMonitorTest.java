@@ -27,7 +27,9 @@ class GpuMonitorTest {
   private final AtomicInteger halts = new AtomicInteger();
   private SimulatedNvml gpus;
   private Shim shim;
+  private GpuIdentity identity;
   private GpuMonitor monitor;
+  private volatile Runnable onXid = wakes::incrementAndGet;
 
   @BeforeEach
   void load() throws IOException {
@@ -39,11 +41,21 @@ class GpuMonitorTest {
   void close() {
     gpus.set(0, State.HANG, 0);
     monitor.close();
+    await()
+        .until(
+            () ->
+                Thread.getAllStackTraces().keySet().stream()
+                    .noneMatch(t -> t.getName().equals("gpu-guard-nvml")));
   }
 
   private void start(String... addresses) {
-    monitor = new GpuMonitor(new Assignment(addresses, environment), shim);
-    monitor.start(wakes::incrementAndGet, halts::incrementAndGet, Threads.now() + 30_000);
+    startBy(Threads.now() + 30_000, addresses);
+  }
+
+  private void startBy(long deadline, String... addresses) {
+    identity = new GpuIdentity(new Assignment(addresses, environment));
+    monitor = new GpuMonitor(identity, shim.nvml, () -> onXid.run(), halts::incrementAndGet);
+    monitor.start(deadline);
   }
 
   /** Returns once the monitor has judged everything before this. */
@@ -99,12 +111,12 @@ class GpuMonitorTest {
     start("0");
     SimulatedCuda.open(2);
     shim.cuda.deviceCount();
-    monitor.contextsOn(0b100);
+    identity.contextsOn(shim.cuda, 0b100);
     gpus.set(2, State.ECC, 9);
     assertThat(monitor.health().uncorrectedEcc).isEqualTo(9);
     await().until(() -> monitor.nvmlState().contains(uuid(2)));
     assertThat(monitor.gpu().uuid).isEqualTo(uuid(2));
-    monitor.contextsOn(0b111);
+    identity.contextsOn(shim.cuda, 0b111);
     await().until(() -> monitor.nvmlState().contains(uuid(0)));
   }
 
@@ -116,7 +128,7 @@ class GpuMonitorTest {
     start();
     SimulatedCuda.open(2);
     shim.cuda.deviceCount();
-    monitor.contextsOn(0b100);
+    identity.contextsOn(shim.cuda, 0b100);
     assertThat(monitor.gpu().uuid).isEqualTo(mig);
     assertThat(monitor.health()).isNull();
   }
@@ -147,6 +159,7 @@ class GpuMonitorTest {
   void oldCountsApplicationXidsAndOtherGpusConvictNobody() {
     gpus.set(1, State.ECC, 40);
     gpus.set(1, State.REMAP_PENDING, 1);
+    gpus.set(1, State.RECOVERY_ACTION, 5);
     gpus.raiseXid(1, 79);
     start("1");
     gpus.raiseXid(0, 79);
@@ -177,7 +190,10 @@ class GpuMonitorTest {
   @CsvSource({
     "LOST, 1, 1, fallen off",
     "RECOVERY_ACTION, 1, 1, GPU reset",
-    "RECOVERY_ACTION, 2, 1, reboot",
+    "RECOVERY_ACTION, 2, 0, host to be rebooted",
+    "RECOVERY_ACTION, 6, 1, GPU reset",
+    "RECOVERY_ACTION, 7, 0, host to be rebooted",
+    "RECOVERY_ACTION, 9, 0, action_9",
     "RECOVERY_ACTION, 4, 0, drained",
     "ECC, 2, 0, rose by 2",
     "REMAP_FAILED, 1, 0, remapping"
@@ -188,7 +204,9 @@ class GpuMonitorTest {
     gpus.set(1, state, value);
     gpus.raiseXid(1, 45);
     await().until(() -> monitor.sickness() != null);
-    assertThat(monitor.sickness()).contains(evidence);
+    settle(1);
+    assertThat(monitor.sickness().evidence).contains(evidence);
+    assertThat(monitor.sickness().ofHost).isEqualTo(evidence.contains("host"));
     assertThat(halts).hasValue(expectedHalts);
   }
 
@@ -202,26 +220,89 @@ class GpuMonitorTest {
   }
 
   @Test
-  void aHostsOnlyGpuIsNotJudgedUntilTheJobUsesIt() {
+  void aHostsOnlyGpuIsNeitherJudgedNorHeldOpenUntilTheJobUsesIt() {
     gpus.set(0, State.ABSENT, 3);
     start();
+    await().until(() -> gpus.reset(0));
     gpus.set(0, State.RECOVERY_ACTION, 1);
-    settle(0);
     assertThat(monitor.gpu().uuid).isEqualTo(uuid(0));
     assertThat(monitor.sickness()).isNull();
     SimulatedCuda.open(0);
     shim.cuda.deviceCount();
-    monitor.contextsOn(1);
+    identity.contextsOn(shim.cuda, 1);
     await().until(() -> monitor.sickness() != null);
   }
 
   @Test
   void aHungNvmlHoldsNobodyAndIsUsedOnceItAnswers() {
     gpus.set(0, State.HANG, 1);
-    monitor = new GpuMonitor(new Assignment(new String[] {"1"}, environment), shim);
-    monitor.start(wakes::incrementAndGet, halts::incrementAndGet, Threads.now());
+    startBy(Threads.now(), "1");
     assertThat(monitor.health()).isNull();
     gpus.set(0, State.HANG, 0);
     await().until(() -> uuid(1).equals(monitor.gpu().uuid));
+  }
+
+  @ParameterizedTest
+  @CsvSource({"'', 2", "0, 2"})
+  void honoursAUuidInNvidiaVisibleDevices(String address, int expected) {
+    environment.put("NVIDIA_VISIBLE_DEVICES", uuid(2));
+    start(address.isEmpty() ? new String[0] : new String[] {address});
+    assertThat(monitor.gpu().uuid).isEqualTo(uuid(expected));
+    assertThat(identity.usesGpu()).isTrue();
+  }
+
+  @Test
+  void watchesEachOfSeveralGpus() {
+    start("1", "3");
+    assertThat(identity.several()).extracting(gpu -> gpu.uuid).containsExactly(uuid(1), uuid(3));
+    gpus.raiseXid(3, 167);
+    await().until(() -> monitor.sickness() != null);
+    assertThat(monitor.sickness().gpu.uuid).isEqualTo(uuid(3));
+  }
+
+  @Test
+  void aGspTimeOutHaltsThoughNvmlAnswersNoMore() {
+    start("1");
+    gpus.set(0, State.HANG, 1);
+    gpus.raise(1, 0x4000, 0, SimulatedNvml.NO_INSTANCE);
+    await().until(() -> halts.get() == 1);
+    assertThat(monitor.sickness().evidence).contains("Xid 119");
+  }
+
+  @Test
+  void aChangeOfRecoveryActionIsReadAtOnceAndAnOldDriverStillGivesXids() {
+    start("1");
+    gpus.raise(1, 0x8000, 0, SimulatedNvml.NO_INSTANCE);
+    await().until(() -> wakes.get() == 1);
+    monitor.close();
+    gpus.set(0, State.OLD_DRIVER, 1);
+    start("2");
+    gpus.raiseXid(2, 48);
+    await().until(() -> monitor.sickness() != null);
+  }
+
+  @Test
+  void aMigInstanceIsKnownByItsOwnNameAndHearsItsParentButNotItsSiblings() {
+    gpus.set(0, State.MIG_INSTANCES, 1);
+    start("0");
+    assertThat(monitor.gpu().uuid).isEqualTo(SimulatedNvml.MIG_UUID);
+    gpus.raise(0, SimulatedNvml.XID_EVENT, 48, SimulatedNvml.MIG_INSTANCE + 1);
+    gpus.raise(0, SimulatedNvml.XID_EVENT, 31, SimulatedNvml.MIG_INSTANCE);
+    gpus.raiseXid(0, 79);
+    await().until(() -> halts.get() == 1);
+    assertThat(monitor.health().xids).containsExactly(31, 79);
+  }
+
+  @Test
+  void aFullHeapErasesNoEvidence() {
+    start("1");
+    onXid =
+        () -> {
+          onXid = wakes::incrementAndGet;
+          throw new OutOfMemoryError();
+        };
+    gpus.raiseXid(1, 48);
+    settle(1);
+    assertThat(monitor.sickness().evidence).contains("Xid 48");
   }
 }

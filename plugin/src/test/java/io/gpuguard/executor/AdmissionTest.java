@@ -1,12 +1,13 @@
 package io.gpuguard.executor;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.awaitility.Awaitility.await;
 
 import io.gpuguard.config.Settings;
 import java.lang.reflect.Field;
-import java.util.List;
-import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.CopyOnWriteArrayList;
+import java.time.Duration;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.atomic.AtomicInteger;
 import org.apache.commons.lang3.reflect.FieldUtils;
 import org.apache.spark.SparkConf;
 import org.apache.spark.TaskContext;
@@ -16,13 +17,15 @@ import org.junit.jupiter.api.Timeout;
 
 @Timeout(60)
 class AdmissionTest {
-  private final List<CompletableFuture<Object>> questions = new CopyOnWriteArrayList<>();
+  private final AtomicInteger questions = new AtomicInteger();
+  private final CountDownLatch driverAnswers = new CountDownLatch(1);
   private final Admission admission =
       new Admission(
           new Settings(new SparkConf(false).set("spark.gpuGuard.halt.deadline", "50ms")),
           question -> {
-            questions.add(new CompletableFuture<>());
-            return questions.get(questions.size() - 1);
+            questions.incrementAndGet();
+            driverAnswers.await();
+            return null;
           });
 
   private void run(String counter, int value) throws IllegalAccessException {
@@ -36,18 +39,22 @@ class AdmissionTest {
   @Test
   void onlyARetriedTaskAsksTheDriver() throws Exception {
     run("attemptNumber", 0);
-    assertThat(questions).isEmpty();
+    assertThat(questions).hasValue(0);
     run("stageAttemptNumber", 1);
-    assertThat(questions).hasSize(1);
+    await().until(() -> questions.get() == 1);
   }
 
   @Test
   void aDriverThatDoesNotAnswerIsWaitedForOnceUntilItDoes() throws Exception {
     run("attemptNumber", 1);
     run("attemptNumber", 2);
-    assertThat(questions).hasSize(1);
-    questions.get(0).complete(null);
-    run("attemptNumber", 3);
-    assertThat(questions).hasSize(2);
+    await().during(Duration.ofMillis(100)).until(() -> questions.get() == 1);
+    driverAnswers.countDown();
+    await()
+        .untilAsserted(
+            () -> {
+              run("attemptNumber", 3);
+              assertThat(questions).hasValueGreaterThan(1);
+            });
   }
 }

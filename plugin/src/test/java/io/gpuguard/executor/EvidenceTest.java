@@ -8,6 +8,7 @@ import static org.awaitility.Awaitility.await;
 import ai.rapids.cudf.Exceptions;
 import io.gpuguard.config.Settings;
 import io.gpuguard.device.Assignment;
+import io.gpuguard.device.GpuIdentity;
 import io.gpuguard.device.GpuMonitor;
 import io.gpuguard.executor.evidence.CoreDump;
 import io.gpuguard.executor.evidence.Evidence;
@@ -45,6 +46,9 @@ class EvidenceTest {
   private final Gate gate = new Gate(verdict, true);
   private final RunningTasks tasks = new RunningTasks();
   private final Settings settings = new Settings(new SparkConf(false));
+  private final GpuIdentity identity =
+      new GpuIdentity(new Assignment(new String[0], Collections.emptyMap()));
+  private final GpuMonitor monitor = new GpuMonitor(identity, null, () -> {}, () -> {});
   private final TaskHooks hooks =
       new TaskHooks(
           settings,
@@ -52,6 +56,7 @@ class EvidenceTest {
           new Admission(settings, question -> null),
           tasks,
           new ContextCheck(verdict, null),
+          new DeviceCheck(settings, identity, monitor, null, null, null),
           new PythonWorkers(fault -> {}));
   private final SparkConf conf = new SparkConf(false);
   private final List<String> logs = new ArrayList<>();
@@ -63,7 +68,8 @@ class EvidenceTest {
             "host",
             tasks,
             null,
-            new GpuMonitor(new Assignment(new String[0], System.getenv()), null),
+            identity,
+            monitor,
             new CoreDump(Collections.emptyMap(), 0, null),
             () -> logs)
         .gather(verdict, Threads.now() + 30_000);

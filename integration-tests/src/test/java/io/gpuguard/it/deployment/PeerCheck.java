@@ -2,10 +2,17 @@ package io.gpuguard.it.deployment;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.gpuguard.it.harness.Artifacts;
 import io.gpuguard.it.harness.Cluster;
+import io.gpuguard.it.harness.Processes;
 import io.gpuguard.it.remote.Faults;
+import io.gpuguard.it.remote.FaultyJobs;
 import io.gpuguard.it.remote.RapidsHook;
+import java.io.File;
+import java.nio.file.Path;
+import org.junit.jupiter.api.Assumptions;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
@@ -39,5 +46,38 @@ class PeerCheck {
       assertThat(cluster.seen.removals).hasSize(1);
       assertThat(cluster.stderr("0")).doesNotContain("Stopping the Executor");
     }
+  }
+
+  /** The whole released plugin. With no driver here, its init meets a real CudaFatalException. */
+  @Test
+  void itsInitFailsOnTheOnlyGpu(@TempDir Path directory) throws Exception {
+    Assumptions.assumeFalse(new File("/dev/nvidiactl").exists(), "with a driver, it starts");
+    String path =
+        String.join(":", Artifacts.plugin(), System.getenv("RAPIDS_JAR"), Artifacts.helpers());
+    Processes.Result result =
+        Distribution.submit(
+            directory,
+            "local-cluster[1,1,1024]",
+            "--class",
+            FaultyJobs.class.getName(),
+            "--driver-class-path",
+            path,
+            "--conf",
+            "spark.executor.extraClassPath=" + path,
+            "--conf",
+            "spark.plugins=" + Cluster.PLUGIN + ",com.nvidia.spark.SQLPlugin",
+            "--conf",
+            "spark.executorEnv.CUDA_VISIBLE_DEVICES=0",
+            "--conf",
+            "spark.gpuGuard.quarantine.waitForGpu=2s",
+            Artifacts.smokeTest(),
+            "1");
+    assertThat(result.output)
+        .contains(
+            "cudaErrorInsufficientDriver (35): ai.rapids.cudf.CudaFatalException",
+            "Blame: host",
+            "cancelled because spark-gpu-guard found no usable GPU",
+            "saw 1 GPU incident(s) and 1 quarantine(s)");
+    assertThat(result.status).isOne();
   }
 }

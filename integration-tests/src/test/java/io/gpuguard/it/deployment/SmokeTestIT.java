@@ -6,6 +6,7 @@ import io.gpuguard.it.harness.Artifacts;
 import io.gpuguard.it.harness.Cluster;
 import io.gpuguard.it.harness.Processes;
 import java.io.File;
+import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Arrays;
 import org.junit.jupiter.api.Test;
@@ -58,6 +59,25 @@ class SmokeTestIT {
         submit("--conf", "spark.plugins=" + Cluster.PLUGIN, Artifacts.smokeTest());
     assertThat(noJar.output).contains("FAIL: the plugin's jar is not on the class path");
     assertThat(noJar.status).isOne();
+  }
+
+  @Test
+  void aDeviceFileWithNoDriverBehindItIsExplained() throws Exception {
+    // The loader stops at this, so no driver that the machine has is started.
+    Path notALibrary = Files.createFile(directory.resolve("libcuda.so.1"));
+    Processes.Result result =
+        submit(
+            "--conf",
+            "spark.executor.extraJavaOptions=-DsmokeTest.device=" + notALibrary,
+            "--conf",
+            "spark.executor.extraLibraryPath=" + directory,
+            "--conf",
+            "spark.cores.max=1",
+            Artifacts.smokeTest(),
+            "--unprotected");
+    assertThat(result.output)
+        .contains("FAIL: CUDA can't start", "libcuda.so.1 can't be loaded", "leftover");
+    assertThat(result.status).isOne();
   }
 
   private Processes.Result submit(String... arguments) throws Exception {

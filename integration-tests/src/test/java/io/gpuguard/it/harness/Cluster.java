@@ -72,6 +72,10 @@ public final class Cluster implements AutoCloseable {
 
   /** One host with simulated GPUs, each given to {@code sharing} one-core executors. */
   public static Cluster withGpus(int gpus, int sharing) throws IOException {
+    return withGpus(gpus, sharing, "gpu");
+  }
+
+  public static Cluster withGpus(int gpus, int sharing, String resource) throws IOException {
     int executors = gpus * sharing;
     Cluster cluster = new Cluster(1, executors);
     cluster.conf.setMaster("local-cluster[1," + executors + "," + 512 * executors + "]");
@@ -84,16 +88,18 @@ public final class Cluster implements AutoCloseable {
         IntStream.range(0, gpus).mapToObj(i -> "\"" + i + "\"").collect(Collectors.joining(","));
     Files.write(
         file,
-        ("[{\"id\":{\"componentName\":\"spark.worker\",\"resourceName\":\"gpu\"},\"addresses\":["
+        ("[{\"id\":{\"componentName\":\"spark.worker\",\"resourceName\":\""
+                + resource
+                + "\"},\"addresses\":["
                 + addresses
                 + "]}]")
             .getBytes(UTF_8));
     cluster.conf.remove("spark.executorEnv.CUDA_VISIBLE_DEVICES");
     return cluster
         .set("spark.worker.resourcesFile", file)
-        .set("spark.worker.resource.gpu.amount", gpus)
-        .set("spark.executor.resource.gpu.amount", 1)
-        .set("spark.task.resource.gpu.amount", 1);
+        .set("spark.worker.resource." + resource + ".amount", gpus)
+        .set("spark.executor.resource." + resource + ".amount", 1)
+        .set("spark.task.resource." + resource + ".amount", 1);
   }
 
   public Cluster withNvml() throws IOException {

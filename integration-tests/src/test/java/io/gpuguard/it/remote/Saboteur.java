@@ -8,11 +8,15 @@ import org.apache.spark.api.plugin.ExecutorPlugin;
 import org.apache.spark.api.plugin.PluginContext;
 import org.apache.spark.api.plugin.SparkPlugin;
 import org.apache.spark.resource.ResourceInformation;
+import org.slf4j.LoggerFactory;
 
 /** A second plugin. It can block the thread on which every plugin's messages are answered. */
 public final class Saboteur implements SparkPlugin {
   /** While the file of this name plus a GPU's address exists, init exits as spark-rapids' does. */
   public static final String BROKEN_PREFIX = "spark.test.brokenGpuPrefix";
+
+  /** Unless it is a number, init throws. */
+  public static final String BAD_SETTING = "spark.test.number";
 
   public static final AtomicBoolean DRIVER_STUCK = new AtomicBoolean();
   public static volatile PluginContext executor;
@@ -41,8 +45,13 @@ public final class Saboteur implements SparkPlugin {
         ResourceInformation gpu = context.resources().get("gpu");
         if (gpu != null
             && new File(context.conf().get(BROKEN_PREFIX, "/none") + gpu.addresses()[0]).exists()) {
+          LoggerFactory.getLogger(Saboteur.class)
+              .error(
+                  "Exception in the executor plugin",
+                  Faults.cudf("CudaFatalException", "no driver", 35));
           System.exit(1);
         }
+        Integer.parseInt(context.conf().get(BAD_SETTING, "0"));
       }
     };
   }

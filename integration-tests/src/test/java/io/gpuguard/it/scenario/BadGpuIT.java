@@ -175,7 +175,7 @@ class BadGpuIT {
       Future<?> job = cluster.start().numbers(2).foreachAsync(i -> marks.set("ran"));
       Cluster.await().until(() -> cluster.seen.quarantines.size() == 2);
       assertThat(marks.isSet("ran")).isFalse();
-      cluster.nvml.set(0, State.RECOVERY_ACTION, 0);
+      Cluster.await().until(() -> cluster.nvml.reset(0));
       job.get();
       cluster.awaitExit("0", 0);
       assertThat(cluster.seen.incidents).isEmpty();

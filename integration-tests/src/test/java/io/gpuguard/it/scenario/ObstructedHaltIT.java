@@ -119,6 +119,7 @@ class ObstructedHaltIT extends SharedCluster {
         });
     cluster.awaitExit(notedExecutor(marks), 20);
     assertThat(cluster.stderr(notedExecutor(marks))).contains("spark-gpu-guard: ");
+    Cluster.await().until(() -> cluster.seen.incidents.size() == 1);
   }
 
   @Test
@@ -139,7 +140,12 @@ class ObstructedHaltIT extends SharedCluster {
     assertThat(printed.get("cudaCode").asInt()).isEqualTo(700);
     assertThat(printed.at("/tasks/0/partition").asInt()).isOne();
     Saboteur.DRIVER_STUCK.set(false);
-    Cluster.await().until(() -> !cluster.seen.incidents.isEmpty());
+    cluster.awaitExecutors(2);
+    cluster.settle();
+    assertThat(cluster.seen.incidents)
+        .as("the executor's own, and no second for its exit")
+        .singleElement()
+        .matches(incident -> incident.has("cudaCode"));
   }
 
   /** The halt's own thread sticks for ever, printing the incident that the driver didn't take. */

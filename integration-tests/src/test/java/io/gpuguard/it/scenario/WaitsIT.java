@@ -1,8 +1,5 @@
 package io.gpuguard.it.scenario;
 
-import java.util.Map;
-
-
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 

@@ -1,6 +1,7 @@
 package io.gpuguard.driver.policy;
 
 import io.gpuguard.incident.Gpu;
+import org.jspecify.annotations.Nullable;
 
 /** What the policy can do. No method blocks. */
 public interface Actions {
@@ -16,6 +17,7 @@ public interface Actions {
   /** Ends a parked executor, so that a working one takes its GPU. */
   void release(String executorId);
 
-  /** The term is in milliseconds. */
-  void announceQuarantine(String host, Gpu gpu, boolean onSuspicion, String reason, long term);
+  /** The GPU is null for the whole host, and the term is in milliseconds. */
+  void announceQuarantine(
+      String host, @Nullable Gpu gpu, boolean onSuspicion, String reason, long term);
 }

@@ -2,13 +2,8 @@ package io.gpuguard.driver.policy;
 
 import io.gpuguard.driver.policy.Jobs.Job;
 import io.gpuguard.driver.policy.KnownGpus.KnownGpu;
-import io.gpuguard.incident.Detection;
 import io.gpuguard.incident.Incident;
-import java.util.Collections;
 import java.util.List;
-import java.util.Set;
-import java.util.function.IntPredicate;
-import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
 /** Whom an incident counts against. */
@@ -22,8 +17,10 @@ public final class Attribution {
     LEFTOVER_TASK,
     /** Another process on the GPU. */
     NEIGHBOUR,
-    /** A Python worker's task. Spark counts its failure, so only its GPU comes under suspicion. */
-    WORKER,
+    /** Nothing could start on the GPU, and there is a sign of why that is short of evidence. */
+    DOUBTED_GPU,
+    /** Tasks whose failure Spark counts itself, so that only their GPU comes under suspicion. */
+    CHARGED_TASKS,
     /** A task that failed before it began, as one does that can't be deserialised. */
     UNSTARTED_TASK,
     PARTITIONS,
@@ -55,36 +52,6 @@ public final class Attribution {
     this.gpu = gpu;
     this.jobs = jobs;
     this.sameFaultAs = sameFaultAs;
-  }
-
-  /** The first that applies. */
-  static Target targetOf(Incident incident, boolean gpuIsGuilty, IntPredicate stageIsOver) {
-    Incident.Worker worker = incident.pythonWorker;
-    if (worker == null ? !incident.halted : !worker.ended) {
-      return Target.NOT_COUNTED;
-    } else if (gpuIsGuilty) {
-      return Target.GPU;
-    } else if (stagesIn(incident).stream().anyMatch(stageIsOver::test)) {
-      return Target.LEFTOVER_TASK;
-    } else if (incident.blame.bystander) {
-      return Target.NEIGHBOUR;
-    } else if (worker != null) {
-      return Target.WORKER;
-    } else if (incident.failedBeforeStart()) {
-      return Target.UNSTARTED_TASK;
-    } else if (!incident.tasks.isEmpty()) {
-      return Target.PARTITIONS;
-    }
-    return incident.ranTasks || incident.detectedBy == Detection.PROBE
-        ? Target.NOBODY
-        : Target.UNUSED_GPU;
-  }
-
-  /** The stage of the task that failed before it began, or else those of the running tasks. */
-  static Set<Integer> stagesIn(Incident incident) {
-    return incident.unstartedStage != null
-        ? Collections.singleton(incident.unstartedStage)
-        : incident.tasks.stream().map(task -> task.stage).collect(Collectors.toSet());
   }
 
   /** The same for all the executors that died of one fault. */

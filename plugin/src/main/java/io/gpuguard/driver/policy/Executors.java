@@ -42,6 +42,7 @@ final class Executors {
   }
 
   private final Map<String, Executor> live = new LinkedHashMap<>();
+  private final Latest<String> reportedDead = new Latest<>();
   private final Latest<String> departed = new Latest<>();
 
   /** Returns null for an executor that has already left. */
@@ -75,6 +76,13 @@ final class Executors {
   Set<Integer> stagesSent(String id) {
     Executor executor = live.get(id);
     return executor == null ? Collections.emptySet() : executor.stagesSent;
+  }
+
+  /** Returns whether this is the first report of its death. */
+  boolean died(String id) {
+    boolean first = !reportedDead.contains(id);
+    reportedDead.add(id);
+    return first;
   }
 
   void left(String id) {

@@ -35,13 +35,18 @@ final class KnownGpus {
       return identity;
     }
 
+    /** It stands for all the GPUs of its host. */
+    boolean isWholeHost() {
+      return identity.uuid == null && identity.address == null;
+    }
+
     long lastSeen() {
       return lastSeen;
     }
 
     @Override
     public String toString() {
-      return Gpu.label(identity) + " on " + host;
+      return (isWholeHost() ? "every GPU" : Gpu.label(identity)) + " on " + host;
     }
   }
 
@@ -65,7 +70,10 @@ final class KnownGpus {
     }
     KnownGpu known;
     if (gpu.uuid != null) {
-      known = byUuid.computeIfAbsent(gpu.uuid, uuid -> new KnownGpu(host, gpu));
+      // With no NVML to tell it, an executor takes a MIG instance for a whole GPU.
+      known =
+          byUuid.computeIfAbsent(
+              gpu.uuid.replaceFirst("^(GPU|MIG)-", ""), uuid -> new KnownGpu(host, gpu));
       leaveAddress(known);
       known.host = host;
       known.identity = gpu;
@@ -98,9 +106,16 @@ final class KnownGpus {
     return accused(host, gpu, convicted, now);
   }
 
+  KnownGpu wholeHost(String host, long now) {
+    KnownGpu known = withoutUuid.computeIfAbsent(host, key -> new KnownGpu(host, new Gpu()));
+    known.lastSeen = now;
+    return known;
+  }
+
   /** False if it may be another name for a GPU that is also counted, now or at the next launch. */
   boolean isDistinct(KnownGpu gpu) {
-    return gpu.identity.uuid != null || (!hostsArePods && seenAt(address(gpu)).isEmpty());
+    return gpu.identity.uuid != null
+        || (!hostsArePods && !gpu.isWholeHost() && seenAt(address(gpu)).isEmpty());
   }
 
   Stream<KnownGpu> all() {

@@ -6,13 +6,16 @@ import io.gpuguard.driver.policy.Executors.Executor;
 import io.gpuguard.driver.policy.Jobs.Job;
 import io.gpuguard.driver.policy.KnownGpus.KnownGpu;
 import io.gpuguard.driver.policy.Quarantines.Grounds;
+import io.gpuguard.incident.Detection;
 import io.gpuguard.incident.ExecutorStatus;
+import io.gpuguard.incident.Gpu;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Suspect;
 import java.util.Collections;
 import java.util.List;
 import java.util.Objects;
 import java.util.Set;
+import java.util.function.Predicate;
 import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
@@ -27,9 +30,11 @@ public final class Policy {
   private final Scheduler scheduler;
   private final Jobs jobs = new Jobs();
   private final Executors executors = new Executors();
-  private final SharedFaults sharedFaults = new SharedFaults();
+
+  private final EccHistory eccHistory = new EccHistory();
   private final KnownGpus gpus;
   private final Cancellations cancellations;
+  private final Attributions attributions;
   private final Breaker breaker;
   private final Backstop backstop;
   private final Quarantines quarantines;
@@ -44,31 +49,23 @@ public final class Policy {
     cancellations = new Cancellations(jobs, actions);
     quarantines = new Quarantines(settings.quarantineTimeout, actions);
     trials = new Trials(settings.quarantineTimeout, quarantines, gpus, executors);
+    attributions = new Attributions(settings, jobs, cancellations, executors, gpus, quarantines);
     breaker = new Breaker(settings, cancellations, trials);
     backstop = new Backstop(settings.maxIncidentsPerPartition, cancellations);
     parked = new ParkedExecutors(executors, quarantines, scheduler, actions);
     starvation = new Starvation(settings.waitForGpu, scheduler, executors, gpus, quarantines);
   }
 
+  /** False for a second report of one executor's death, whichever side makes it. */
+  public synchronized boolean isNews(Incident incident) {
+    return incident.executorLivesOn() || executors.died(incident.executorId);
+  }
+
   /** Decides whom an incident counts against, and does nothing about it yet. */
   public synchronized Attribution attribute(Incident incident, long now) {
     List<Stage> stages = scheduler.stages();
     jobs.observe(stages, now);
-    KnownGpu gpu = gpus.accused(incident.host, incident.gpu, quarantines::isConvicted, now);
-    Executor executor = executors.get(incident.executorId);
-    // A worker's context is younger than its executor, and dies on its own.
-    String sameFaultAs =
-        gpu == null || incident.pythonWorker != null
-            ? null
-            : sharedFaults.note(incident.id, gpu, executor == null ? now : executor.joinedAt, now);
-    KnownGpu accused = settings.quarantines ? gpu : null;
-    boolean gpuIsGuilty =
-        accused != null && (incident.blame.convictsGpu() || quarantines.isConvicted(accused));
-    Target target =
-        Attribution.targetOf(
-            incident, gpuIsGuilty, stage -> jobs.hasEnded(stage) || cancellations.covers(stage));
-    return new Attribution(
-        incident, target, accused, jobsInvolvedIn(incident, stages), sameFaultAs);
+    return attributions.of(incident, stages, now);
   }
 
   /** Counts an incident against its target. */
@@ -77,7 +74,7 @@ public final class Policy {
     if (attribution.target != Target.NOT_COUNTED) {
       jobs.sawIncident(incident.id);
     }
-    if (incident.halted) {
+    if (incident.halted || (settings.halts && incident.detectedBy == Detection.FAILED_START)) {
       executors.left(incident.executorId);
     } else if (attribution.gpu != null) {
       executors.isOn(incident.executorId, attribution.gpu);
@@ -90,7 +87,8 @@ public final class Policy {
         trials.suspect(attribution, Partition.runningIn(incident), now);
         breaker.strike(attribution, now);
         break;
-      case WORKER:
+      case DOUBTED_GPU:
+      case CHARGED_TASKS:
         trials.suspect(attribution, Partition.runningIn(incident), now);
         break;
       case NEIGHBOUR:
@@ -106,13 +104,16 @@ public final class Policy {
       case NOT_COUNTED:
         break;
     }
+    if (incident.exit != null && attribution.gpu != null) {
+      convictIf(attribution.gpu, eccHistory.crashed(attribution.gpu, now), now);
+    }
     if (quarantines.isWithheld(attribution.gpu)) {
       parked.updateAll();
     }
   }
 
   private void countAgainstGpu(Attribution attribution, KnownGpu gpu, long now) {
-    convict(gpu, attribution.incident.blame.evidence, now);
+    convictIf(gpu, attribution.incident.blame.evidence, now);
     for (Job job : attribution.jobs) {
       if (attribution.sameFaultAs == null && !(gpus.isDistinct(gpu) && backstop.excuse(job, gpu))) {
         backstop.count(job, attribution, now);
@@ -121,8 +122,8 @@ public final class Policy {
   }
 
   /** Evidence needs no trial, and no cap holds it back. */
-  private void convict(KnownGpu gpu, String evidence, long now) {
-    if (!quarantines.isConvicted(gpu)) {
+  private void convictIf(KnownGpu gpu, @Nullable String evidence, long now) {
+    if (evidence != null && !quarantines.isConvicted(gpu)) {
       quarantines.quarantine(gpu, Grounds.EVIDENCE, evidence, now);
       trials.forget(gpu);
       breaker.blame(gpu);
@@ -130,44 +131,37 @@ public final class Policy {
     }
   }
 
-  /** The jobs that the backstop may count an incident against. */
-  private List<Job> jobsInvolvedIn(Incident incident, List<Stage> stages) {
-    Set<Integer> present = Attribution.stagesIn(incident);
-    Set<Integer> sent = executors.stagesSent(incident.executorId);
-    if (!incident.halted) {
-      // Spark counts these failures itself.
-      return Collections.emptyList();
-    } else if (!present.isEmpty()) {
-      return jobs.usingAny(present);
-    } else if (!sent.isEmpty()) {
-      // An idle executor may have died of any task that it ever ran.
-      return sent.size() == 1 ? jobs.usingAny(sent) : Collections.emptyList();
-    }
-    // It was never used, which matters only to jobs for which no executor is at work.
-    Set<Integer> served =
-        stages.stream()
-            .filter(s -> s.runningTasks > 0)
-            .map(s -> s.profile)
-            .collect(Collectors.toSet());
-    return jobs.usingNone(
-        stages.stream()
-            .filter(s -> served.contains(s.profile))
-            .map(s -> s.id)
-            .collect(Collectors.toSet()));
-  }
-
   /** Returns whether the executor's GPU is withheld. */
   public synchronized boolean status(ExecutorStatus status, long now) {
     String sickness = settings.quarantines ? status.sickness : null;
-    KnownGpu gpu =
-        sickness != null
-            ? gpus.accused(status.host, status.gpu, quarantines::isConvicted, now)
-            : gpus.likely(status.host, status.gpu, quarantines::isConvicted, now);
+    KnownGpu gpu = gpuOf(status, sickness != null, now);
     Executor executor = executors.heard(status, gpu, now);
-    if (executor != null && gpu != null && sickness != null) {
-      convict(gpu, sickness, now);
+    if (executor == null) {
+      return false;
+    } else if (gpu != null && sickness != null) {
+      convictIf(status.sicknessIsTheHosts ? gpus.wholeHost(status.host, now) : gpu, sickness, now);
+    } else if (gpu != null && settings.quarantines && status.eccAtStart != null) {
+      convictIf(gpu, eccHistory.started(gpu, status.executorId, status.eccAtStart, now), now);
     }
-    return executor != null && parked.update(executor);
+    return parked.update(executor);
+  }
+
+  /** Of several, the one that matters is one that is withheld. */
+  private @Nullable KnownGpu gpuOf(ExecutorStatus status, boolean sick, long now) {
+    if (sick) {
+      return gpus.accused(status.host, status.gpu, quarantines::isConvicted, now);
+    }
+    KnownGpu chosen = gpus.likely(status.host, status.gpu, quarantines::isConvicted, now);
+    for (Gpu other : status.gpus) {
+      KnownGpu known = gpus.likely(status.host, other, quarantines::isConvicted, now);
+      chosen = chosen == null || quarantines.isWithheld(known) ? known : chosen;
+    }
+    return chosen;
+  }
+
+  public synchronized @Nullable ExecutorStatus lastStatus(String executorId) {
+    Executor executor = executors.get(executorId);
+    return executor == null ? null : executor.status();
   }
 
   /** Null unless the partition should run alone. */
@@ -249,13 +243,15 @@ public final class Policy {
       cancellations.ended(job);
     }
     executors.forgetSilent(now);
-    sharedFaults.expire(now);
+    attributions.expire(now);
     Set<KnownGpu> inUse = executors.gpusInUse();
-    gpus.forget(
+    Predicate<KnownGpu> past =
         gpu ->
             now - gpu.lastSeen() > settings.quarantineTimeout
                 && !inUse.contains(gpu)
-                && !quarantines.remembers(gpu));
+                && !quarantines.remembers(gpu);
+    gpus.forget(past);
+    eccHistory.forget(past);
   }
 
   public synchronized List<Integer> jobsUsing(int stage) {

@@ -46,6 +46,8 @@ final class Quarantines {
   private final Actions actions;
   private final Map<KnownGpu, Withholding> withheld = new LinkedHashMap<>();
 
+  private final Map<String, KnownGpu> withheldHosts = new HashMap<>();
+
   /** Each GPU's latest, for as long as another would be a relapse. */
   private final Map<KnownGpu, Term> terms = new HashMap<>();
 
@@ -67,12 +69,25 @@ final class Quarantines {
     }
     terms.put(gpu, new Term(length, now));
     withheld.put(gpu, new Withholding(grounds, reason));
+    if (gpu.isWholeHost()) {
+      withheldHosts.put(gpu.host(), gpu);
+    }
     actions.announceQuarantine(
-        gpu.host(), gpu.identity(), grounds == Grounds.SUSPICION, reason, length);
+        gpu.host(),
+        gpu.isWholeHost() ? null : gpu.identity(),
+        grounds == Grounds.SUSPICION,
+        reason,
+        length);
   }
 
   void release(KnownGpu gpu) {
     withheld.remove(gpu);
+    withheldHosts.remove(gpu.host(), gpu);
+  }
+
+  /** The GPU's host if that is withheld, and else the GPU. */
+  private KnownGpu covering(KnownGpu gpu) {
+    return withheldHosts.getOrDefault(gpu.host(), gpu);
   }
 
   void expire(long now) {
@@ -90,13 +105,13 @@ final class Quarantines {
   }
 
   /** Null for a GPU that is in use. */
-  private @Nullable Grounds grounds(@Nullable KnownGpu gpu) {
-    Withholding withholding = withheld.get(gpu);
+  private @Nullable Grounds grounds(KnownGpu gpu) {
+    Withholding withholding = withheld.get(covering(gpu));
     return withholding == null ? null : withholding.grounds;
   }
 
   boolean isWithheld(@Nullable KnownGpu gpu) {
-    return withheld.containsKey(gpu);
+    return gpu != null && withheld.containsKey(covering(gpu));
   }
 
   boolean isQuarantined(KnownGpu gpu) {
@@ -113,7 +128,7 @@ final class Quarantines {
 
   /** The GPU, and why it is withheld. */
   String describe(KnownGpu gpu) {
-    Withholding withholding = withheld.get(gpu);
-    return Text.line(withholding == null ? gpu.toString() : gpu + ": " + withholding.reason, 768);
+    Withholding withholding = withheld.get(covering(gpu));
+    return Text.line(covering(gpu) + (withholding == null ? "" : ": " + withholding.reason), 768);
   }
 }

@@ -82,8 +82,18 @@ final class Starvation {
   /** Then the wait is the cluster manager's queue, which is not the plugin's to end. */
   private boolean aGoodGpuAwaitsAnExecutor() {
     Set<KnownGpu> inUse = executors.gpusInUse();
+    // An executor with several GPUs is listed under one of them.
+    Set<String> held =
+        executors.all().stream()
+            .flatMap(e -> e.status().gpus.stream().map(g -> e.status().host + g.address))
+            .collect(Collectors.toSet());
     return gpus.all()
-        .anyMatch(g -> gpus.isDistinct(g) && !quarantines.isWithheld(g) && !inUse.contains(g));
+        .anyMatch(
+            g ->
+                gpus.isDistinct(g)
+                    && !quarantines.isWithheld(g)
+                    && !inUse.contains(g)
+                    && !held.contains(g.host() + g.identity().address));
   }
 
   private boolean lacksOnlyParkedExecutors(Stage stage) {

@@ -5,16 +5,18 @@ import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.HashSet;
 import java.util.LinkedHashSet;
+import java.util.List;
 import java.util.Set;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Incidents that may be a GPU's fault though nothing says so. One is confirmed when all that it
  * interrupted has succeeded on other GPUs, and dropped when that can no longer happen.
  */
 final class Suspicions {
-  static final int ENOUGH = 3;
+  private static final int ENOUGH = 3;
   private static final int MAX_KEPT = 1000;
 
   private static final class Suspicion {
@@ -25,6 +27,9 @@ final class Suspicions {
 
     /** Another process may be the cause. That can put the GPU on trial, and confirms nothing. */
     final boolean bystander;
+
+    /** What else speaks against the GPU. With that, one suspicion is enough. */
+    @Nullable String sign;
 
     /** A job is about to be cancelled on the strength of it. */
     boolean decisive;
@@ -49,7 +54,13 @@ final class Suspicions {
     }
     against(gpu)
         .filter(suspicion -> suspicion.faultId.equals(attribution.faultId()))
-        .forEach(suspicion -> suspicion.unfinished.addAll(interrupted));
+        .forEach(
+            suspicion -> {
+              suspicion.unfinished.addAll(interrupted);
+              if (attribution.target == Attribution.Target.DOUBTED_GPU) {
+                suspicion.sign = attribution.incident.blame.evidence;
+              }
+            });
   }
 
   /** Makes it enough for a trial that this partition has yet to succeed elsewhere. */
@@ -81,11 +92,23 @@ final class Suspicions {
 
   boolean warrantTrial(KnownGpu gpu) {
     return against(gpu).count() >= ENOUGH
-        || against(gpu).anyMatch(s -> s.decisive && !s.unfinished.isEmpty());
+        || against(gpu).anyMatch(s -> s.sign != null || (s.decisive && !s.unfinished.isEmpty()));
   }
 
-  boolean warrantQuarantine(KnownGpu gpu) {
-    return against(gpu).filter(s -> !s.bystander && s.unfinished.isEmpty()).count() >= ENOUGH;
+  /** Null until enough are confirmed. */
+  @Nullable String reasonToQuarantine(KnownGpu gpu) {
+    List<Suspicion> confirmed =
+        against(gpu)
+            .filter(s -> !s.bystander && s.unfinished.isEmpty())
+            .collect(Collectors.toList());
+    for (Suspicion suspicion : confirmed) {
+      if (suspicion.sign != null) {
+        return suspicion.sign + " Its work then succeeded on another GPU.";
+      }
+    }
+    return confirmed.size() < ENOUGH
+        ? null
+        : ENOUGH + " incidents whose work then succeeded on other GPUs.";
   }
 
   Set<KnownGpu> gpus() {

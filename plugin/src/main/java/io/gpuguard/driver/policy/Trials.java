@@ -86,13 +86,10 @@ final class Trials {
     if (!suspicions.warrantTrial(gpu)) {
       quarantines.release(gpu);
     } else if (quarantines.isWithheld(gpu) || canSpare(gpu, now)) {
-      if (suspicions.warrantQuarantine(gpu)) {
+      String reason = suspicions.reasonToQuarantine(gpu);
+      if (reason != null) {
         suspicions.clear(gpu);
-        quarantines.quarantine(
-            gpu,
-            Grounds.SUSPICION,
-            Suspicions.ENOUGH + " incidents whose work then succeeded on other GPUs.",
-            now);
+        quarantines.quarantine(gpu, Grounds.SUSPICION, reason, now);
       } else {
         quarantines.putOnTrial(gpu, "it is on trial, while work that failed on it runs elsewhere.");
       }

@@ -54,7 +54,7 @@ public final class Records {
   }
 
   public synchronized void addQuarantine(
-      String host, Gpu gpu, boolean onSuspicion, String reason, long term) {
+      String host, @Nullable Gpu gpu, boolean onSuspicion, String reason, long term) {
     quarantines.inc();
     Instant now = Instant.ofEpochMilli(System.currentTimeMillis());
     Quarantine quarantine = new Quarantine();
@@ -65,7 +65,8 @@ public final class Records {
     quarantine.time = now.toString();
     quarantine.until = now.plusMillis(term).toString();
     quarantine.host = host;
-    quarantine.gpu = gpu;
+    quarantine.gpu = gpu == null ? new Gpu() : gpu;
+    quarantine.wholeHost = gpu == null ? true : null;
     quarantine.onSuspicion = onSuspicion;
     quarantine.reason = reason;
     internals.post(new GpuQuarantineEvent(quarantine));

@@ -5,7 +5,9 @@ import io.gpuguard.cudf.Cudf;
 import io.gpuguard.detect.CudaCode;
 import io.gpuguard.detect.Watchdog;
 import io.gpuguard.device.Blamer;
+import io.gpuguard.device.GpuIdentity;
 import io.gpuguard.device.GpuMonitor;
+import io.gpuguard.device.Sickness;
 import io.gpuguard.executor.evidence.Gathering.Unavailable;
 import io.gpuguard.incident.Detection;
 import io.gpuguard.incident.Health;
@@ -13,7 +15,6 @@ import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Text;
 import io.gpuguard.support.Threads;
 import java.io.IOException;
-import java.time.Instant;
 import java.util.Arrays;
 import java.util.LinkedHashSet;
 import java.util.List;
@@ -39,7 +40,9 @@ public final class Evidence {
   private final String host;
   private final RunningTasks tasks;
   private final @Nullable Watchdog watchdog;
+  private final GpuIdentity identity;
   private final GpuMonitor monitor;
+
   private final CoreDump coreDump;
   private final @Nullable Supplier<List<String>> logs;
 
@@ -49,6 +52,7 @@ public final class Evidence {
       String host,
       RunningTasks tasks,
       @Nullable Watchdog watchdog,
+      GpuIdentity identity,
       GpuMonitor monitor,
       CoreDump coreDump,
       @Nullable Supplier<List<String>> logs) {
@@ -57,6 +61,7 @@ public final class Evidence {
     this.host = host;
     this.tasks = tasks;
     this.watchdog = watchdog;
+    this.identity = identity;
     this.monitor = monitor;
     this.coreDump = coreDump;
     this.logs = logs;
@@ -71,12 +76,8 @@ public final class Evidence {
 
   private Incident outline(Detection detection, int code, String process) {
     Incident incident = new Incident();
-    long time = System.currentTimeMillis();
-    incident.time = Instant.ofEpochMilli(time).toString();
     incident.applicationId = Text.line(conf.get("spark.app.id", ""), 128);
-    incident.executorId = executorId;
-    incident.id = incident.applicationId + "-" + process + "-" + time;
-    incident.host = Text.line(host, 256);
+    incident.stamp(executorId, process, host);
     incident.detectedBy = detection;
     incident.gpu = monitor.gpu();
     incident.ranTasks = tasks.anyStarted();
@@ -133,10 +134,13 @@ public final class Evidence {
   /** A worker runs one task at a time, and its context is its own. */
   public Incident gather(WorkerFault fault, boolean ended, long deadline) {
     if (fault.uuid != null) {
-      monitor.contextOn(fault.uuid, fault.pciBusId, fault.name);
+      identity.contextOn(fault.uuid, fault.pciBusId, fault.name);
     }
     Incident.Thrown thrown = fault.exception;
-    Detection detection = thrown != null ? Detection.PROBE : Detection.RESULT_CHECK;
+    Detection detection =
+        fault.neverStarted
+            ? Detection.NO_CONTEXT
+            : thrown != null ? Detection.PROBE : Detection.RESULT_CHECK;
     Incident incident = outline(detection, fault.code, executorId + "-python" + fault.pid);
     incident.pythonWorker = new Incident.Worker();
     incident.pythonWorker.pid = fault.pid;
@@ -157,7 +161,12 @@ public final class Evidence {
   }
 
   private void addSurroundings(Gathering pieces, Incident incident, Redactor redactor) {
+    // It stands if NVML no longer answers.
+    Sickness known = monitor.sickness();
+    incident.health = known != null && known.isOf(monitor.gpu()) ? known.health : null;
     pieces.add("health", this::health, health -> incident.health = health);
+    pieces.add(
+        "mps", () -> Blamer.isUnderMps(System.getenv()) ? true : null, mps -> incident.mps = mps);
     pieces.add(
         "applicationName",
         () -> redactor.line(conf.get("spark.app.name", ""), 256),
@@ -232,7 +241,7 @@ public final class Evidence {
     AtomicInteger code = new AtomicInteger();
     if (watchdog != null) {
       watchdog.check(code::set);
-      monitor.contextsOn(watchdog.devices());
+      identity.contextsOn(watchdog.cuda, watchdog.devices());
     }
     return code.get();
   }

@@ -33,8 +33,7 @@ final class Owners {
   }
 
   private static Incident.Work of(TaskContext task, Redactor redactor) {
-    Incident.Work work = new Incident.Work();
-    work.stage = task.stageId();
+    Incident.Work work = Incident.Work.of(task.stageId());
     work.group = field(task.getLocalProperty("spark.jobGroup.id"), redactor);
     work.description = field(task.getLocalProperty("spark.job.description"), redactor);
     work.callSite = field(task.getLocalProperty("callSite.short"), redactor);

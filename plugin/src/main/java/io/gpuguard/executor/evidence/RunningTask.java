@@ -9,8 +9,8 @@ import org.jspecify.annotations.Nullable;
 /** A task between its start hook and its end hook. */
 public final class RunningTask {
   final Thread thread = Thread.currentThread();
-  final TaskContext context;
-  private final long startedAt = Threads.now();
+  public final TaskContext context;
+  public final long startedAt = Threads.now();
 
   /** Spark's note of the file being read. It starts a new note whenever a scan ends. */
   private final @Nullable Object input;

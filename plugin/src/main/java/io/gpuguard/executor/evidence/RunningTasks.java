@@ -44,6 +44,10 @@ public final class RunningTasks {
     }
   }
 
+  public boolean isIdle() {
+    return running.isEmpty();
+  }
+
   boolean allFinished() {
     return running.values().stream().allMatch(task -> task.finished);
   }

@@ -9,6 +9,9 @@ public final class WorkerFault {
   public @Nullable Long taskId;
   public int code;
 
+  /** It has no context, and the code is why CUDA could not start. */
+  public boolean neverStarted;
+
   /** As CUDA gives it, with no {@code GPU-} before it. */
   public @Nullable String uuid;
 

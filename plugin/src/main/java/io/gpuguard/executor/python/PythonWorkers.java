@@ -8,6 +8,7 @@ import io.gpuguard.incident.ExecutorStatus.PythonCoverage;
 import io.gpuguard.incident.Json;
 import io.gpuguard.incident.Text;
 import io.gpuguard.support.Optionally;
+import io.gpuguard.support.Threads;
 import java.io.File;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -27,17 +28,19 @@ public final class PythonWorkers {
   private volatile @Nullable WorkerModule module;
   private volatile PythonCoverage coverage = PythonCoverage.UNPROBED;
 
+  private volatile long spokeAt = -1;
+
   public PythonWorkers(Consumer<WorkerFault> onFault) {
     this.onFault = onFault;
   }
 
   /** Returns a sentence for the executor's start line. */
-  public String start(Settings settings, SparkConf conf, boolean hasShim) {
+  public String start(Settings settings, SparkConf conf, boolean hasShim, boolean hasGpu) {
     if (!settings.pythonEnabled || !hasShim) {
       return unprobed(hasShim ? "spark.gpuGuard.python.enabled is false" : "that needs the shim");
     }
     try {
-      module = new WorkerModule(settings, conf);
+      module = new WorkerModule(settings, conf, hasGpu);
       coverage = PythonCoverage.NO_WORKER;
       return "Python workers will probe themselves";
     } catch (IOException | IllegalAccessException | RuntimeException | LinkageError e) {
@@ -51,6 +54,11 @@ public final class PythonWorkers {
 
   public PythonCoverage coverage() {
     return coverage;
+  }
+
+  /** Whether a worker has said that it has a context, dead or alive, or why it has none. */
+  public boolean hasSpokenSince(long time) {
+    return spokeAt >= time;
   }
 
   /** Returns once every message so far has been dealt with, by this thread or another. */
@@ -68,7 +76,10 @@ public final class PythonWorkers {
   private void read(File message) throws IOException {
     String text = FileUtils.readFileToString(message, UTF_8);
     Files.delete(message.toPath());
-    if (message.getName().endsWith(".fault")) {
+    if (message.getName().endsWith(".alive")) {
+      spokeAt = Threads.now();
+    } else if (message.getName().endsWith(".fault")) {
+      spokeAt = Threads.now();
       onFault.accept(Json.MAPPER.readValue(text, WorkerFault.class));
     } else if (message.getName().endsWith(".probed") && coverage == PythonCoverage.NO_WORKER) {
       coverage = PythonCoverage.PROBED;

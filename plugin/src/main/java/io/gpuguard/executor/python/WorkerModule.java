@@ -41,7 +41,8 @@ final class WorkerModule {
   private final @Nullable String pathBefore = System.getenv(PATH);
 
   @SuppressWarnings("unchecked")
-  WorkerModule(Settings settings, SparkConf conf) throws IOException, IllegalAccessException {
+  WorkerModule(Settings settings, SparkConf conf, boolean hasGpu)
+      throws IOException, IllegalAccessException {
     // Spark puts this setting ahead of the executor's own PYTHONPATH.
     for (String entry : conf.get("spark.executorEnv." + PATH, "").split(":", -1)) {
       if (!entry.isEmpty() && new File(entry, ENTRY_POINT).exists()) {
@@ -50,30 +51,31 @@ final class WorkerModule {
     }
     // Spark gives each worker this JVM's variable, and Java has no public way to set one.
     environment = (Map<String, String>) FieldUtils.readField(System.getenv(), "m", true);
-    File directory = ExecutorInternals.scratchDirectory(conf);
+    File directory = ExecutorInternals.scratchDirectory();
     for (String file : FILES) {
       FileUtils.copyInputStreamToFile(
           WorkerModule.class.getResourceAsStream(file), new File(directory, file));
     }
     FileUtils.copyInputStreamToFile(Shim.library(), new File(directory, "libgpuguard.so"));
     // By hand, because the JSON mapper would double what the plugin adds to an executor's start.
-    FileUtils.write(new File(directory, "settings.json"), settingsJson(settings), UTF_8);
+    FileUtils.write(new File(directory, "settings.json"), settingsJson(settings, hasGpu), UTF_8);
     inbox = Files.createDirectory(directory.toPath().resolve("inbox")).toFile();
     environment.put(
         PATH, directory.getAbsolutePath() + (pathBefore == null ? "" : ":" + pathBefore));
   }
 
-  private static String settingsJson(Settings settings) {
+  private static String settingsJson(Settings settings, boolean hasGpu) {
     return String.format(
         Locale.ROOT,
         "{\"endsWorkers\": %b, \"exitCode\": %d, \"timeoutMillis\": %d, \"nativeDir\": \"%s\","
-            + " \"stickyCodes\": %s, \"steps\": [%d, %d], \"confirmingStep\": %d,"
+            + " \"stickyCodes\": %s, \"startCodes\": %s, \"steps\": [%d, %d], \"confirmingStep\": %d,"
             + " \"texts\": {\"uuid\": %d, \"name\": %d, \"pciBusId\": %d}}",
         settings.halts,
         Incident.EXIT_CODE,
         settings.probeTimeout,
         StringEscapeUtils.escapeJson(settings.nativeDir.toAbsolutePath().toString()),
-        Arrays.toString(CudaCode.numbersOf(Kind.STICKY)),
+        Arrays.toString(CudaCode.numbers(code -> CudaCode.is(Kind.STICKY, code))),
+        Arrays.toString(CudaCode.numbers(code -> hasGpu && CudaCode.barsAStart(code))),
         Cuda.FREE_NOTHING,
         Cuda.QUERY_STREAM,
         Cuda.SYNCHRONIZE,

@@ -41,6 +41,11 @@ class Worker:
             return
         try:
             self.dead = self.probe.check()
+            if failure and not self.dead:
+                if self.probe.has_context:
+                    self.tell_executor("alive", "")
+                else:
+                    self.dead = self.probe.why_not_started()
             if self.dead:
                 if self.settings["endsWorkers"]:
                     # Before any other exit handler: a GPU library's may hang now.
@@ -63,6 +68,7 @@ class Worker:
             "pid": os.getpid(),
             "taskId": self.task_id,
             "code": dead.code,
+            "neverStarted": dead.never_started,
             **dead.gpu,
         }
         if failure:

@@ -20,12 +20,14 @@ class Dead(NamedTuple):
 
     code: int
     gpu: dict[str, str]
+    never_started: bool = False
 
 
 class Probe:
     def __init__(self, library: str, settings: dict[str, Any]) -> None:
         self.settings = settings
         self.blocked: threading.Thread | None = None
+        self.has_context = False
         # Loaded from native.dir, which the operator has seen to it is not mounted noexec.
         with tempfile.NamedTemporaryFile(suffix=".so", dir=settings["nativeDir"]) as copy:
             shutil.copyfile(library, copy.name)
@@ -42,8 +44,19 @@ class Probe:
         # Only now is the driver known to answer.
         own = None if dead or self.blocked else self.shim.cuda_own_context()
         if own:
+            self.has_context = True
             return self.within_timeout(functools.partial(self.other_context, own))
         return dead
+
+    def why_not_started(self) -> Dead | None:
+        """Only for a task that has failed. With no GPU assigned there are no codes to look for."""
+
+        def ask() -> Dead | None:
+            code = self.shim.cuda_start_error()
+            return Dead(code, {}, True) if code in self.settings["startCodes"] else None
+
+        wanted = self.settings["startCodes"] and self.shim.cuda_may_be_loaded()
+        return self.within_timeout(ask) if wanted else None
 
     def within_timeout(self, look: Callable[[], Dead | None]) -> Dead | None:
         """A blocked probe gives no verdict, and delays this worker only once."""
@@ -71,6 +84,7 @@ class Probe:
         sticky = self.settings["stickyCodes"]
         for step in self.settings["steps"]:
             code = call(step)
+            self.has_context |= code >= 0
             if code in sticky:
                 return code if call(self.settings["confirmingStep"]) in sticky else 0
         return 0

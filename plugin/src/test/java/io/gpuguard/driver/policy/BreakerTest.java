@@ -175,6 +175,7 @@ class BreakerTest {
 
   @Test
   void incidentsThatHaltedNothingCountForNothing() {
+    with("action", "log");
     times(
         30,
         () -> {

@@ -1,5 +1,6 @@
 package io.gpuguard.driver.policy;
 
+import static io.gpuguard.driver.policy.Rig.hardware;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.gpuguard.incident.Blame;
@@ -7,19 +8,9 @@ import io.gpuguard.incident.Detection;
 import io.gpuguard.incident.Gpu;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Samples;
-import java.lang.reflect.Field;
-import java.util.ArrayDeque;
 import java.util.ArrayList;
-import java.util.Collection;
-import java.util.Collections;
-import java.util.Deque;
-import java.util.IdentityHashMap;
 import java.util.List;
-import java.util.Map;
-import java.util.Optional;
-import java.util.Set;
 import java.util.stream.IntStream;
-import org.apache.commons.lang3.reflect.FieldUtils;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -32,11 +23,6 @@ class QuarantineTest {
   @BeforeEach
   void oneJob() {
     rig.job(0, 10);
-  }
-
-  private static Incident hardware(Incident incident) {
-    incident.blame = Blame.of(Blame.Target.HARDWARE, "Xid 48.", "");
-    return incident;
   }
 
   private void threeFaultsThatSucceedOn(String executor, int gpu) {
@@ -207,18 +193,6 @@ class QuarantineTest {
   }
 
   @Test
-  void anAddressStandsForAUuidUntilItHasStoodForTwo() {
-    Gpu onlyAddress = Gpu.of(null, null, null, "0");
-    rig.report(hardware(rig.incident(0)));
-    String same = rig.launch("host-0", onlyAddress, null);
-    rig.launch("host-0", Gpu.of("GPU-other", null, null, "0"), null);
-    rig.launch("host-0", onlyAddress, null);
-    assertThat(rig.parked).containsExactly(same);
-    assertThat(rig.policy.status(rig.live.get(same), rig.now)).isFalse();
-    assertThat(rig.released).containsExactly(same);
-  }
-
-  @Test
   void aGpuThatStaysBusyIsPutOnTrialAndNeverQuarantined() {
     String good = rig.launch(1);
     for (int i = 0; i < 3; i++) {
@@ -285,92 +259,6 @@ class QuarantineTest {
     rig.pass(1);
     assertThat(rig.released).containsExactly(sharer);
     assertThat(rig.live).containsOnlyKeys(good);
-  }
-
-  @ParameterizedTest
-  @CsvSource({"true, 1", "false, 1", "true, 2", "false, 2"})
-  void evidenceWithNoUuidNeverConvictsAGpuThatHasOne(boolean lostOneFirst, int healthy) {
-    Gpu nameless = Gpu.of(null, null, null, "0");
-    String lost = lostOneFirst ? rig.launch("host", nameless, "lost") : null;
-    for (int gpu = 0; gpu < healthy; gpu++) {
-      rig.launch("host", Samples.gpu(gpu), null);
-    }
-    lost = lostOneFirst ? lost : rig.launch("host", nameless, "lost");
-    rig.pass(1);
-    assertThat(rig.parked).containsExactly(lost);
-    assertThat(rig.quarantined).hasSize(1);
-  }
-
-  @Test
-  void aLostGpuThatCanNoLongerGiveItsUuidIsQuarantinedOnce() {
-    rig.report(hardware(rig.incident(0)));
-    String replacement = rig.launch("host-0", Gpu.of(null, null, null, "0"), "lost");
-    assertThat(rig.parked).containsExactly(replacement);
-    assertThat(rig.quarantined).hasSize(1);
-  }
-
-  @Test
-  void nothingIsKeptOnceItsTimeIsOver() {
-
-    rig.report(hardware(rig.incident(0, 10, 0)));
-    rig.fault(1, 10, 1);
-    rig.launch(2);
-    // Neither the job's end nor the last executor's is announced.
-    rig.policy.tick(rig.now + 48 * HOUR);
-    assertThat(size(rig.policy)).isZero();
-  }
-
-  @Test
-  void aGpuThatHasBeenInManyPodsTakesNoMoreMemory() {
-    rig.leave(rig.launch("pod", Samples.gpu(0), null));
-    long before = size(rig.policy);
-    for (int pod = 0; pod < 100; pod++) {
-      rig.leave(rig.launch("pod-" + pod, Samples.gpu(0), null));
-    }
-    assertThat(size(rig.policy)).isEqualTo(before);
-  }
-
-  /** The entries in all of the policy's collections, but for those that bound themselves. */
-  private static long size(Object policy) {
-    long entries = 0;
-    Set<Object> seen = Collections.newSetFromMap(new IdentityHashMap<>());
-    Deque<Object> parts = new ArrayDeque<>();
-    for (Object part = policy; part != null; part = parts.poll()) {
-      if (part instanceof Map || part instanceof Collection) {
-        Collection<?> values =
-            part instanceof Map ? ((Map<?, ?>) part).values() : (Collection<?>) part;
-        entries += values.size();
-        parts.addAll(values);
-      } else if (part.getClass().getPackage() == Policy.class.getPackage()
-          && !(part instanceof Rig || part instanceof Latest)
-          && seen.add(part)) {
-        for (Field field : FieldUtils.getAllFields(part.getClass())) {
-          field.setAccessible(true);
-          Optional.ofNullable(read(field, part)).ifPresent(parts::add);
-        }
-      }
-    }
-    return entries;
-  }
-
-  private static Object read(Field field, Object owner) {
-    try {
-      return field.get(owner);
-    } catch (IllegalAccessException e) {
-      throw new AssertionError(e);
-    }
-  }
-
-  @Test
-  void evidenceWithNoUuidDoesNotConvictAGpuThatIsOnTrial() {
-    rig.launch(1);
-    rig.launch("host-0", Gpu.of(null, null, null, "0"), "lost");
-    for (int i = 0; i < 3; i++) {
-      rig.fault(0, 10, 7);
-    }
-    assertThat(rig.parked).contains(rig.launch(0));
-    rig.pass(1);
-    assertThat(rig.quarantined).hasSize(1);
   }
 
   private void workerFault(String executor, int partition, Blame.Target target) {

@@ -3,6 +3,7 @@ package io.gpuguard.driver.policy;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.gpuguard.config.Settings;
+import io.gpuguard.incident.Blame;
 import io.gpuguard.incident.ExecutorStatus;
 import io.gpuguard.incident.Gpu;
 import io.gpuguard.incident.Incident;
@@ -58,16 +59,21 @@ class Rig implements Scheduler, Actions {
 
   String launch(String host, Gpu gpu, String sickness) {
     ExecutorStatus status = new ExecutorStatus();
-    status.executorId = "e" + launched++;
     status.host = host;
     status.gpu = gpu;
     status.sickness = sickness;
+    return launch(status);
+  }
+
+  String launch(ExecutorStatus status) {
+    status.executorId = "e" + launched++;
     live.put(status.executorId, status);
     policy.status(status, ++now);
     return status.executorId;
   }
 
   void leave(String executor) {
+    parked.remove(executor);
     live.remove(executor);
     policy.executorLeft(executor);
   }
@@ -152,6 +158,15 @@ class Rig implements Scheduler, Actions {
   @Override
   public void announceQuarantine(
       String host, Gpu gpu, boolean onSuspicion, String reason, long term) {
-    quarantined.add(host + (onSuspicion ? " SUSPICION " : " EVIDENCE ") + term);
+    quarantined.add(
+        (gpu == null ? "all of " : "")
+            + host
+            + (onSuspicion ? " SUSPICION " : " EVIDENCE ")
+            + term);
+  }
+
+  static Incident hardware(Incident incident) {
+    incident.blame = Blame.of(Blame.Target.HARDWARE, "Xid 48.", "");
+    return incident;
   }
 }

@@ -1,0 +1,44 @@
+package io.gpuguard.it.scenario;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
+
+import com.fasterxml.jackson.databind.JsonNode;
+import io.gpuguard.it.harness.Cluster;
+import io.gpuguard.it.remote.Faults;
+import io.gpuguard.it.remote.Marks;
+import io.gpuguard.it.remote.Saboteur;
+import org.junit.jupiter.api.Test;
+
+/** A later plugin's init fails. The real spark-rapids does so in PeerCheck. */
+class FailedStartIT {
+  @Test
+  void onOneGpuOfTwo() throws Exception {
+    try (Cluster cluster = Cluster.withGpus(2, 1)) {
+      Marks marks = cluster.marks();
+      marks.set("broken0");
+      cluster.set(Saboteur.BROKEN_PREFIX, marks.file("broken")).start();
+      cluster.run(4, i -> Faults.useGpu());
+      Cluster.await().until(() -> cluster.metric("executors.parked") == 1);
+      JsonNode incident = cluster.assertOneCleanHalt();
+      assertThat(incident.get("detectedBy").asText()).isEqualTo("failed_start");
+      assertThat(incident.at("/exception/type").asText()).endsWith("CudaFatalException");
+      assertThat(incident.at("/blame/target").asText()).isEqualTo("host");
+      assertThat(cluster.seen.removals).hasSize(1);
+    }
+  }
+
+  @Test
+  void everywhereForABadSetting() throws Exception {
+    try (Cluster cluster =
+        Cluster.withGpus(1, 1)
+            .set("maxIncidentsPerPartition", 1)
+            .set(Saboteur.BAD_SETTING, "lots")
+            .start()) {
+      assertThatThrownBy(() -> cluster.run(1, i -> {}))
+          .hasMessageContainingAll("5 x Failed start", "NumberFormatException", "lots");
+      cluster.awaitExit("0", 1);
+      assertThat(cluster.seen.quarantines).isEmpty();
+    }
+  }
+}

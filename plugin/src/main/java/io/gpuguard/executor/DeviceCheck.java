@@ -1,0 +1,74 @@
+package io.gpuguard.executor;
+
+import io.gpuguard.config.Settings;
+import io.gpuguard.detect.CudaCode;
+import io.gpuguard.device.Blamer;
+import io.gpuguard.device.GpuIdentity;
+import io.gpuguard.device.GpuMonitor;
+import io.gpuguard.executor.evidence.Failure;
+import io.gpuguard.incident.Detection;
+import io.gpuguard.incident.Health;
+import io.gpuguard.shim.Cuda;
+import io.gpuguard.support.Impatient;
+import org.jspecify.annotations.Nullable;
+
+/** After a failure that no dead context explains, asks whether the GPU itself is the cause. */
+final class DeviceCheck {
+  private final GpuIdentity identity;
+  private final GpuMonitor monitor;
+  private final @Nullable Cuda cuda;
+  private final Reports reports;
+  private final StatusUpdates updates;
+  private final Impatient nvml;
+  private final Impatient cudaStart;
+  private final Impatient driver;
+  private int reportedStage = -1;
+
+  DeviceCheck(
+      Settings settings,
+      GpuIdentity identity,
+      GpuMonitor monitor,
+      @Nullable Cuda cuda,
+      Reports reports,
+      StatusUpdates updates) {
+    this.identity = identity;
+    this.monitor = monitor;
+    this.cuda = cuda;
+    this.reports = reports;
+    this.updates = updates;
+    nvml = new Impatient(settings.probeTimeout);
+    cudaStart = new Impatient(settings.probeTimeout);
+    driver = new Impatient(settings.haltDeadline * 3 / 5);
+  }
+
+  /**
+   * Returns when the driver has heard whatever there is to hear, and so before Spark retries.
+   *
+   * @param explained there was a context, or the task's Python worker has said why not
+   */
+  synchronized void afterFailure(Failure failure, int stage, boolean explained) {
+    if (!identity.usesGpu()) {
+      return;
+    }
+    Health health =
+        nvml.get(
+            () -> {
+              monitor.look();
+              return monitor.health();
+            });
+    if (monitor.sickness() != null) {
+      driver.get(updates::tellDriver);
+    } else if (identity.isAssigned() && !explained && stage != reportedStage) {
+      int code = whyCudaDidNotStart();
+      if (code != 0 || (health != null && Blamer.explainsAFailedStart(health))) {
+        reportedStage = stage;
+        reports.of(Detection.NO_CONTEXT, code, failure);
+      }
+    }
+  }
+
+  private int whyCudaDidNotStart() {
+    Integer code = cuda == null || !cuda.mayBeLoaded() ? null : cudaStart.get(cuda::startError);
+    return code != null && CudaCode.barsAStart(code) ? code : 0;
+  }
+}

@@ -1,0 +1,29 @@
+package io.gpuguard.spark;
+
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import org.jspecify.annotations.Nullable;
+
+/** Reads why an executor was lost. Spark gives a listener that only as text, of its own writing. */
+public final class LossReasons {
+  /** Standalone's words, YARN's and Kubernetes'. The executor's own output may follow them. */
+  private static final Pattern EXIT_CODE =
+      Pattern.compile(
+          "(?:Command exited with code|Exit status:|exited with exit code) (-?\\d{1,9})");
+
+  private static final Pattern INTENDED =
+      Pattern.compile("(?i)killed by driver|decommission|preempted");
+
+  private LossReasons() {}
+
+  public static @Nullable Integer exitCode(String reason) {
+    Matcher code = EXIT_CODE.matcher(reason);
+    return code.find() ? Integer.valueOf(code.group(1)) : null;
+  }
+
+  /** Spark or the cluster manager ended it, whatever it then died of. */
+  public static boolean wasIntended(String reason) {
+    Matcher code = EXIT_CODE.matcher(reason);
+    return INTENDED.matcher(code.find() ? reason.substring(0, code.start()) : reason).find();
+  }
+}
