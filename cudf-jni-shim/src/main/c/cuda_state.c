@@ -47,7 +47,7 @@ static bool bind_driver(void) {
     bound = true CUDA_PROBE_FUNCTIONS(PRESENT);
     if (!bound) dlclose(library);
   }
-  loads_at_last_miss = loads;
+  if (!bound) loads_at_last_miss = loads;
   pthread_mutex_unlock(&lock);
   return bound;
 }

@@ -33,7 +33,7 @@ class OneGpuIsBad:
         self.assertEqual(self.meanwhile(numbers.sum), 15)
         (quarantine,) = self.records("quarantines", 1)
         self.assertEqual(quarantine["gpu"]["address"], "0")
-        self.assertEqual(quarantine["onSuspicion"], code == 700)
+        self.assertEqual(quarantine["onSuspicion"], code != 214)
         self.assertEqual(len(self.incidents()), 3 if code == 700 else 1)
 
     def meanwhile(self, job):

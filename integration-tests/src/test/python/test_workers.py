@@ -29,10 +29,16 @@ class SwallowedByAUdf:
     """For the classes below, each of which starts its workers in another way."""
 
     def assert_no_null(self, frame, rows=160):
+        fault_is_new = not os.path.exists(self.mark)
+        until(lambda: self.metric("executors.noContext") == 1)
+        explained = self.executor_log().count("DeadGpuContext")
         self.assertEqual(
             sorted(str(row[0]) for row in frame.collect()), sorted(map(str, range(rows)))
         )
-        return self.assert_one_worker_ended()
+        incident = self.assert_one_worker_ended()
+        if fault_is_new:
+            self.assertGreater(self.executor_log().count("DeadGpuContext"), explained)
+        return incident
 
     def numbers(self):
         return self.spark.range(0, 160, 1, 4)

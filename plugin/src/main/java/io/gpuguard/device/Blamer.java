@@ -79,10 +79,7 @@ public final class Blamer {
         || (incident.detectedBy == Detection.ERROR_STREAK && code.kind != CudaCode.Kind.STARTUP)) {
       return CudaCode.PointsAt.EITHER;
     }
-    // MPS reports one client's fault to all of them, with no word of whose it was.
-    return code.pointsAt == CudaCode.PointsAt.APPLICATION && Boolean.TRUE.equals(incident.mps)
-        ? CudaCode.PointsAt.NEIGHBOUR
-        : code.pointsAt;
+    return code.pointsAt;
   }
 
   /** CUDA errors are asynchronous, so only a partition that ran alone can be named. */
@@ -112,6 +109,12 @@ public final class Blamer {
             error + " comes from the host's driver or devices." + nvml,
             "Fix the NVIDIA driver and device set-up on this host, starting with nvidia-smi.");
       case APPLICATION:
+        if (Boolean.TRUE.equals(incident.mps)) {
+          return Blame.of(
+              Target.UNKNOWN,
+              error + " is reported to every client of an MPS server, whichever caused it." + nvml,
+              "Read the MPS server's log, and see which of the GPU's clients keeps being there.");
+        }
         return Blame.of(
             Target.APPLICATION,
             error + " usually comes from the job's GPU code." + nvml,

@@ -62,6 +62,12 @@ final class SparkLimits {
           "spark.executor.decommission.forceKillTimeout kills parked executors, which frees their"
               + " GPU for another launch. Unset it, or set it above spark.gpuGuard.quarantine.timeout.");
     }
+    if (conf.getBoolean("spark.shuffle.push.enabled", false)) {
+      warnings.add(
+          "Push-based shuffle sends a map task's output on before the task is verified, so one that"
+              + " swallows a CUDA error can leave garbage in a merged block. Turn"
+              + " spark.shuffle.push.enabled off, or let such errors fail the task.");
+    }
     String plugins =
         conf.get("spark.plugins.defaultList", "") + "," + conf.get("spark.plugins", "");
     if (!plugins.replaceFirst("^[\\s,]+", "").startsWith(PLUGIN)) {

@@ -11,8 +11,9 @@ public final class LossReasons {
       Pattern.compile(
           "(?:Command exited with code|Exit status:|exited with exit code) (-?\\d{1,9})");
 
+  /** Parking is a decommissioning that ends nothing. */
   private static final Pattern INTENDED =
-      Pattern.compile("(?i)killed by driver|decommission|preempted");
+      Pattern.compile("(?i)killed by driver|decommission(?!: spark-gpu-guard)|preempted");
 
   private LossReasons() {}
 

@@ -27,6 +27,7 @@ class BlamerTest {
     Incident incident = Samples.incident("1", 0, 6, 2);
     incident.mps = Blamer.isUnderMps(environment);
     assertThat(Blamer.judge(incident).advice).contains("MPS").doesNotContain("compute-sanitizer");
+    assertThat(Blamer.judge(incident).bystander).as("its partitions still get strikes").isFalse();
   }
 
   @Test

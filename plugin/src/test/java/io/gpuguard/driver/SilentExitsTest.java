@@ -38,6 +38,7 @@ class SilentExitsTest {
         "Executor heartbeat timed out after 130 ms;Command exited with code 20|20",
         "Container from a bad node: c1 on host: h. Exit status: 135. Diagnostics: preempted|135",
         "The executor with id 1 exited with exit code 134(SIGABRT, JVM abort).|134",
+        "Executor decommission: spark-gpu-guard withholds it;Command exited with code 134|134",
         "Command exited with code 137|",
         "Command exited with code 52|",
         "Container marked as failed. Exit status: 1. Diagnostics: Exit status: 134|",

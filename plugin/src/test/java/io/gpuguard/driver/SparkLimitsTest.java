@@ -23,6 +23,7 @@ class SparkLimitsTest {
         "3.5.1-amzn-0|spark://m||SPARK-48292",
         "3.4.3|spark://m||SPARK-48292",
         "3.4.4|spark://m||",
+        "3.5.5|spark://m|spark.shuffle.push.enabled=true|garbage in a merged block",
         "3.5.5|spark://m|spark.task.maxFailures=8|spark.stage.maxConsecutiveAttempts",
         "3.5.5|spark://m|spark.task.maxFailures=8 spark.shuffle.service.enabled=true|",
         "3.5.5|spark://m|spark.excludeOnFailure.enabled=true spark.gpuGuard.quarantine.enabled=false|never sees",

@@ -26,6 +26,7 @@ import org.junit.jupiter.api.Timeout;
 @Timeout(value = 2, unit = TimeUnit.HOURS)
 class FaultBenchmark {
   private static final int ROUNDS = Integer.getInteger("rounds", 3);
+  private static final String SUBJECTS = System.getProperty("subjects", ".*");
   private static final long TASK_MILLIS = 500;
 
   enum Subject {
@@ -54,7 +55,8 @@ class FaultBenchmark {
           // The race between the exits is cheap to repeat, and needs the samples.
           boolean race =
               shape == Shape.FATAL_EXCEPTION && subject.compareTo(Subject.SPARK_RAPIDS) >= 0;
-          if (race || (round < ROUNDS && subject != Subject.BARE_EXIT)) {
+          if (subject.name().matches(SUBJECTS)
+              && (race || (round < ROUNDS && subject != Subject.BARE_EXIT))) {
             sample(shape, subject);
           }
         }

@@ -5,6 +5,7 @@ import io.gpuguard.driver.policy.Attribution.Target;
 import io.gpuguard.driver.policy.Executors.Executor;
 import io.gpuguard.driver.policy.Jobs.Job;
 import io.gpuguard.driver.policy.KnownGpus.KnownGpu;
+import io.gpuguard.incident.Blame;
 import io.gpuguard.incident.Detection;
 import io.gpuguard.incident.Incident;
 import java.util.Collections;
@@ -58,7 +59,7 @@ final class Attributions {
   private Target targetOf(Incident incident, @Nullable KnownGpu gpu) {
     if (!settings.halts) {
       return Target.NOT_COUNTED;
-    } else if (gpu != null && (incident.blame.convictsGpu() || quarantines.isConvicted(gpu))) {
+    } else if (gpu != null && (convicts(incident) || quarantines.isConvicted(gpu))) {
       return Target.GPU;
     } else if (stagesIn(incident).stream().anyMatch(this::isOver)) {
       return Target.LEFTOVER_TASK;
@@ -78,6 +79,13 @@ final class Attributions {
     return incident.ranTasks || incident.detectedBy == Detection.PROBE
         ? Target.NOBODY
         : Target.UNUSED_GPU;
+  }
+
+  /** A job's own environment or libraries can keep CUDA from starting, on every GPU alike. */
+  private static boolean convicts(Incident incident) {
+    return incident.detectedBy == Detection.NO_CONTEXT
+        ? incident.blame.target == Blame.Target.HARDWARE
+        : incident.blame.convictsGpu();
   }
 
   private boolean isOver(int stage) {

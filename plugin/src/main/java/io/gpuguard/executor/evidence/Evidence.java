@@ -176,6 +176,10 @@ public final class Evidence {
 
   private Incident conclude(Incident incident, Gathering pieces) {
     pieces.finish();
+    if (incident.mps != null && incident.alone != null) {
+      // It shared its faults with the server's other clients.
+      incident.alone = false;
+    }
     incident.gpu = monitor.gpu();
     incident.blame = Blamer.judge(incident);
     return incident;

@@ -23,12 +23,15 @@ import org.slf4j.LoggerFactory;
 public final class PythonWorkers {
   private static final Logger LOG = LoggerFactory.getLogger(PythonWorkers.class);
 
+  /** A worker that has a context says so at most this often. */
+  private static final long ALIVE_MILLIS = 5000;
+
   private final Consumer<WorkerFault> onFault;
   private final Optionally reading = new Optionally("could not read a Python worker's message");
   private volatile @Nullable WorkerModule module;
   private volatile PythonCoverage coverage = PythonCoverage.UNPROBED;
 
-  private volatile long spokeAt = -1;
+  private volatile long spokeAt = Long.MIN_VALUE;
 
   public PythonWorkers(Consumer<WorkerFault> onFault) {
     this.onFault = onFault;
@@ -58,7 +61,7 @@ public final class PythonWorkers {
 
   /** Whether a worker has said that it has a context, dead or alive, or why it has none. */
   public boolean hasSpokenSince(long time) {
-    return spokeAt >= time;
+    return spokeAt >= time - ALIVE_MILLIS;
   }
 
   /** Returns once every message so far has been dealt with, by this thread or another. */

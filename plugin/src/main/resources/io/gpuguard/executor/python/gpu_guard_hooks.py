@@ -10,6 +10,7 @@ import functools
 import json
 import os
 import sys
+import time
 import traceback
 from collections.abc import Iterable, Iterator
 from types import ModuleType
@@ -19,6 +20,7 @@ from gpu_guard_probe import Dead, Probe
 
 HERE = os.path.dirname(os.path.abspath(__file__))
 MAX_TEXT = 16_000
+ALIVE_SECONDS = 5
 
 
 class DeadGpuContext(RuntimeError):
@@ -34,6 +36,8 @@ class Worker:
         self.probe = Probe(os.path.join(HERE, "libgpuguard.so"), self.settings)
         self.dead: Dead | None = None
         self.task_id: int | None = None
+        self.next_alive = 0.0
+        self.batch_is_verified = False
 
     def examine(self, failure: BaseException | None = None) -> None:
         """Reports a dead context, once. The executor reads that before Spark hears of the task."""
@@ -41,11 +45,10 @@ class Worker:
             return
         try:
             self.dead = self.probe.check()
-            if failure and not self.dead:
-                if self.probe.has_context:
-                    self.tell_executor("alive", "")
-                else:
-                    self.dead = self.probe.why_not_started()
+            if not self.dead and self.probe.has_context:
+                self.say_alive()
+            elif not self.dead and failure:
+                self.dead = self.probe.why_not_started()
             if self.dead:
                 if self.settings["endsWorkers"]:
                     # Before any other exit handler: a GPU library's may hang now.
@@ -54,6 +57,12 @@ class Worker:
         except Exception:
             # The plugin's own faults fail no task.
             traceback.print_exc()
+
+    def say_alive(self) -> None:
+        """So that the executor doesn't take a task's failure for a GPU on which nothing starts."""
+        if time.monotonic() >= self.next_alive:
+            self.next_alive = time.monotonic() + ALIVE_SECONDS
+            self.tell_executor("alive", "")
 
     def verify(self) -> None:
         self.examine()
@@ -124,7 +133,9 @@ def verify_batches(serializer: Any) -> None:
     def verified(batches: Iterable[Any]) -> Iterator[Any]:
         note_task()
         for batch in batches:
-            WORKER.verify()
+            if not WORKER.batch_is_verified:
+                WORKER.verify()
+            WORKER.batch_is_verified = False
             yield batch
 
     @functools.wraps(dump_stream)
@@ -140,13 +151,19 @@ def examine_ends(serializers: ModuleType) -> None:
     write_text = serializers.write_with_length
     succeeded = serializers.SpecialLengths.TIMING_DATA
     failed = serializers.SpecialLengths.PYTHON_EXCEPTION_THROWN
+    arrow_follows = serializers.SpecialLengths.START_ARROW_STREAM
 
     @functools.wraps(write_int)
     def write_after_examining(value: int, stream: Any) -> None:
         if value == failed:
             note_task()
             WORKER.examine(sys.exc_info()[1])
+        elif value == arrow_follows:
+            # The first batch is ready. Past this point the JVM could not read an exception.
+            WORKER.verify()
+            WORKER.batch_is_verified = True
         elif value == succeeded:
+            WORKER.batch_is_verified = False
             try:
                 WORKER.verify()
             except DeadGpuContext as error:

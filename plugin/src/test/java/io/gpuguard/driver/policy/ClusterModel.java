@@ -1,5 +1,6 @@
 package io.gpuguard.driver.policy;
 
+
 import io.gpuguard.executor.ExecutorModel;
 import io.gpuguard.executor.ExecutorModel.Attempt;
 import io.gpuguard.incident.Blame;

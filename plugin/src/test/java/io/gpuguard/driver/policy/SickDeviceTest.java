@@ -2,6 +2,7 @@ package io.gpuguard.driver.policy;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.gpuguard.incident.Blame;
 import io.gpuguard.incident.Detection;
 import io.gpuguard.incident.ExecutorStatus;
 import io.gpuguard.incident.Gpu;
@@ -9,6 +10,8 @@ import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Samples;
 import java.util.Arrays;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.EnumSource;
 
 /** Word of a GPU that comes with no dead context. */
 class SickDeviceTest {
@@ -92,15 +95,20 @@ class SickDeviceTest {
     assertThat(rig.quarantined).containsExactly("host-0 EVIDENCE " + HOUR);
   }
 
-  /** As after a driver upgrade, with a task that would fail anywhere. */
-  @Test
-  void anNvmlThatIsMuteEverywhereQuarantinesNothing() {
+  /**
+   * As after a driver upgrade or with a job that hides the GPUs, and a task that would fail
+   * anywhere.
+   */
+  @ParameterizedTest
+  @EnumSource(names = {"UNKNOWN", "HOST"})
+  void aSignThatIsEverywhereQuarantinesNothing(Blame.Target blame) {
     rig.job(0, 10);
     String[] executors = {rig.launch(0), rig.launch(1)};
     for (int gpu = 0; gpu < 2; gpu++) {
       Incident incident = Samples.incident(executors[gpu], gpu, 10, 7);
       incident.halted = false;
       incident.detectedBy = Detection.NO_CONTEXT;
+      incident.blame.target = blame;
       rig.policy.count(rig.policy.attribute(incident, rig.now), rig.now);
     }
     assertThat(rig.parked).containsExactly(executors[0]);
