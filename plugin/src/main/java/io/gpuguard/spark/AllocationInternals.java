@@ -1,6 +1,5 @@
 package io.gpuguard.spark;
 
-
 import io.gpuguard.support.Optionally;
 import java.lang.reflect.Method;
 import java.util.Collection;

@@ -1,6 +1,5 @@
 package io.gpuguard.it.scenario;
 
-
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 

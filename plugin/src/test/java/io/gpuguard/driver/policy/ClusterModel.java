@@ -1,6 +1,5 @@
 package io.gpuguard.driver.policy;
 
-
 import io.gpuguard.executor.ExecutorModel;
 import io.gpuguard.executor.ExecutorModel.Attempt;
 import io.gpuguard.incident.Blame;
