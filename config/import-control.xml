@@ -88,6 +88,6 @@
   <!-- The only user of Spark's private API. -->
   <subpackage name="spark">
     <allow pkg="io.gpuguard.support"/>
-    <allow pkg="(org\.apache\.spark|org\.apache\.hadoop|scala)" regex="true"/>
+    <allow pkg="(org\.apache\.spark|org\.apache\.hadoop|net\.jpountz|scala)" regex="true"/>
   </subpackage>
 </import-control>
