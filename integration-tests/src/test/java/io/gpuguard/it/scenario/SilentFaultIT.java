@@ -20,7 +20,7 @@ import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
 import scala.Tuple2;
 
-/** Faults that fail no task, and faults at awkward moments of a job. */
+/** Faults that only the watchdog finds, and faults at awkward moments of a job. */
 class SilentFaultIT extends SharedCluster {
 
   @BeforeAll
@@ -28,6 +28,7 @@ class SilentFaultIT extends SharedCluster {
     cluster =
         new Cluster(2, 2)
             .set("spark.shuffle.readHostLocalDisk", false)
+            .set("verifyResults", false)
             .set("spark.task.maxFailures", 1)
             .set("maxIncidentsPerPartition", 4)
             .start();

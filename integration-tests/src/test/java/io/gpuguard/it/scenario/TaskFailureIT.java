@@ -28,7 +28,7 @@ import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 
-/** A task fails and the context is dead. The watchdog is off, so the task hooks must catch it. */
+/** A task fails and the context is dead. Nothing else probes, so the failure hooks must see it. */
 class TaskFailureIT extends SharedCluster {
 
   @BeforeAll
@@ -36,6 +36,7 @@ class TaskFailureIT extends SharedCluster {
     cluster =
         new Cluster(2, 2)
             .set("watchdog.interval", 0)
+            .set("verifyResults", false)
             .set("spark.task.maxFailures", 1)
             .set("maxIncidentsPerPartition", 4)
             .start();
