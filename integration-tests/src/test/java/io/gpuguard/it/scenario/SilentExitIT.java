@@ -102,9 +102,9 @@ class SilentExitIT extends SharedCluster {
           SimulatedNvml.ofThisProcess().set(Faults.myGpu(), State.ECC, 2);
           Runtime.getRuntime().halt(134);
         });
+    Cluster.await().until(() -> cluster.seen.quarantines.toString().contains("rose by 2"));
     Cluster.await().until(() -> cluster.metric("executors.parked") == 1);
     cluster.settle();
     assertThat(cluster.seen.incidents).hasSize(1);
-    assertThat(cluster.seen.quarantines.get(0).get("reason").asText()).contains("rose by 2");
   }
 }

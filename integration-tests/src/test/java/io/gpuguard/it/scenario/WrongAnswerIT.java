@@ -17,11 +17,15 @@ import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.storage.StorageLevel;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.MethodOrderer;
+import org.junit.jupiter.api.Order;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.TestMethodOrder;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /** Tasks swallow a fault and go on with garbage. The watchdog is off, so no luck can save them. */
+@TestMethodOrder(MethodOrderer.OrderAnnotation.class)
 class WrongAnswerIT extends SharedCluster {
   private static final int GARBAGE = -1;
 
@@ -44,7 +48,9 @@ class WrongAnswerIT extends SharedCluster {
     return IntStream.range(0, count).boxed().collect(Collectors.toList());
   }
 
+  /** Last, because it may leave no executor that has yet to load CUDA. */
   @Test
+  @Order(Integer.MAX_VALUE)
   void shortTasksBesideTheOneThatFaults() throws Exception {
     Marks marks = cluster.marks();
     JavaRDD<Integer> numbers =
