@@ -64,10 +64,14 @@ class BreakerIT {
     }
   }
 
-  /** One executor, since two on one GPU that die close together would count once. */
+  /**
+   * One executor, since two on one GPU that die close together would count once. No watchdog, since
+   * a fault that it finds first names no job.
+   */
   @Test
   void backstopEndsAJobThatNeverGetsAsFarAsAPartition() throws Exception {
-    try (Cluster cluster = new Cluster(1, 2).set("maxIncidentsPerPartition", 1).start()) {
+    try (Cluster cluster =
+        new Cluster(1, 2).set("maxIncidentsPerPartition", 1).set("watchdog.interval", 0).start()) {
       Marks marks = cluster.marks();
       Future<?> neighbour = cluster.numbers(1).foreachAsync(i -> marks.await("bad job over"));
       assertThatThrownBy(() -> cluster.spark.parallelize(Arrays.asList(new Poison()), 1).count())
