@@ -153,6 +153,8 @@
         <artifactId>maven-failsafe-plugin</artifactId>
         <configuration>
           <argLine>${spark.jvmOptions}</argLine>
+          <!-- bin/deployments runs these. -->
+          <excludes><exclude>**/deployment/*</exclude><exclude>**/*$*</exclude></excludes>
           <jvm>${it.javaHome}/bin/java</jvm>
           <classpathDependencyScopeExclude>${it.excludedScope}</classpathDependencyScopeExclude>
           <redirectTestOutputToFile>true</redirectTestOutputToFile>
