@@ -158,6 +158,8 @@ def examine_ends(serializers: ModuleType) -> None:
         if value == failed:
             note_task()
             WORKER.examine(sys.exc_info()[1])
+            # Runs before our exit. With no daemon, PySpark 3.3 never flushes the exception.
+            atexit.register(stream.flush)
         elif value == arrow_follows:
             # The first batch is ready. Past this point the JVM could not read an exception.
             WORKER.verify()
