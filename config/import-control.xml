@@ -45,6 +45,7 @@
     <allow pkg="org.apache.spark.api.plugin"/>
     <allow class="org\.apache\.spark\.(SparkConf|(Barrier)?TaskContext|TaskFailedReason|ExceptionFailure)" regex="true"/>
     <allow class="org.apache.spark.resource.ResourceInformation"/>
+    <allow class="org.apache.spark.storage.BlockManagerId"/>
     <allow class="org.apache.spark.util.TaskFailureListener"/>
     <allow class="scala.Tuple2"/>
     <allow pkg="com.codahale.metrics"/>
@@ -88,6 +89,6 @@
   <!-- The only user of Spark's private API. -->
   <subpackage name="spark">
     <allow pkg="io.gpuguard.support"/>
-    <allow pkg="(org\.apache\.spark|org\.apache\.hadoop|net\.jpountz|scala)" regex="true"/>
+    <allow pkg="(org\.apache\.spark|org\.apache\.hadoop|net\.jpountz|io\.fabric8|scala)" regex="true"/>
   </subpackage>
 </import-control>

@@ -37,6 +37,26 @@
       <groupId>org.apache.spark</groupId>
       <artifactId>spark-core_${scala.binary}</artifactId>
     </dependency>
+    <!-- These two are for NodeNameStep, which is loaded only on Kubernetes. -->
+    <dependency>
+      <groupId>org.apache.spark</groupId>
+      <artifactId>spark-kubernetes_${scala.binary}</artifactId>
+      <version>3.5.5</version>
+      <scope>provided</scope>
+      <exclusions>
+        <exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion>
+      </exclusions>
+    </dependency>
+    <dependency>
+      <groupId>io.fabric8</groupId>
+      <artifactId>kubernetes-model-core</artifactId>
+      <version>6.7.2</version>
+      <scope>provided</scope>
+      <exclusions>
+        <exclusion><groupId>com.fasterxml.jackson.dataformat</groupId><artifactId>*</artifactId></exclusion>
+        <exclusion><groupId>com.fasterxml.jackson.core</groupId><artifactId>*</artifactId></exclusion>
+      </exclusions>
+    </dependency>
     <dependency>
       <groupId>ai.rapids</groupId>
       <artifactId>cudf</artifactId>

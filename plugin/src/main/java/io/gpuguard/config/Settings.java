@@ -59,7 +59,22 @@ public final class Settings {
               "halt.deadline",
               "5s",
               false,
-              "Longest from verdict to exit, a core dump aside, and that C exit handlers may take in any other exit."));
+              "Longest from verdict to exit, a core dump and a drain aside, and that C exit handlers may take in any other exit."));
+  private static final Setting<Long> DRAIN_TIMEOUT =
+      declare(
+          Setting.time(
+              "drain.timeout",
+              "0",
+              true,
+              "Longest that a dead executor stays to hand its shuffle files and cached blocks on. `0` turns it off."));
+  private static final Setting<Boolean> ADJUST_SPARK_LIMITS =
+      declare(
+          Setting.either(
+              "adjustSparkLimits",
+              "true",
+              "true",
+              "false",
+              "Whether halts are kept from spending those of Spark's limits that you have not set."));
   private static final Setting<Integer> MAX_CONSECUTIVE_ERRORS =
       declare(
           Setting.count(
@@ -144,6 +159,17 @@ public final class Settings {
   public final boolean pythonEnabled;
   public final long probeTimeout;
   public final long haltDeadline;
+
+  /** The part of the deadline that gathering evidence may take, as may cancelling a job. */
+  public final long evidenceTime;
+
+  /** The part of the deadline after which an executor stops waiting for the driver. */
+  public final long answerTime;
+
+  /** 0 where nothing drains, as in local mode and under {@code action=log}. */
+  public final long drainTimeout;
+
+  public final boolean adjustsSparkLimits;
   public final int maxConsecutiveErrors;
   public final int maxIncidentsPerPartition;
 
@@ -179,6 +205,11 @@ public final class Settings {
     pythonEnabled = read(conf, PYTHON_ENABLED);
     probeTimeout = read(conf, PROBE_TIMEOUT);
     haltDeadline = read(conf, HALT_DEADLINE);
+    evidenceTime = haltDeadline / 5;
+    answerTime = haltDeadline * 3 / 5;
+    long drain = read(conf, DRAIN_TIMEOUT);
+    drainTimeout = halts && !local ? drain : 0;
+    adjustsSparkLimits = read(conf, ADJUST_SPARK_LIMITS) && halts;
     maxConsecutiveErrors = read(conf, MAX_CONSECUTIVE_ERRORS);
     maxIncidentsPerPartition =
         read(

@@ -8,13 +8,16 @@ import io.gpuguard.driver.policy.Partition;
 import io.gpuguard.driver.policy.Policy;
 import io.gpuguard.driver.record.Gauges;
 import io.gpuguard.driver.record.Records;
+import io.gpuguard.incident.Drain;
 import io.gpuguard.incident.ExecutorStatus;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Summary;
 import io.gpuguard.incident.Suspect;
 import io.gpuguard.incident.Text;
 import io.gpuguard.spark.AllocationInternals;
+import io.gpuguard.spark.DrainInternals;
 import io.gpuguard.spark.DriverInternals;
+import io.gpuguard.spark.LimitInternals;
 import io.gpuguard.spark.SchedulerInternals;
 import io.gpuguard.support.Optionally;
 import io.gpuguard.support.Threads;
@@ -35,6 +38,8 @@ final class DriverGuard {
   private final DriverInternals internals;
   private final Records records;
   private final Policy policy;
+  private final Drains drains;
+  private final Allowances allowances;
   private final String postscript;
   private final CountDownLatch stopped = new CountDownLatch(1);
   private final Redactor redactor;
@@ -42,21 +47,24 @@ final class DriverGuard {
   private final Optionally counting =
       new Optionally("could not count an incident, so Spark charges its tasks");
 
-  DriverGuard(SparkContext spark, PluginContext context, Settings settings, String postscript) {
+  DriverGuard(SparkContext spark, PluginContext context, Settings settings, SparkLimits limits) {
     MetricRegistry metrics = context.metricRegistry();
     this.context = context;
     this.spark = spark;
     this.settings = settings;
-    this.postscript = postscript;
+    postscript = limits.budgetReminder();
     internals = new DriverInternals(spark);
     redactor = new Redactor(spark.getConf());
     records = new Records(settings.incidentDir, spark.hadoopConfiguration(), internals, metrics);
+    drains = new Drains(settings.drainTimeout, internals, new DrainInternals(spark), records);
     SchedulerInternals scheduler = new SchedulerInternals(spark);
     policy =
         new Policy(
             settings,
             new SparkScheduler(scheduler),
             new SparkActions(spark, internals, scheduler, records, metrics));
+    allowances =
+        new Allowances(limits, new LimitInternals(spark), policy::haltsInOldestJob, records::warn);
     new Gauges(metrics, policy::executors, policy::parkedExecutors)
         .register(policy::quarantinedGpus);
   }
@@ -65,10 +73,13 @@ final class DriverGuard {
     // First, while the policy still knows the executor that an event says is lost.
     internals.listen(new SilentExits(policy::lastStatus, this::blankIncident, this::enqueue));
     internals.listen(new SchedulerEvents(policy));
+    internals.listen(drains);
     everyTick(
         "policy",
         () -> {
           policy.tick(Threads.now());
+          drains.tick();
+          allowances.tick();
           records.tick();
         });
     // On a thread of its own, because the cluster manager may be slow to answer.
@@ -109,9 +120,11 @@ final class DriverGuard {
   @Nullable Object answer(Object message) {
     if (message instanceof Incident) {
       Incident incident = (Incident) message;
-      boolean recorded = policy.isNews(incident) && incident(incident);
+      Object answer = policy.isNews(incident) ? incident(incident) : false;
       // Spark logs any answer to a message that was sent one way.
-      return incident.exit == null ? recorded : null;
+      return incident.exit == null ? answer : null;
+    } else if (message instanceof Drain.Report) {
+      drains.end((Drain.Report) message);
     } else if (message instanceof ExecutorStatus) {
       return !spark.isStopped() && policy.status((ExecutorStatus) message, Threads.now());
     } else if (message instanceof Suspect.Question) {
@@ -122,11 +135,12 @@ final class DriverGuard {
     return null;
   }
 
-  /** An incident's way through the driver. Returns whether it is on record. */
-  private boolean incident(Incident reported) {
+  /** An incident's way through the driver. Returns what to drain, or whether it is on record. */
+  private Object incident(Incident reported) {
     Attribution attribution = counting.get(() -> policy.attribute(reported, Threads.now()));
     Incident incident =
         reported.completed(attribution == null ? null : attribution.sameFaultAs, this::completed);
+    drains.plan(incident);
     String summary = Summary.of(incident);
     // Before it is counted: that may fail a job, and the application may stop at once.
     boolean recorded = records.add(incident, summary);
@@ -136,8 +150,13 @@ final class DriverGuard {
       // The executor's exit is this process's.
       stop();
     } else if (incident.halted && counted) {
-      internals.forgetBlocksOf(incident.executorId);
       // Only then: sparing the tasks of an incident that was not counted could loop for ever.
+      allowances.halted(incident.executorId);
+      internals.forgetBlocksOf(incident.executorId);
+      long[] toHandOn = drains.begin(incident.executorId, summary);
+      if (toHandOn != null) {
+        return toHandOn;
+      }
       internals.remove(incident.executorId, Incident.EXIT_CODE, summary);
     }
     return recorded;
@@ -158,7 +177,7 @@ final class DriverGuard {
     synchronized (policy) {
       Set<Integer> already = policy.jobsBeingCancelled();
       policy.count(attribution, Threads.now());
-      long deadline = Threads.now() + settings.haltDeadline / 5;
+      long deadline = Threads.now() + settings.evidenceTime;
       while (Threads.now() < deadline && !already.containsAll(policy.jobsBeingCancelled())) {
         policy.wait(Math.max(1, deadline - Threads.now()));
       }
@@ -167,6 +186,7 @@ final class DriverGuard {
 
   void stop() {
     stopped.countDown();
+    drains.close();
     records.close(postscript);
   }
 }

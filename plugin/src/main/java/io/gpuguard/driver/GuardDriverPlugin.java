@@ -2,6 +2,7 @@ package io.gpuguard.driver;
 
 import io.gpuguard.config.Settings;
 import io.gpuguard.incident.Text;
+import io.gpuguard.spark.NodeNameStep;
 import io.gpuguard.support.Optionally;
 import java.util.Collections;
 import java.util.List;
@@ -23,12 +24,13 @@ public final class GuardDriverPlugin implements DriverPlugin {
   public Map<String, String> init(SparkContext spark, PluginContext context) {
     // The one failure that stops the application: a typo must not disarm the guard unnoticed.
     Settings settings = new Settings(context.conf());
-    SparkLimits limits = new SparkLimits(context.conf(), spark.version());
+    SparkLimits limits = new SparkLimits(context.conf(), spark.version(), settings);
     new Optionally("could not check this application's settings")
         .run(
             () -> {
               List<String> warnings = Settings.unknownKeyWarnings(context.conf());
-              warnings.addAll(limits.warnings(settings));
+              warnings.addAll(limits.raiseAtStart());
+              warnings.addAll(limits.warnings());
               warnings.forEach(
                   warning -> LOG.warn("spark-gpu-guard: {}", Text.line(warning, 1024)));
             });
@@ -36,12 +38,14 @@ public final class GuardDriverPlugin implements DriverPlugin {
             "could not start on the driver. A halt is a plain exit, and Spark charges its tasks")
         .run(
             () -> {
-              DriverGuard starting =
-                  new DriverGuard(
-                      spark, context, settings, settings.halts ? limits.budgetReminder() : "");
+              DriverGuard starting = new DriverGuard(spark, context, settings, limits);
               starting.start();
               guard = starting;
             });
+    if (settings.hostsArePods) {
+      new Optionally("can't tell executors their node's name on this Spark")
+          .run(() -> NodeNameStep.addTo(context.conf()));
+    }
     return Collections.emptyMap();
   }
 

@@ -2,41 +2,131 @@ package io.gpuguard.driver;
 
 import io.gpuguard.config.Settings;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.List;
 import org.apache.spark.SparkConf;
 import org.jspecify.annotations.Nullable;
 
-/** Limits of Spark's that a halt still counts against, and their remedies. */
+/** Which of Spark's limits the plugin adjusts, which a halt still counts against, and remedies. */
 final class SparkLimits {
+  static final String STAGE_ATTEMPTS = "spark.stage.maxConsecutiveAttempts";
+
   private static final String PLUGIN = "io.gpuguard.GpuGuardPlugin";
   private static final String SHUFFLE_REMEDY =
-      "Raise spark.stage.maxConsecutiveAttempts, or use an external shuffle service.";
+      "Set spark.gpuGuard.drain.timeout, raise "
+          + STAGE_ATTEMPTS
+          + " or leave it to spark.gpuGuard.adjustSparkLimits, or use an external shuffle service.";
   private static final String COMMIT_REMEDY = "Upgrade to Spark 3.4.4, 3.5.2 or later.";
+  private static final int ROOM_FOR_HALTS = 100;
 
+  /** The backstop ends a job at this many times the limit on a partition's incidents. */
+  private static final int LIMITS_IN_ONE_BAD_JOB = 5;
+
+  /** What halts do to the limit on executor failures. */
+  enum Budget {
+    /** There is none, or nothing halts. */
+    UNTOUCHED,
+    SPENT,
+    EXEMPT_PODS,
+    RAISED_AT_EACH_HALT,
+    /** In YARN's client mode, another process counts. It reads the limit once. */
+    RAISED_AT_START
+  }
+
+  final boolean adjustsStageAttempts;
+  final Budget budget;
+  final String budgetKey;
   private final SparkConf conf;
   private final String version;
+  private final Settings settings;
   private final boolean before35;
 
-  SparkLimits(SparkConf conf, String version) {
+  SparkLimits(SparkConf conf, String version, Settings settings) {
     this.conf = conf;
     this.version = version;
-    this.before35 = version.matches("3\\.[0-4]\\..*");
+    this.settings = settings;
+    before35 = version.matches("3\\.[0-4]\\..*");
+    budgetKey = before35 ? "spark.yarn.max.executor.failures" : "spark.executor.maxNumFailures";
+    adjustsStageAttempts = settings.adjustsSparkLimits && !conf.contains(STAGE_ATTEMPTS);
+    budget = budget();
+  }
+
+  private Budget budget() {
+    boolean yarn = conf.get("spark.master", "").equals("yarn");
+    boolean countsPods =
+        settings.hostsArePods
+            && !before35
+            && !conf.get("spark.kubernetes.allocation.pods.allocator", "").equals("statefulset");
+    if (!settings.halts || !(yarn || countsPods)) {
+      return Budget.UNTOUCHED;
+    } else if (!settings.adjustsSparkLimits || usersBudget() != null) {
+      return Budget.SPENT;
+    } else if (countsPods) {
+      return Budget.EXEMPT_PODS;
+    } else if (conf.get("spark.submit.deployMode", "").equals("cluster")) {
+      // Where failures expire, a limit that only grew would let a crash loop run for ever.
+      return conf.contains(intervalKey()) ? Budget.SPENT : Budget.RAISED_AT_EACH_HALT;
+    }
+    return asksForAGpu() ? Budget.RAISED_AT_START : Budget.SPENT;
+  }
+
+  private @Nullable String usersBudget() {
+    return conf.get(budgetKey, conf.get("spark.yarn.max.executor.failures", null));
+  }
+
+  private String intervalKey() {
+    return "spark" + (before35 ? ".yarn" : "") + ".executor.failuresValidityInterval";
+  }
+
+  private boolean asksForAGpu() {
+    String resource = conf.get("spark.rapids.gpu.resourceName", "gpu");
+    return !conf.get("spark.executor.resource." + resource + ".amount", "0").trim().equals("0")
+        || plugins().contains("com.nvidia.spark.SQLPlugin");
+  }
+
+  private String plugins() {
+    return conf.get("spark.plugins.defaultList", "") + "," + conf.get("spark.plugins", "");
+  }
+
+  /** Changes the one limit that can't be changed later, and returns what to log of that. */
+  List<String> raiseAtStart() {
+    if (budget != Budget.RAISED_AT_START) {
+      return Collections.emptyList();
+    }
+    long executors =
+        conf.getBoolean("spark.dynamicAllocation.enabled", false)
+            ? conf.getInt("spark.dynamicAllocation.maxExecutors", Integer.MAX_VALUE)
+            : conf.getInt("spark.executor.instances", 0);
+    long sparks = Math.max(3, 2 * executors);
+    if (sparks + ROOM_FOR_HALTS > Integer.MAX_VALUE) {
+      return Collections.emptyList();
+    }
+    conf.set(budgetKey, Long.toString(sparks + ROOM_FOR_HALTS));
+    return Collections.singletonList(
+        "spark.gpuGuard.adjustSparkLimits: "
+            + budgetKey
+            + " is raised from "
+            + sparks
+            + " to "
+            + conf.get(budgetKey)
+            + ", because each halt counts toward it.");
   }
 
   /** Those that this application's settings make likely to bite. */
-  List<String> warnings(Settings settings) {
+  List<String> warnings() {
     List<String> warnings = new ArrayList<>();
     if (!settings.halts) {
       return warnings;
     }
-    String budget = budgetAdvice();
-    boolean raised =
-        conf.contains("spark.yarn.max.executor.failures")
-            || (!before35 && conf.contains("spark.executor.maxNumFailures"));
-    if (budget != null && !raised) {
-      warnings.add(budget);
+    String users = usersBudget();
+    if (budget == Budget.SPENT
+        && (users == null
+            || Long.parseLong(users.trim())
+                < (long) LIMITS_IN_ONE_BAD_JOB * settings.maxIncidentsPerPartition)) {
+      warnings.add(budgetAdvice());
     }
-    if (settings.maxIncidentsPerPartition > conf.getInt("spark.stage.maxConsecutiveAttempts", 4)
+    if (!adjustsStageAttempts
+        && settings.maxIncidentsPerPartition >= conf.getInt(STAGE_ATTEMPTS, 4)
         && !conf.getBoolean("spark.shuffle.service.enabled", false)) {
       warnings.add(
           "Each halt loses shuffle files, so Spark may abort a stage for fetch failures before a"
@@ -68,9 +158,7 @@ final class SparkLimits {
               + " swallows a CUDA error can leave garbage in a merged block. Turn"
               + " spark.shuffle.push.enabled off, or let such errors fail the task.");
     }
-    String plugins =
-        conf.get("spark.plugins.defaultList", "") + "," + conf.get("spark.plugins", "");
-    if (!plugins.replaceFirst("^[\\s,]+", "").startsWith(PLUGIN)) {
+    if (!plugins().replaceFirst("^[\\s,]+", "").startsWith(PLUGIN)) {
       warnings.add(
           "A plugin that comes earlier can exit on a bad GPU before this one has parked the"
               + " executor. Put "
@@ -80,29 +168,19 @@ final class SparkLimits {
     return warnings;
   }
 
-  /** For the end of an application that had halts. Empty where there is no budget. */
+  /** For the end of an application that had halts. Empty unless they spent its budget. */
   String budgetReminder() {
-    String advice = budgetAdvice();
-    return advice == null
-        ? ""
-        : "\nIf Spark ended this application for too many executor failures: " + advice;
+    return budget == Budget.SPENT || budget == Budget.RAISED_AT_START
+        ? "\nIf Spark ended this application for too many executor failures: " + budgetAdvice()
+        : "";
   }
 
-  private @Nullable String budgetAdvice() {
-    String master = conf.get("spark.master", "");
-    if (!master.equals("yarn") && !(master.startsWith("k8s") && !before35)) {
-      return null;
-    }
-    String max = before35 ? "spark.yarn.max.executor.failures" : "spark.executor.maxNumFailures";
-    String interval =
-        before35
-            ? "spark.yarn.executor.failuresValidityInterval"
-            : "spark.executor.failuresValidityInterval";
+  private String budgetAdvice() {
     return "Each halt counts toward "
-        + max
+        + budgetKey
         + " (by default twice the executors, at least 3), which ends the"
         + " application. Raise it, say to 100, and set "
-        + interval
+        + intervalKey()
         + "=1h so that failures expire.";
   }
 

@@ -34,7 +34,7 @@ final class Admission {
   Admission(Settings settings, Driver driver) {
     this.settings = settings;
     this.driver = driver;
-    asking = new Impatient(Math.min(settings.haltDeadline * 3 / 5, settings.isolationMaxWait));
+    asking = new Impatient(Math.min(settings.answerTime, settings.isolationMaxWait));
     turns = new Turns(settings.isolationMaxWait);
   }
 

@@ -38,7 +38,7 @@ final class DeviceCheck {
     this.updates = updates;
     nvml = new Impatient(settings.probeTimeout);
     cudaStart = new Impatient(settings.probeTimeout);
-    driver = new Impatient(settings.haltDeadline * 3 / 5);
+    driver = new Impatient(settings.answerTime);
   }
 
   /**

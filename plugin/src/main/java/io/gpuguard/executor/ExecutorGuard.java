@@ -42,6 +42,7 @@ final class ExecutorGuard {
   private final GpuIdentity identity;
   private final GpuMonitor monitor;
   private final Reports reports;
+  private final Handover handover;
   private final @Nullable Watchdog watchdog;
   private final StatusUpdates updates;
   private final ContextCheck check;
@@ -98,6 +99,7 @@ final class ExecutorGuard {
             coreDump,
             logs == null ? null : logs::lines);
     reports = new Reports(settings, context, evidence);
+    handover = new Handover(settings, context, tasks, this::verifiedAllResults);
     python = new PythonWorkers(reports::of);
     updates =
         new StatusUpdates(settings, context, host, watchdog, identity, monitor, python, tasks);
@@ -142,7 +144,7 @@ final class ExecutorGuard {
               monitor.start(nvmlDeadline);
               return updates.tellDriver();
             });
-    Halt halt = new Halt(settings, context, verdict, evidence, coreDump, exit);
+    Halt halt = new Halt(settings, reports, handover, verdict, evidence, coreDump, exit);
     halt.arm();
     coreDump.watch(verdict, check::findsAlive);
     String workers =
@@ -181,6 +183,11 @@ final class ExecutorGuard {
         protection(),
         monitor.nvmlState(),
         workers);
+  }
+
+  /** If not, a finished task may have left garbage, which is better lost than handed on. */
+  private boolean verifiedAllResults() {
+    return settings.verifyResults && watchdog != null && watchdog.timeouts() == 0;
   }
 
   private void wakeProbe() {

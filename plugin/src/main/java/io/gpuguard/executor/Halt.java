@@ -4,6 +4,7 @@ import io.gpuguard.config.Settings;
 import io.gpuguard.executor.evidence.CoreDump;
 import io.gpuguard.executor.evidence.Evidence;
 import io.gpuguard.executor.evidence.Verdict;
+import io.gpuguard.incident.Drain;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Summary;
 import io.gpuguard.support.Background;
@@ -11,7 +12,6 @@ import io.gpuguard.support.Threads;
 import java.util.concurrent.Future;
 import java.util.stream.Stream;
 import org.apache.commons.lang3.SerializationUtils;
-import org.apache.spark.api.plugin.PluginContext;
 import org.jspecify.annotations.Nullable;
 
 /** What follows a verdict. Its threads wait from the start: a full heap could start none. */
@@ -19,7 +19,8 @@ final class Halt {
   private static final long WRITE_WAIT_MILLIS = 100;
 
   private final Settings settings;
-  private final PluginContext driver;
+  private final Reports reports;
+  private final Handover handover;
   private final Verdict verdict;
   private final Evidence evidence;
   private final CoreDump coreDump;
@@ -28,13 +29,15 @@ final class Halt {
 
   Halt(
       Settings settings,
-      PluginContext driver,
+      Reports reports,
+      Handover handover,
       Verdict verdict,
       Evidence evidence,
       CoreDump coreDump,
       Exit exit) {
     this.settings = settings;
-    this.driver = driver;
+    this.reports = reports;
+    this.handover = handover;
     this.verdict = verdict;
     this.evidence = evidence;
     this.coreDump = coreDump;
@@ -45,29 +48,31 @@ final class Halt {
   void arm() {
     afterVerdict("halt", this::halt);
     // Ends the process whatever has become of the other thread.
-    afterVerdict("deadline", () -> exitAt(verdict.reachedAt() + settings.haltDeadline));
+    long longest = Math.max(settings.haltDeadline, settings.drainTimeout);
+    afterVerdict("deadline", () -> exitAt(verdict.reachedAt() + longest));
   }
 
   private void halt() {
     // 1. Hold the tasks. The gate has done so since the verdict.
     long start = verdict.reachedAt();
-    long fifth = settings.haltDeadline / 5;
     try {
       // 2. Say so on stderr.
       Future<@Nullable Boolean> line = lastWords.announce(evidence.outline(verdict));
       // 3. Gather the evidence.
-      Incident incident = evidence.gather(verdict, start + fifth);
+      Future<Drain.@Nullable Outcome> mayDrain = handover.prepare();
+      Incident incident = evidence.gather(verdict, start + settings.evidenceTime);
+      incident.drain = handover.offer(mayDrain, start + 2 * settings.evidenceTime);
       incident.halted = settings.halts;
       Future<@Nullable Boolean> message = lastWords.leaveTerminationMessage(incident);
       Future<@Nullable Boolean> flushed = Background.start(exit::flushNativeOutput);
-      // 4. Tell the driver, which records it and removes this executor.
-      boolean recorded =
-          Background.succeeds(
-              Background.start(() -> (Boolean) driver.ask(incident)), start + 3 * fifth);
+      // 4. Tell the driver, which records it and removes this executor or has it drain.
+      Object answer = reports.tellDriver(incident, start);
       long patience = Threads.now() + WRITE_WAIT_MILLIS;
       Stream.of(line, message, flushed).forEach(write -> Background.succeeds(write, patience));
-      if (!recorded) {
+      if (answer == null) {
         lastWords.printUnrecorded(incident);
+      } else if (answer instanceof long[]) {
+        handover.run((long[]) answer, start);
       }
     } catch (OutOfMemoryError e) {
       lastWords.printOutOfMemory();

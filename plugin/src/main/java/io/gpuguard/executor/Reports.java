@@ -11,8 +11,9 @@ import io.gpuguard.support.Background;
 import io.gpuguard.support.Threads;
 import java.util.function.LongFunction;
 import org.apache.spark.api.plugin.PluginContext;
+import org.jspecify.annotations.Nullable;
 
-/** Incidents that halt nothing. Each waits for the driver, which can then act before a retry. */
+/** Takes incidents to the driver, and waits so that it can act before Spark retries a task. */
 final class Reports {
   private final Settings settings;
   private final PluginContext driver;
@@ -26,6 +27,7 @@ final class Reports {
     lastWords = new LastWords(settings);
   }
 
+  /** This and the next halt nothing. */
   void of(WorkerFault fault) {
     send(deadline -> evidence.gather(fault, settings.halts, deadline));
   }
@@ -39,11 +41,17 @@ final class Reports {
 
   private void send(LongFunction<Incident> gatherBy) {
     long start = Threads.now();
-    long fifth = settings.haltDeadline / 5;
-    Incident incident = gatherBy.apply(start + fifth);
-    if (!Background.succeeds(
-        Background.start(() -> (Boolean) driver.ask(incident)), start + 3 * fifth)) {
+    Incident incident = gatherBy.apply(start + settings.evidenceTime);
+    if (tellDriver(incident, start) == null) {
       Threads.start("helper", () -> lastWords.printUnrecorded(incident));
     }
+  }
+
+  /** Returns the driver's answer, or null unless it has recorded the incident in time. */
+  @Nullable Object tellDriver(Incident incident, long foundAt) {
+    Object answer =
+        Background.resultBy(
+            Background.start(() -> driver.ask(incident)), foundAt + settings.answerTime);
+    return Boolean.FALSE.equals(answer) ? null : answer;
   }
 }

@@ -44,6 +44,7 @@ public final class Incident extends Stored {
   public List<String> recentLogs = new ArrayList<>();
   public @Nullable String coreDump;
   public @Nullable String sameFaultAs;
+  public @Nullable Drain drain;
   public Map<String, String> missing = new TreeMap<>();
 
   /** Says when and where. The process is the executor's id, or more for one of its workers. */
@@ -75,6 +76,13 @@ public final class Incident extends Stored {
     Incident copy = copy(this, Incident.class);
     copy.sameFaultAs = sharedFault;
     copy.work = work == null ? null : work.stream().map(completing).collect(Collectors.toList());
+    return copy;
+  }
+
+  /** A copy, with how its drain ended. */
+  public Incident drained(Drain result) {
+    Incident copy = copy(this, Incident.class);
+    copy.drain = result;
     return copy;
   }
 

@@ -70,6 +70,9 @@ public final class Summary {
     if (incident.exit != null && incident.exit.crashFile != null) {
       line(out, "The JVM's crash file, on that host: " + incident.exit.crashFile);
     }
+    if (incident.drain != null) {
+      line(out, incident.drain.summary());
+    }
     if (incident.coreDump != null) {
       line(out, "GPU core dump: " + incident.coreDump);
     }

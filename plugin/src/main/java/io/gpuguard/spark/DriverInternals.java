@@ -94,8 +94,8 @@ public final class DriverInternals {
   }
 
   /** Offers an executor no more tasks. It isn't told, so it stays alive and keeps its GPU. */
-  public void park(String executorId, String reason) {
-    parking.run(
+  public boolean park(String executorId, String reason) {
+    return parking.run(
         () ->
             backend()
                 .decommissionExecutor(

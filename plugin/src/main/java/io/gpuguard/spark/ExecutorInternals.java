@@ -23,6 +23,8 @@ import org.jspecify.annotations.Nullable;
 
 /** What an executor needs from Spark's private API. */
 public final class ExecutorInternals {
+  static final String HOST = "SPARK_GPU_GUARD_HOST";
+
   private static final String REPLICATION_POLICY = "blockReplicationPolicy";
   private static final int FIRST_PRIORITY = 1000;
   private static final Pattern TASK_THREAD = Pattern.compile(" in stage (\\d{1,9})\\.\\d+ \\(TID ");
@@ -41,7 +43,7 @@ public final class ExecutorInternals {
   /** {@link PluginContext#hostname} throws on an executor, which listens on no RPC port. */
   public static String host(PluginContext context) {
     // On Kubernetes, Spark knows only the pod's address.
-    String node = System.getenv("SPARK_GPU_GUARD_HOST");
+    String node = System.getenv(HOST);
     if (node != null && !node.trim().isEmpty()) {
       return node.trim();
     }

@@ -36,7 +36,7 @@ public final class SchedulerInternals {
     List<T> stages = new ArrayList<>();
     reading.run(
         () -> {
-          for (TaskSetManager tasks : taskSets()) {
+          for (TaskSetManager tasks : taskSets(spark)) {
             stages.add(
                 maker.make(
                     tasks.stageId(),
@@ -52,7 +52,7 @@ public final class SchedulerInternals {
   public void abort(int stage, String reason) {
     aborting.run(
         () ->
-            taskSets().stream()
+            taskSets(spark).stream()
                 .filter(tasks -> tasks.stageId() == stage)
                 .forEach(tasks -> tasks.abort(reason, Option.empty())));
   }
@@ -88,7 +88,7 @@ public final class SchedulerInternals {
     return spark.resourceProfileManager().resourceProfileFromId(id);
   }
 
-  private List<TaskSetManager> taskSets() {
+  static List<TaskSetManager> taskSets(SparkContext spark) {
     List<TaskSetManager> found = new ArrayList<>();
     // Plugins start before the scheduler does.
     TaskScheduler scheduler = spark.taskScheduler();

@@ -6,37 +6,33 @@ import io.gpuguard.it.harness.Cluster;
 import io.gpuguard.it.harness.Processes;
 import io.gpuguard.it.remote.Faults;
 import io.gpuguard.it.remote.Marks;
-import io.gpuguard.it.remote.RapidsHook;
 import io.gpuguard.shim.Shim;
 import io.gpuguard.simulated.SimulatedNvml;
 import io.gpuguard.simulated.Workload;
 import java.io.File;
+import java.lang.management.ManagementFactory;
 import java.nio.file.Files;
+import java.nio.file.Path;
 import java.util.Arrays;
+import java.util.Collections;
+import java.util.EnumSet;
 import java.util.List;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
 import java.util.stream.IntStream;
+import org.apache.commons.lang3.StringUtils;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.api.io.TempDir;
 
 /** The same faults under each subject, a new application for each sample, interleaved. */
 @Timeout(value = 2, unit = TimeUnit.HOURS)
 class FaultBenchmark {
-  private static final int ROUNDS = Integer.getInteger("rounds", 3);
-  private static final String SUBJECTS = System.getProperty("subjects", ".*");
+  private static final int ROUNDS = Integer.getInteger("rounds", 5);
+  private static final String GONE = "Process gone after: ";
   private static final long TASK_MILLIS = 500;
-
-  enum Subject {
-    STOCK,
-    EXCLUDE_ON_FAILURE,
-    SPARK_RAPIDS,
-    GUARD,
-    /** The task calls _exit itself: what the kernel takes to end a JVM, and so the floor. */
-    BARE_EXIT
-  }
 
   enum Shape {
     FATAL_EXCEPTION,
@@ -48,68 +44,64 @@ class FaultBenchmark {
   private final Figures figures = new Figures();
 
   @Test
-  void compare() throws Exception {
-    for (int round = 0; round < 2 * ROUNDS + 1; round++) {
-      for (Shape shape : Shape.values()) {
-        for (Subject subject : Subject.values()) {
-          // The race between the exits is cheap to repeat, and needs the samples.
-          boolean race =
-              shape == Shape.FATAL_EXCEPTION && subject.compareTo(Subject.SPARK_RAPIDS) >= 0;
-          if (subject.name().matches(SUBJECTS)
-              && (race || (round < ROUNDS && subject != Subject.BARE_EXIT))) {
-            sample(shape, subject);
-          }
-        }
-      }
-    }
-    Figures.print(
-        "| Fault | Subject | Jobs finished | Tasks charged | Executors lost | Process gone, ms |",
-        "|---|---|---|---|---|---|");
-    for (Shape shape : Shape.values()) {
-      for (Subject subject : Subject.values()) {
-        String key = shape + " " + subject;
-        if (figures.count(key + " finished") > 0) {
-          Figures.print(
-              "| "
-                  + shape
-                  + " | "
-                  + subject
-                  + " | "
-                  + figures.sum(key + " finished")
-                  + " of "
-                  + figures.count(key + " finished")
-                  + " | "
-                  + figures.spread(key + " charged")
-                  + " | "
-                  + figures.spread(key + " lost")
-                  + " | "
-                  + figures.spread(key + " gone")
-                  + " |");
-        }
-      }
-    }
+  void outcomes() throws Exception {
     Figures.print(
         "",
-        "FATAL_EXCEPTION with GUARD, ms:",
-        "- until a listener on the driver has the incident: "
-            + figures.spread("FATAL_EXCEPTION GUARD heard"),
-        "- process gone, for the first halt that this driver's JVM met: "
-            + figures.first("FATAL_EXCEPTION GUARD gone"));
+        "| Fault | Subject | Job finished | Tasks charged | Executors lost |",
+        "|---|---|---|---|---|");
+    for (Shape shape : Shape.values()) {
+      for (Subject subject : EnumSet.range(Subject.STOCK, Subject.GUARD)) {
+        sample(shape, subject);
+        String key = shape + " " + subject;
+        Figures.print(
+            String.format(
+                "| %s | %s | %s | %s | %s |",
+                shape,
+                subject,
+                figures.spread(key + " finished").equals("1") ? "yes" : "no",
+                figures.spread(key + " charged"),
+                figures.spread(key + " lost")));
+      }
+    }
+  }
+
+  /** Each in a driver JVM of its own, which like an application's has met no halt before. */
+  @Test
+  void firstHalts(@TempDir Path scratch) throws Exception {
+    List<String> cases =
+        Arrays.asList(
+            "FATAL_EXCEPTION GUARD",
+            "SWALLOWED GUARD",
+            "FATAL_EXCEPTION SPARK_RAPIDS",
+            "FATAL_EXCEPTION BARE_EXIT");
+    for (int round = 0; round < ROUNDS; round++) {
+      for (String key : cases) {
+        ProcessBuilder driver = new ProcessBuilder(System.getProperty("java.home") + "/bin/java");
+        driver.command().addAll(ManagementFactory.getRuntimeMXBean().getInputArguments());
+        Collections.addAll(
+            driver.command(), "-cp", System.getProperty("java.class.path"), getClass().getName());
+        Collections.addAll(driver.command(), key.split(" "));
+        String output = Processes.run(driver, scratch).output;
+        assertThat(output).contains(GONE);
+        figures.add(key, Double.parseDouble(StringUtils.substringBetween(output, GONE, "\n")));
+      }
+    }
+    Figures.print("", "| Fault, subject | Process gone, ms |", "|---|---|");
+    for (String key : cases) {
+      Figures.print("| " + key + " | " + figures.spread(key) + " |");
+    }
+  }
+
+  public static void main(String[] shapeAndSubject) throws Exception {
+    FaultBenchmark one = new FaultBenchmark();
+    one.sample(Shape.valueOf(shapeAndSubject[0]), Subject.valueOf(shapeAndSubject[1]));
+    System.out.println(GONE + one.figures.spread(String.join(" ", shapeAndSubject) + " gone"));
+    System.exit(0);
   }
 
   private void sample(Shape shape, Subject subject) throws Exception {
     String key = shape + " " + subject;
-    String plugins =
-        subject == Subject.GUARD
-            ? Cluster.PLUGIN
-            : subject == Subject.SPARK_RAPIDS ? RapidsHook.class.getName() : "";
-    try (Cluster cluster =
-        Cluster.withGpus(2, 1)
-            .withNvml()
-            .set("spark.plugins", plugins)
-            .set("spark.executor.extraJavaOptions", "")
-            .set("spark.excludeOnFailure.enabled", subject == Subject.EXCLUDE_ON_FAILURE)
-            .start()) {
+    try (Cluster cluster = subject.start(Cluster.withGpus(2, 1).withNvml())) {
       Marks marks = cluster.marks();
       cluster.run(
           2,
@@ -136,9 +128,6 @@ class FaultBenchmark {
       cluster.settle();
       figures.add(key + " charged", cluster.seen.charged.get());
       figures.add(key + " lost", cluster.seen.removals.size());
-      if (subject == Subject.GUARD) {
-        figures.add(key + " heard", (cluster.seen.lastIncidentNanos - faultAt) / 1e6);
-      }
     }
   }
 

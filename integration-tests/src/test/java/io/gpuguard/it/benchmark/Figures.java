@@ -33,18 +33,6 @@ final class Figures {
         + (least.equals(most) ? "" : " (" + least + " to " + most + ")");
   }
 
-  String first(String name) {
-    return round(samples.get(name).get(0));
-  }
-
-  int count(String name) {
-    return samples.getOrDefault(name, Collections.emptyList()).size();
-  }
-
-  long sum(String name) {
-    return Math.round(samples.get(name).stream().mapToDouble(Double::doubleValue).sum());
-  }
-
   private static String round(double value) {
     return String.format(Locale.ROOT, "%.0f", value);
   }

@@ -94,6 +94,39 @@ class YarnCheck {
   }
 
   @Test
+  void inClusterModeHaltsDoNotSpendTheBudget() throws Exception {
+    Processes.Result result =
+        faultyJobs(
+            4,
+            "spark.submit.deployMode=cluster",
+            "spark.driver.memory=512m",
+            "spark.yarn.report.interval=200ms");
+    assertThat(result.output).contains("final status: SUCCEEDED");
+    assertThat(result.status).isZero();
+  }
+
+  /** The mini cluster has no GPUs to ask for, so this names one by a resource that YARN ignores. */
+  @Test
+  void inClientModeTheBudgetOfAGpuApplicationIsRaised() throws Exception {
+    Path script = directory.resolve("discover");
+    Files.write(
+        script, Arrays.asList("#!/bin/sh", "echo '{\"name\":\"gpu\",\"addresses\":[\"0\"]}'"));
+    assertThat(script.toFile().setExecutable(true)).isTrue();
+    Processes.Result result =
+        faultyJobs(
+            4,
+            "spark.executor.resource.gpu.amount=1",
+            "spark.executor.resource.gpu.discoveryScript=" + script,
+            "spark.task.resource.gpu.amount=1",
+            "spark.yarn.resourceGpuDeviceName=unknown-to-yarn");
+    assertThat(result.output)
+        .contains("maxNumFailures is raised from 3 to 103", "finished job 4")
+        .doesNotContain(WARNING);
+    assertThat(result.status).isZero();
+  }
+
+  /** It uses a GPU without asking for one, which the plugin can't know in time. */
+  @Test
   void theDefaultFailureBudgetEndsTheApplicationAsTheWarningSays() throws Exception {
     Processes.Result result = faultyJobs(4);
     assertThat(result.output)
@@ -102,15 +135,6 @@ class YarnCheck {
             "Max number of executor failures (3) reached",
             "If Spark ended this application")
         .doesNotContain("finished job 4");
-  }
-
-  @Test
-  void theWarningsRemedyWorks() throws Exception {
-    Processes.Result result =
-        faultyJobs(
-            4, "spark.executor.maxNumFailures=100", "spark.executor.failuresValidityInterval=1h");
-    assertThat(result.output).contains("finished job 4").doesNotContain(WARNING);
-    assertThat(result.status).isZero();
   }
 
   /** Every container here has the same sick GPU, so the substitute is parked too. */

@@ -22,8 +22,11 @@ final class ClassArchive {
     if (options == null) {
       options = "";
       try {
-        // Java 8 archives only its own classes.
-        options = System.getProperty("java.version").startsWith("1.") ? "" : make();
+        // Java 8 archives only its own classes, and benchmarks launch executors as users do.
+        boolean wanted =
+            !System.getProperty("java.version").startsWith("1.")
+                && System.getenv("BENCHMARK") == null;
+        options = wanted ? make() : "";
       } catch (Exception e) {
         throw new IllegalStateException(e);
       }

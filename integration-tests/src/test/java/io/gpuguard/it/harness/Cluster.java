@@ -108,6 +108,15 @@ public final class Cluster implements AutoCloseable {
         .set("spark.executorEnv." + SimulatedNvml.DIRECTORY_VARIABLE, directory);
   }
 
+  /** Executors fetch from each other as they would across hosts, and not from a shared disk. */
+  public Cluster apart() {
+    return set("spark.shuffle.readHostLocalDisk", false);
+  }
+
+  public Cluster draining(String timeout) {
+    return apart().set("drain.timeout", timeout);
+  }
+
   public Cluster set(String key, Object value) {
     conf.set(key.startsWith("spark.") ? key : "spark.gpuGuard." + key, value.toString());
     return this;
@@ -208,6 +217,19 @@ public final class Cluster implements AutoCloseable {
     return seen.lastIncident();
   }
 
+  public JsonNode awaitDrain(String outcome) {
+    await().until(() -> !seen.drains.isEmpty());
+    assertThat(seen.drains.get(0).get("outcome").asText()).isEqualTo(outcome);
+    return seen.drains.get(0);
+  }
+
+  public String pid(String executorId) {
+    List<String> ids = Processes.with(applicationId);
+    ids.retainAll(Processes.with("--executor-id\0" + executorId + "\0"));
+    assertThat(ids).hasSize(1);
+    return ids.get(0);
+  }
+
   /** The worker says this once it has reaped the process. */
   public void awaitExit(String executorId, int code) {
     await()
@@ -253,6 +275,11 @@ public final class Cluster implements AutoCloseable {
 
   public String stderr(String executorId) throws IOException {
     return output(executorId, "stderr");
+  }
+
+  /** Spark 3.3 logs to stdout. */
+  public String executorLog(String executorId) throws IOException {
+    return stderr(executorId) + output(executorId, "stdout");
   }
 
   public String output(String executorId, String stream) throws IOException {

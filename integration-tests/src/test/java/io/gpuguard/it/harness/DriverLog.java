@@ -10,6 +10,9 @@ import org.apache.logging.log4j.core.config.Property;
 /** What the plugin logs in this JVM, and what Spark logs of its messages. */
 public final class DriverLog extends AbstractAppender {
   private final StringBuffer text = new StringBuffer();
+  /** Spark hides the exit code of an executor that it has decommissioned, but from its worker. */
+  public final StringBuffer workers = new StringBuffer();
+
   private final Logger root = (Logger) LogManager.getRootLogger();
 
   public DriverLog() {
@@ -22,6 +25,8 @@ public final class DriverLog extends AbstractAppender {
   public void append(LogEvent event) {
     if (event.getLoggerName().matches("io\\.gpuguard.*|.*\\.PluginEndpoint")) {
       text.append(event.getMessage().getFormattedMessage()).append('\n');
+    } else if (event.getLoggerName().endsWith(".worker.Worker")) {
+      workers.append(event.getMessage().getFormattedMessage()).append('\n');
     }
   }
 

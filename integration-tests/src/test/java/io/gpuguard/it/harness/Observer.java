@@ -2,6 +2,7 @@ package io.gpuguard.it.harness;
 
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
+import io.gpuguard.event.GpuDrainEvent;
 import io.gpuguard.event.GpuIncidentEvent;
 import io.gpuguard.event.GpuQuarantineEvent;
 import java.io.IOException;
@@ -12,6 +13,7 @@ import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.atomic.AtomicInteger;
+import org.apache.spark.ExecutorLostFailure;
 import org.apache.spark.FetchFailed;
 import org.apache.spark.Resubmitted$;
 import org.apache.spark.TaskFailedReason;
@@ -29,11 +31,13 @@ public final class Observer extends SparkListener {
 
   public final List<JsonNode> incidents = new CopyOnWriteArrayList<>();
   public final List<JsonNode> quarantines = new CopyOnWriteArrayList<>();
+  public final List<JsonNode> drains = new CopyOnWriteArrayList<>();
   public final Set<String> added = ConcurrentHashMap.newKeySet();
   public final Map<String, List<String>> removals = new ConcurrentHashMap<>();
   public final AtomicInteger charged = new AtomicInteger();
+  public final AtomicInteger spared = new AtomicInteger();
   public final AtomicInteger fetchFailures = new AtomicInteger();
-  public volatile long lastIncidentNanos;
+  public volatile long lastAddedAt;
   public volatile int incidentsBeforeJobFailed;
 
   public Observer() {
@@ -54,8 +58,9 @@ public final class Observer extends SparkListener {
   @Override
   public void onOtherEvent(SparkListenerEvent event) {
     if (event instanceof GpuIncidentEvent) {
-      lastIncidentNanos = System.nanoTime();
       incidents.add(parse(((GpuIncidentEvent) event).json()));
+    } else if (event instanceof GpuDrainEvent) {
+      drains.add(parse(((GpuDrainEvent) event).json()));
     } else if (event instanceof GpuQuarantineEvent) {
       quarantines.add(parse(((GpuQuarantineEvent) event).json()));
     }
@@ -64,6 +69,7 @@ public final class Observer extends SparkListener {
   @Override
   public void onExecutorAdded(SparkListenerExecutorAdded event) {
     added.add(event.executorId());
+    lastAddedAt = event.time();
   }
 
   @Override
@@ -82,6 +88,8 @@ public final class Observer extends SparkListener {
         && !(event.reason() instanceof Resubmitted$)
         && ((TaskFailedReason) event.reason()).countTowardsTaskFailures()) {
       charged.incrementAndGet();
+    } else if (event.reason() instanceof ExecutorLostFailure) {
+      spared.incrementAndGet();
     }
   }
 

@@ -16,6 +16,7 @@ public abstract class SharedCluster {
   public void forgetEarlierTests() throws Exception {
     cluster.settle();
     cluster.seen.incidents.clear();
+    cluster.seen.drains.clear();
     cluster.seen.charged.set(0);
     cluster.seen.fetchFailures.set(0);
   }

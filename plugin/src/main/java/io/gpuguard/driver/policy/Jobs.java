@@ -20,6 +20,7 @@ final class Jobs {
     private final Set<Integer> stages = new HashSet<>();
     private long lastSeen;
     private int incidents;
+    private int halts;
     private @Nullable String lastIncident;
 
     private Job(int id) {
@@ -73,11 +74,16 @@ final class Jobs {
     stages.forEach(endedStages::add);
   }
 
-  void sawIncident(String id) {
+  void sawIncident(String id, boolean halted) {
     for (Job job : active.values()) {
       job.incidents++;
+      job.halts += halted ? 1 : 0;
       job.lastIncident = id;
     }
+  }
+
+  int haltsInOldest() {
+    return active.values().stream().mapToInt(job -> job.halts).max().orElse(0);
   }
 
   /** False for a stage that was never heard of: its faults must count against something. */

@@ -72,7 +72,7 @@ public final class Policy {
   public synchronized void count(Attribution attribution, long now) {
     Incident incident = attribution.incident;
     if (attribution.target != Target.NOT_COUNTED) {
-      jobs.sawIncident(incident.id);
+      jobs.sawIncident(incident.id, incident.halted);
     }
     if (incident.halted || (settings.halts && incident.detectedBy == Detection.FAILED_START)) {
       executors.left(incident.executorId);
@@ -252,6 +252,11 @@ public final class Policy {
                 && !quarantines.remembers(gpu);
     gpus.forget(past);
     eccHistory.forget(past);
+  }
+
+  /** In the whole application, since the oldest of the active jobs began. */
+  public synchronized int haltsInOldestJob() {
+    return jobs.haltsInOldest();
   }
 
   public synchronized List<Integer> jobsUsing(int stage) {

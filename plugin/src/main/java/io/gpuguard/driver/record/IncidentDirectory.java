@@ -62,7 +62,9 @@ final class IncidentDirectory {
       try (OutputStream out = fs.create(draft)) {
         out.write((Json.write(record) + "\n").getBytes(UTF_8));
       }
-      if (!fs.rename(draft, new Path(folder, name))) {
+      // HDFS and S3 don't rename over a file.
+      Path file = new Path(folder, name);
+      if (!fs.rename(draft, file) && !(fs.delete(file, false) && fs.rename(draft, file))) {
         throw new IOException("could not rename " + draft);
       }
     } catch (IOException e) {

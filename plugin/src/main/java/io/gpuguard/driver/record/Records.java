@@ -2,8 +2,10 @@ package io.gpuguard.driver.record;
 
 import com.codahale.metrics.Counter;
 import com.codahale.metrics.MetricRegistry;
+import io.gpuguard.event.GpuDrainEvent;
 import io.gpuguard.event.GpuIncidentEvent;
 import io.gpuguard.event.GpuQuarantineEvent;
+import io.gpuguard.incident.Drain;
 import io.gpuguard.incident.Gpu;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Quarantine;
@@ -29,6 +31,9 @@ public final class Records {
   private final Roots roots = new Roots();
   private final Counter incidents;
   private final Counter quarantines;
+  private final Counter mapOutputsSaved;
+  private final Counter cachedBlocksSaved;
+  private final Counter bytesSaved;
   private boolean closed;
 
   public Records(
@@ -37,6 +42,9 @@ public final class Records {
     directory = incidentDir.isEmpty() ? null : new IncidentDirectory(incidentDir, hadoop);
     incidents = metrics.counter("incidents");
     quarantines = metrics.counter("quarantines");
+    mapOutputsSaved = metrics.counter("drain.mapOutputs");
+    cachedBlocksSaved = metrics.counter("drain.cachedBlocks");
+    bytesSaved = metrics.counter("drain.bytes");
   }
 
   /** Returns false if it is too late, or there are too many at once, to log this one. */
@@ -51,6 +59,18 @@ public final class Records {
       directory.write(".", incident.id, incident);
     }
     return log.offer(() -> LOG.error("GPU incident: {}", summary));
+  }
+
+  /** Replaces the incident's file. An event can't be replaced, so a second one follows. */
+  public synchronized void addDrain(Incident incident, Drain drain) {
+    mapOutputsSaved.inc(drain.mapOutputsSaved);
+    cachedBlocksSaved.inc(drain.cachedBlocksSaved);
+    bytesSaved.inc(drain.bytes);
+    internals.post(new GpuDrainEvent(incident.id, drain));
+    if (directory != null) {
+      directory.write(".", incident.id, incident);
+    }
+    warn("Executor " + incident.executorId + ", incident " + incident.id + ": " + drain.summary());
   }
 
   public synchronized void addQuarantine(

@@ -1,10 +1,13 @@
 package io.gpuguard.executor.evidence;
 
 import java.util.ArrayList;
+import java.util.Collection;
 import java.util.Comparator;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.stream.Collectors;
+import org.apache.spark.TaskContext;
 import org.jspecify.annotations.Nullable;
 
 /** The running tasks, by thread: Spark's end hooks say nothing of which task they are for. */
@@ -42,6 +45,10 @@ public final class RunningTasks {
     if (task != null) {
       task.finished = true;
     }
+  }
+
+  public Collection<TaskContext> contexts() {
+    return running.values().stream().map(task -> task.context).collect(Collectors.toList());
   }
 
   public boolean isIdle() {

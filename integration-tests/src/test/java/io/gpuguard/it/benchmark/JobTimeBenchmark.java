@@ -1,0 +1,213 @@
+package io.gpuguard.it.benchmark;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import com.fasterxml.jackson.databind.JsonNode;
+import io.gpuguard.it.harness.Cluster;
+import io.gpuguard.it.remote.Faults;
+import io.gpuguard.it.remote.Marks;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import java.util.Random;
+import java.util.concurrent.TimeUnit;
+import org.apache.spark.TaskContext;
+import org.apache.spark.api.java.function.MapPartitionsFunction;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Encoders;
+import org.apache.spark.sql.SparkSession;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
+import scala.Tuple2;
+
+/** Job time lost to one fault, on two executors of four cores. A new application for each run. */
+@Timeout(value = 2, unit = TimeUnit.HOURS)
+class JobTimeBenchmark {
+  private static final int ROUNDS = Integer.getInteger("rounds", 3);
+  private static final int SLOTS = 8;
+  private static final int MAPS = 48;
+  private static final int REDUCERS = 16;
+  private static final long TASK_MILLIS = 3000;
+  private static final long FAULT_AFTER_MILLIS = 1000;
+  private static final List<Subject> SUBJECTS =
+      Arrays.asList(
+          Subject.EXCLUDE_ON_FAILURE,
+          Subject.SPARK_RAPIDS,
+          Subject.GUARD,
+          Subject.GUARD_WITH_DRAIN);
+
+  private interface Job {
+    void run(Cluster cluster, Marks marks) throws Exception;
+  }
+
+  private final Figures figures = new Figures();
+  private final List<String> rows = new ArrayList<>();
+
+  @Test
+  void compare() throws Exception {
+    for (int round = 0; round < ROUNDS; round++) {
+      measure("Map only", JobTimeBenchmark::mapOnly, SUBJECTS);
+      measure("Fault among reducers", shuffle(TASK_MILLIS, 24), SUBJECTS);
+      measure("SQL join", JobTimeBenchmark::sqlJoin, SUBJECTS);
+    }
+    print();
+  }
+
+  @Test
+  void scale() throws Exception {
+    List<Subject> drain = Arrays.asList(Subject.GUARD_WITH_DRAIN);
+    for (int round = 0; round < ROUNDS; round++) {
+      measure("A tenth of the map time", shuffle(TASK_MILLIS / 10, 24), drain);
+      measure("The same, ten times the bytes", shuffle(TASK_MILLIS / 10, 240), drain);
+    }
+    print();
+  }
+
+  private void print() throws Exception {
+    Figures.print(
+        "",
+        "| Job, subject | With no fault, ms | Lost, ms | Map tasks run again | Fetch failures | Until a replacement, ms | Drain, ms | Drain, MB |",
+        "|---|---|---|---|---|---|---|---|");
+    for (String row : rows) {
+      StringBuilder line = new StringBuilder("| " + row + " |");
+      for (String column : "clean lost again fetch replaced drain megabytes".split(" ")) {
+        line.append(" ").append(figures.spread(row + column)).append(" |");
+      }
+      Figures.print(line.toString());
+    }
+  }
+
+  /** Each subject's loss is against this round's run with no fault and no plugin. */
+  private void measure(String name, Job job, List<Subject> subjects) throws Exception {
+    double clean = time(name, job, Subject.STOCK);
+    for (Subject subject : subjects) {
+      String row = name + ", " + subject;
+      if (!rows.contains(row)) {
+        rows.add(row);
+      }
+      figures.add(row + "clean", clean);
+      figures.add(row + "lost", time(row, job, subject) - clean);
+    }
+  }
+
+  private double time(String row, Job job, Subject subject) throws Exception {
+    Cluster setUp = new Cluster(2, SLOTS / 2).set("spark.executor.memory", "1g");
+    try (Cluster cluster = subject.start(setUp)) {
+      Marks marks = cluster.marks();
+      cluster.run(
+          SLOTS,
+          i -> {
+            Faults.fatal();
+            marks.set("up " + i);
+            for (int other = 0; other < SLOTS; other++) {
+              marks.await("up " + other);
+            }
+            work(0);
+          });
+      if (subject == Subject.STOCK) {
+        marks.set("fault");
+      }
+      long start = System.nanoTime();
+      job.run(cluster, marks);
+      double millis = Figures.millisSince(start);
+      cluster.settle();
+      assertThat(marks.isSet("fault")).isTrue();
+      figures.add(
+          row + "again", cluster.directory.toFile().list((d, n) -> n.contains(".again ")).length);
+      figures.add(row + "fetch", cluster.seen.fetchFailures.get());
+      if (cluster.seen.added.size() > 2) {
+        figures.add(
+            row + "replaced", cluster.seen.lastAddedAt - marks.file("fault").lastModified());
+      }
+      for (JsonNode drain : cluster.seen.drains) {
+        figures.add(row + "drain", drain.get("millis").asDouble());
+        figures.add(row + "megabytes", drain.get("bytes").asDouble() / 1e6);
+      }
+      System.out.println(row + ": " + millis + " ms");
+      return millis;
+    }
+  }
+
+  private static void mapOnly(Cluster cluster, Marks marks) throws Exception {
+    cluster.run(3 * SLOTS, i -> workOrFault(marks, i));
+  }
+
+  private static Job shuffle(long mapMillis, int megabytesPerExecutor) {
+    int bytes = 2_000_000 * megabytesPerExecutor / MAPS / REDUCERS;
+    return (cluster, marks) ->
+        assertThat(
+                cluster
+                    .numbers(MAPS)
+                    .flatMapToPair(
+                        i -> {
+                          map(marks, mapMillis);
+                          List<Tuple2<Integer, byte[]>> parts = new ArrayList<>();
+                          for (int key = 0; key < REDUCERS; key++) {
+                            parts.add(new Tuple2<>(key, new byte[bytes]));
+                            new Random(i).nextBytes(parts.get(key)._2());
+                          }
+                          return parts.iterator();
+                        })
+                    .groupByKey(REDUCERS)
+                    .map(group -> workOrFault(marks, group._1()))
+                    .count())
+            .isEqualTo(REDUCERS);
+  }
+
+  private static void sqlJoin(Cluster cluster, Marks marks) {
+    SparkSession session = SparkSession.builder().getOrCreate();
+    session.conf().set("spark.sql.adaptive.enabled", true);
+    session.conf().set("spark.sql.adaptive.coalescePartitions.enabled", false);
+    session.conf().set("spark.sql.autoBroadcastJoinThreshold", -1);
+    session.conf().set("spark.sql.shuffle.partitions", REDUCERS);
+    Dataset<Long> joined =
+        side(session, marks, 20_000)
+            .join(side(session, marks, 10_000), "value")
+            .as(Encoders.LONG());
+    MapPartitionsFunction<Long, Long> afterTheJoin =
+        ids -> {
+          // As in any job that streams its rows, the fetch begins before the work.
+          ids.hasNext();
+          workOrFault(marks, TaskContext.getPartitionId());
+          return ids;
+        };
+    assertThat(joined.mapPartitions(afterTheJoin, Encoders.LONG()).collectAsList()).hasSize(10_000);
+  }
+
+  private static Dataset<Long> side(SparkSession session, Marks marks, int rows) {
+    MapPartitionsFunction<Long, Long> slowly =
+        ids -> {
+          map(marks, TASK_MILLIS);
+          return ids;
+        };
+    return session.range(0, rows, 1, 2 * SLOTS).mapPartitions(slowly, Encoders.LONG());
+  }
+
+  /** Stages that run again keep their ids. */
+  private static void map(Marks marks, long millis) throws Exception {
+    TaskContext task = TaskContext.get();
+    work(millis);
+    if (!marks.set("map " + task.stageId() + " " + task.partitionId())) {
+      marks.set("again " + task.taskAttemptId());
+    }
+  }
+
+  private static int workOrFault(Marks marks, int partition) throws Exception {
+    work(FAULT_AFTER_MILLIS);
+    if (partition == 0 && marks.set("fault")) {
+      Faults.killContext();
+    }
+    work(TASK_MILLIS - FAULT_AFTER_MILLIS);
+    return partition;
+  }
+
+  /** Fails as cuDF would, which is the one way that spark-rapids' hook notices. */
+  private static void work(long millis) throws InterruptedException {
+    long end = System.nanoTime() + millis * 1_000_000;
+    try {
+      Faults.keepUsingGpu(false, () -> System.nanoTime() >= end);
+    } catch (IllegalStateException dead) {
+      throw Faults.fatal();
+    }
+  }
+}

@@ -1,0 +1,146 @@
+package io.gpuguard.it.scenario;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.gpuguard.it.harness.Cluster;
+import io.gpuguard.it.harness.ShuffleJob;
+import io.gpuguard.it.remote.Faults;
+import io.gpuguard.it.remote.Marks;
+import io.gpuguard.it.remote.Saboteur;
+import java.util.List;
+import java.util.concurrent.Future;
+import org.apache.spark.SparkEnv;
+import org.apache.spark.api.java.JavaRDD;
+import org.apache.spark.storage.StorageLevel;
+import org.junit.jupiter.api.Test;
+import scala.Tuple2;
+
+/** A drain that can't finish. Executor 0 is the one that faults, and 1 is frozen meanwhile. */
+class ObstructedDrainIT {
+  private static final int GARBAGE = -1;
+
+  private static boolean onTheFirstExecutor() {
+    return SparkEnv.get().executorId().equals("0");
+  }
+
+  private static void signalPeer(Cluster cluster, String signal) throws Exception {
+    assertThat(new ProcessBuilder("kill", "-" + signal, cluster.pid("1")).start().waitFor())
+        .isZero();
+  }
+
+  @Test
+  void itExitsAtTheTimeOutThoughItsPeerIsSlowAndItsDriverStuck() throws Exception {
+    try (Cluster cluster = new Cluster(2, 1).draining("3s").start()) {
+      ShuffleJob job = new ShuffleJob(cluster);
+      Marks marks = job.marks;
+      Future<List<Tuple2<Integer, Integer>>> reducers =
+          job.reduce(
+              key -> {
+                if (onTheFirstExecutor()) {
+                  marks.set("ready");
+                  marks.await("frozen");
+                  stickTheDriverLater(marks);
+                  Faults.killAndFail();
+                }
+                marks.await("ready");
+              });
+      marks.await("ready");
+      signalPeer(cluster, "STOP");
+      try {
+        marks.set("frozen");
+        Cluster.await().until(() -> !cluster.seen.incidents.isEmpty());
+        marks.set("draining");
+        Cluster.await().until(() -> cluster.log.workers.indexOf("/0 finished") >= 0);
+        assertThat(cluster.log.workers).containsPattern("/0 finished .* exitStatus 20\n");
+      } finally {
+        signalPeer(cluster, "CONT");
+        Saboteur.DRIVER_STUCK.set(false);
+      }
+      assertThat(marks.isSet("driver stuck")).isTrue();
+      job.assertRight(reducers);
+      assertThat(cluster.seen.incidents).hasSize(1);
+      assertThat(cluster.seen.charged).hasValue(0);
+      Cluster.await().until(() -> !cluster.seen.drains.isEmpty());
+      assertThat(cluster.seen.drains.get(0).get("outcome").asText())
+          .isIn("timed_out", "executor_lost");
+    }
+  }
+
+  private static void stickTheDriverLater(Marks marks) {
+    new Thread(
+            () -> {
+              try {
+                marks.await("draining");
+                Saboteur.executor.send(marks);
+              } catch (Exception e) {
+                throw new IllegalStateException(e);
+              }
+            })
+        .start();
+  }
+
+  /** The heartbeat is short, because one would have the executor offer all its blocks again. */
+  @Test
+  void itsTasksAreSparedAtOnceAndWhatTheyStoreLateIsNeverOffered() throws Exception {
+    try (Cluster cluster =
+        new Cluster(2, 2).draining("1h").set("spark.executor.heartbeatInterval", "200ms").start()) {
+      Marks marks = new ShuffleJob(cluster).marks;
+      JavaRDD<Integer> cached =
+          cluster
+              .numbers(4)
+              .map(i -> onTheFirstExecutor() ? faultOrStoreLate(marks) : awaitBoth(marks, i))
+              .persist(StorageLevel.MEMORY_ONLY_SER());
+      Future<List<Integer>> job = cached.collectAsync();
+      marks.await("second");
+      signalPeer(cluster, "STOP");
+      marks.set("frozen");
+      try {
+        Cluster.await().until(() -> cluster.seen.spared.get() == 2);
+        marks.set("draining");
+        Cluster.await()
+            .until(
+                () ->
+                    cluster.executorLog("0").matches("(?s).*Putting block rdd_\\S+ failed.*")
+                        || !cluster.seen.removals.isEmpty()
+                        || isOffered(cluster));
+        assertThat(isOffered(cluster)).as("the driver would send readers to it").isFalse();
+        assertThat(cluster.seen.removals).as("it is still draining").isEmpty();
+      } finally {
+        // The drain's only peer dies.
+        signalPeer(cluster, "KILL");
+      }
+      cluster.awaitExit("0", 20);
+      cluster.awaitDrain("refused");
+      assertThat(job.get()).containsExactly(0, 1, 2, 3);
+      assertThat(cached.collect()).containsExactly(0, 1, 2, 3);
+    }
+  }
+
+  private static boolean isOffered(Cluster cluster) {
+    return cluster
+        .spark
+        .sc()
+        .env()
+        .blockManager()
+        .master()
+        .getMemoryStatus()
+        .keys()
+        .mkString()
+        .contains("BlockManagerId(0,");
+  }
+
+  private static int awaitBoth(Marks marks, int value) throws Exception {
+    marks.await("second");
+    return value;
+  }
+
+  private static int faultOrStoreLate(Marks marks) throws Exception {
+    if (marks.set("first")) {
+      marks.await("frozen");
+      Faults.killAndFail();
+    }
+    marks.set("second");
+    marks.await("draining");
+    return GARBAGE;
+  }
+}
