@@ -76,14 +76,26 @@
     </subpackage>
 
     <subpackage name="record" strategyOnMismatch="disallowed">
-      <allow pkg="io\.gpuguard\.(incident|event|spark|support)" regex="true"/>
+      <allow pkg="io\.gpuguard\.(incident|event|store|spark|support)" regex="true"/>
       <allow pkg="(java|org\.jspecify|org\.slf4j|org\.apache\.hadoop|com\.codahale\.metrics)" regex="true"/>
     </subpackage>
   </subpackage>
 
   <subpackage name="report">
-    <allow pkg="io\.gpuguard\.(incident|event|report|spark|support)" regex="true"/>
+    <allow pkg="io\.gpuguard\.(incident|event|report|store|spark|support)" regex="true"/>
+    <allow class="io\.gpuguard\.(detect\.CudaCode|device\.Blamer)" regex="true"/>
     <allow pkg="(com\.fasterxml\.jackson|org\.apache\.hadoop|org\.xerial\.snappy)" regex="true"/>
+  </subpackage>
+
+  <subpackage name="quarantine">
+    <allow pkg="io\.gpuguard\.(incident|store|spark|support)" regex="true"/>
+    <allow class="io.gpuguard.report.Table"/>
+    <allow pkg="org.apache.hadoop"/>
+  </subpackage>
+
+  <subpackage name="store">
+    <allow pkg="io.gpuguard.incident"/>
+    <allow pkg="(com\.fasterxml\.jackson|org\.apache\.hadoop)" regex="true"/>
   </subpackage>
 
   <!-- The only user of Spark's private API. -->

@@ -136,6 +136,7 @@
                 <include>io/gpuguard/GpuGuardPlugin.java</include>
                 <include>io/gpuguard/event/*.java</include>
                 <include>io/gpuguard/report/Main.java</include>
+                <include>io/gpuguard/quarantine/Main.java</include>
               </sourceFileIncludes>
               <doclint>all,-missing</doclint>
               <detectOfflineLinks>false</detectOfflineLinks>

@@ -87,8 +87,11 @@ final class Setting<T> {
         name,
         shownDefault,
         meaning,
-        "a path",
-        text -> text.isEmpty() ? text : check.andThen(checked -> text).apply(text));
+        "a path, with no quotes around it",
+        text -> {
+          require(!text.matches("(?s)[\"'\\p{Pi}\\p{Pf}].*|.*[\"'\\p{Pi}\\p{Pf}]"));
+          return text.isEmpty() ? text : check.andThen(checked -> text).apply(text);
+        });
   }
 
   private static void require(boolean valid) {

@@ -111,6 +111,14 @@ public final class Settings {
               "true",
               "false",
               "Whether a bad GPU is kept from getting tasks."));
+  private static final Setting<Boolean> QUARANTINE_SHARED =
+      declare(
+          Setting.either(
+              "quarantine.shared",
+              "false",
+              "true",
+              "false",
+              "Whether to honour, and add to, what other applications and operators have left in `incidentDir`."));
   private static final Setting<Long> QUARANTINE_TIMEOUT =
       declare(
           Setting.time(
@@ -186,7 +194,9 @@ public final class Settings {
   /** Whether quarantine is enabled and can work: a local application has no other executor. */
   public final boolean quarantines;
 
-  /** On Kubernetes, Spark knows an executor's host only by the address of its pod. */
+  public final boolean sharesQuarantines;
+
+  /** On Kubernetes, where a host and an address may mean another GPU at each launch. */
   public final boolean hostsArePods;
 
   public final long quarantineTimeout;
@@ -221,6 +231,17 @@ public final class Settings {
     incidentDir = read(conf, INCIDENT_DIR);
     quarantineEnabled = read(conf, QUARANTINE_ENABLED);
     quarantines = halts && quarantineEnabled && !local;
+    boolean shared = read(conf, QUARANTINE_SHARED);
+    if (shared && incidentDir.isEmpty()) {
+      throw new IllegalArgumentException(
+          Setting.PREFIX
+              + QUARANTINE_SHARED.name
+              + " is true, so "
+              + Setting.PREFIX
+              + INCIDENT_DIR.name
+              + " must be set");
+    }
+    sharesQuarantines = shared && quarantines;
     hostsArePods = conf.get("spark.master", "").startsWith("k8s");
     quarantineTimeout = read(conf, QUARANTINE_TIMEOUT);
     waitForGpu = read(conf, QUARANTINE_WAIT);

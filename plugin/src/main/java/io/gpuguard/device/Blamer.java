@@ -26,6 +26,15 @@ public final class Blamer {
             || Boolean.TRUE.equals(health.pageRetirementPending));
   }
 
+  /** Whether the device itself bore the incident's blame out, as no job's error code can. */
+  public static boolean nvmlConvicts(Incident incident) {
+    Health health = incident.health;
+    return incident.blame.convictsGpu()
+        && health != null
+        && (new Diagnosis(health).reaches(Diagnosis.Level.EXPLAINS_A_FAULT)
+            || awaitsRepair(health));
+  }
+
   /** Whether an MPS server is there for this process to use. May block. */
   public static boolean isUnderMps(Map<String, String> environment) {
     return new File(

@@ -6,11 +6,13 @@ import io.gpuguard.config.Settings;
 import io.gpuguard.driver.policy.Attribution;
 import io.gpuguard.driver.policy.Partition;
 import io.gpuguard.driver.policy.Policy;
+import io.gpuguard.driver.record.FleetWatch;
 import io.gpuguard.driver.record.Gauges;
 import io.gpuguard.driver.record.Records;
 import io.gpuguard.incident.Drain;
 import io.gpuguard.incident.ExecutorStatus;
 import io.gpuguard.incident.Incident;
+import io.gpuguard.incident.Quarantine;
 import io.gpuguard.incident.Summary;
 import io.gpuguard.incident.Suspect;
 import io.gpuguard.incident.Text;
@@ -55,7 +57,13 @@ final class DriverGuard {
     postscript = limits.budgetReminder();
     internals = new DriverInternals(spark);
     redactor = new Redactor(spark.getConf());
-    records = new Records(settings.incidentDir, spark.hadoopConfiguration(), internals, metrics);
+    records =
+        new Records(
+            settings.incidentDir,
+            settings.sharesQuarantines,
+            spark.hadoopConfiguration(),
+            internals,
+            metrics);
     drains = new Drains(settings.drainTimeout, internals, new DrainInternals(spark), records);
     SchedulerInternals scheduler = new SchedulerInternals(spark);
     policy =
@@ -85,6 +93,11 @@ final class DriverGuard {
     // On a thread of its own, because the cluster manager may be slow to answer.
     Substitutes substitutes = new Substitutes(new AllocationInternals(spark));
     everyTick("substitutes", () -> substitutes.update(policy.parkedExecutors()));
+    if (settings.sharesQuarantines) {
+      FleetWatch watch = new FleetWatch(settings.incidentDir, spark.hadoopConfiguration());
+      watch.start(stopped);
+      everyTick("shared-quarantines", new SharedQuarantines(watch, policy, this::isOwn)::tick);
+    }
     // Loads now the classes that the first halt would wait for.
     Threads.start("rehearsal", () -> Summary.of(SerializationUtils.clone(new Incident())));
   }
@@ -102,6 +115,10 @@ final class DriverGuard {
             ticking.run(work);
           }
         });
+  }
+
+  private boolean isOwn(Quarantine record) {
+    return record.applicationId.equals(spark.applicationId());
   }
 
   private Incident blankIncident() {
@@ -126,7 +143,7 @@ final class DriverGuard {
     } else if (message instanceof Drain.Report) {
       drains.end((Drain.Report) message);
     } else if (message instanceof ExecutorStatus) {
-      return !spark.isStopped() && policy.status((ExecutorStatus) message, Threads.now());
+      return spark.isStopped() ? false : status((ExecutorStatus) message);
     } else if (message instanceof Suspect.Question) {
       Suspect.Question question = (Suspect.Question) message;
       Suspect suspect = policy.suspect(new Partition(question.stage, question.partition));
@@ -135,11 +152,20 @@ final class DriverGuard {
     return null;
   }
 
+  private Object status(ExecutorStatus status) {
+    boolean withheld = policy.status(status, Threads.now());
+    return !withheld && status.starting && policy.isUndecided(status.executorId, Threads.now())
+        ? ExecutorStatus.UNDECIDED
+        : withheld;
+  }
+
   /** An incident's way through the driver. Returns what to drain, or whether it is on record. */
   private Object incident(Incident reported) {
     Attribution attribution = counting.get(() -> policy.attribute(reported, Threads.now()));
     Incident incident =
         reported.completed(attribution == null ? null : attribution.sameFaultAs, this::completed);
+    incident.user = redactor.line(spark.sparkUser(), Incident.Work.FIELD_BYTES);
+    incident.trial = settings.halts ? null : true;
     drains.plan(incident);
     String summary = Summary.of(incident);
     // Before it is counted: that may fail a job, and the application may stop at once.

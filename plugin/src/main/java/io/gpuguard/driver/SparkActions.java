@@ -5,12 +5,11 @@ import com.codahale.metrics.MetricRegistry;
 import io.gpuguard.driver.policy.Actions;
 import io.gpuguard.driver.policy.Stage;
 import io.gpuguard.driver.record.Records;
-import io.gpuguard.incident.Gpu;
+import io.gpuguard.incident.Quarantine;
 import io.gpuguard.spark.DriverInternals;
 import io.gpuguard.spark.SchedulerInternals;
 import io.gpuguard.support.Optionally;
 import org.apache.spark.SparkContext;
-import org.jspecify.annotations.Nullable;
 
 /** Carries the policy's decisions out, and logs them. */
 final class SparkActions implements Actions {
@@ -63,19 +62,20 @@ final class SparkActions implements Actions {
   @Override
   public void park(String executorId, String reason) {
     internals.park(executorId, reason);
+    internals.showAsExcluded(executorId, true);
     records.warn("Executor " + executorId + " is parked: " + reason);
   }
 
   @Override
   public void release(String executorId) {
+    internals.showAsExcluded(executorId, false);
     internals.remove(executorId, 0, "spark-gpu-guard is trying this executor's GPU again");
     records.warn(
         "Parked executor " + executorId + " is being replaced, so that its GPU is tried again.");
   }
 
   @Override
-  public void announceQuarantine(
-      String host, @Nullable Gpu gpu, boolean onSuspicion, String reason, long term) {
-    records.addQuarantine(host, gpu, onSuspicion, reason, term);
+  public void announce(Quarantine record, long term) {
+    records.addQuarantine(record, term);
   }
 }

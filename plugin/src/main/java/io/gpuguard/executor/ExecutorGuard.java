@@ -138,11 +138,11 @@ final class ExecutorGuard {
     long nvmlDeadline = Threads.now() + settings.probeTimeout;
 
     // Mostly waiting, for NVML and then for the driver, so the rest of the start goes on beside it.
-    Future<@Nullable Boolean> withheld =
+    Future<@Nullable Object> withheld =
         Background.start(
             () -> {
               monitor.start(nvmlDeadline);
-              return updates.tellDriver();
+              return updates.askWhetherToStart();
             });
     Halt halt = new Halt(settings, reports, handover, verdict, evidence, coreDump, exit);
     halt.arm();
@@ -154,7 +154,8 @@ final class ExecutorGuard {
       watchdog.start();
     }
     updates.registerMetrics(context.metricRegistry());
-    if (Background.succeeds(withheld, nvmlDeadline + settings.haltDeadline)) {
+    Object answer = Background.resultBy(withheld, nvmlDeadline + settings.haltDeadline);
+    if (Parking.isCalledFor(answer, updates, settings.haltDeadline)) {
       stop();
       Parking.stay(updates, monitor.gpu(), exit);
     }

@@ -1,6 +1,8 @@
 package io.gpuguard.executor;
 
+import io.gpuguard.incident.ExecutorStatus;
 import io.gpuguard.incident.Gpu;
+import io.gpuguard.support.Background;
 import io.gpuguard.support.Optionally;
 import io.gpuguard.support.Threads;
 import java.util.concurrent.CountDownLatch;
@@ -13,7 +15,21 @@ final class Parking {
   private static final Logger LOG = LoggerFactory.getLogger(Parking.class);
   private static final long POLL_MILLIS = 1000;
 
+  private static final long UNDECIDED_MILLIS = 200;
+
   private Parking() {}
+
+  /** The driver is undecided for a few seconds at most, and its silence means no. */
+  static boolean isCalledFor(@Nullable Object firstAnswer, StatusUpdates updates, long patience) {
+    Object answer = firstAnswer;
+    while (ExecutorStatus.UNDECIDED.equals(answer)) {
+      Threads.await(new CountDownLatch(1), Threads.now() + UNDECIDED_MILLIS);
+      answer =
+          Background.resultBy(
+              Background.start(updates::askWhetherToStart), Threads.now() + patience);
+    }
+    return Boolean.TRUE.equals(answer);
+  }
 
   /**
    * Never returns, so that no later plugin's init meets the GPU and exits. That blocks the

@@ -65,7 +65,14 @@ final class StatusUpdates {
     registry.register("probe.blocked", (Gauge<Integer>) () -> status().probeBlocked ? 1 : 0);
   }
 
-  /** Returns whether the GPU is withheld. The first call also warms the path of a halt. */
+  /** Returns the driver's own answer, which may be undecided. It also warms the path of a halt. */
+  @Nullable Object askWhetherToStart() throws Exception {
+    ExecutorStatus status = status();
+    status.starting = true;
+    return context.ask(status);
+  }
+
+  /** Returns whether the GPU is withheld. */
   boolean tellDriver() throws Exception {
     withheld = Boolean.TRUE.equals(context.ask(status()));
     return withheld;

@@ -8,6 +8,10 @@ import org.jspecify.annotations.Nullable;
 /** What an executor tells the driver of itself. The driver answers whether its GPU is withheld. */
 public final class ExecutorStatus implements Serializable {
   public static final long INTERVAL_MILLIS = 30_000;
+
+  /** The driver's answer to a starting executor that should ask again. */
+  public static final String UNDECIDED = "undecided";
+
   private static final long serialVersionUID = 1;
 
   /** What the probe can see. */
@@ -38,6 +42,10 @@ public final class ExecutorStatus implements Serializable {
 
   public String executorId = "";
   public String host = "";
+
+  /** It is still in the plugin's init, where Spark offers it no task. */
+  public boolean starting;
+
   public @Nullable Gpu gpu;
 
   /** Empty unless it was assigned more than one. */

@@ -1,5 +1,6 @@
 package io.gpuguard.incident;
 
+import java.util.Locale;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
@@ -30,6 +31,17 @@ public final class Gpu extends Stored {
   /** CUDA gives a UUID without the "GPU-" or "MIG-" that NVML puts before it. */
   public boolean has(String bareUuid) {
     return uuid != null && uuid.endsWith(bareUuid);
+  }
+
+  public static String bare(String uuid) {
+    return uuid.toLowerCase(Locale.ROOT).replaceFirst("^(gpu|mig)-", "");
+  }
+
+  /** The same for one GPU in any record. Without a UUID, it is as good as the host and address. */
+  public static String key(String host, @Nullable Gpu gpu) {
+    return gpu != null && gpu.uuid != null
+        ? bare(gpu.uuid)
+        : host + "/" + (gpu == null ? null : gpu.address);
   }
 
   /** For two GPUs of one executor. */

@@ -20,9 +20,11 @@ public final class Incident extends Stored {
   public String time = "";
   public String applicationId = "";
   public String applicationName = "";
+  public @Nullable String user;
   public String executorId = "";
   public String host = "";
   public boolean halted;
+  public @Nullable Boolean trial;
   public @Nullable Worker pythonWorker;
   public @Nullable Exit exit;
   public @Nullable Boolean mps;
@@ -59,6 +61,14 @@ public final class Incident extends Stored {
   /** The fault was a Python worker's, or there was no context to die. */
   public boolean executorLivesOn() {
     return pythonWorker != null || detectedBy == Detection.NO_CONTEXT;
+  }
+
+  /** Whether it was under action=log. Earlier records say so only by what was not done. */
+  public boolean wasATrial() {
+    boolean nothingToHalt =
+        exit != null || detectedBy == Detection.NO_CONTEXT || detectedBy == Detection.FAILED_START;
+    return Boolean.TRUE.equals(trial)
+        || (pythonWorker != null ? !pythonWorker.ended : !halted && !nothingToHalt);
   }
 
   /** Whether one task was running, and no other had run beside it. */

@@ -1,19 +1,22 @@
 package io.gpuguard.report;
 
-import com.fasterxml.jackson.core.JsonProcessingException;
 import com.fasterxml.jackson.databind.JsonNode;
+import io.gpuguard.incident.Drain;
 import io.gpuguard.incident.Incident;
-import io.gpuguard.incident.Json;
+import io.gpuguard.incident.Ledger;
 import io.gpuguard.incident.Quarantine;
+import io.gpuguard.incident.Reading;
 import io.gpuguard.incident.Stored;
 import io.gpuguard.incident.Text;
-import java.time.Instant;
-import java.time.format.DateTimeParseException;
+import java.io.IOException;
+import java.io.UncheckedIOException;
 import java.util.ArrayList;
+import java.util.Collection;
 import java.util.Comparator;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.TreeMap;
 import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
@@ -22,46 +25,59 @@ import org.jspecify.annotations.Nullable;
  * The records read so far, each once however many files hold it, and a count of what was skipped.
  */
 final class Findings {
-  static final String DAMAGED = "cut off or damaged";
+  static final String NOT_A_LOG = "not a log";
 
-  private final Map<String, Incident> incidents = new HashMap<>();
+  private final @Nullable Spool spool;
+  private final Map<String, Sighting> incidents = new HashMap<>();
+  private final Map<String, Drain> drains = new HashMap<>();
   private final Map<String, Quarantine> quarantines = new HashMap<>();
+  private final Map<String, Application> applications = new TreeMap<>();
   private final Map<String, Integer> skipped = new TreeMap<>();
   private String firstSkippedIn = "";
 
-  static boolean isRecord(JsonNode node) {
-    return node.has("version") && node.has("kind");
+  /** With no spool, only what the tables need is kept. */
+  Findings(@Nullable Spool spool) {
+    this.spool = spool;
   }
 
-  void add(JsonNode record, String file) {
+  void add(JsonNode json, String file) {
     try {
-      String kind = record.path("kind").asText();
-      if (record.path("version").asInt() > Stored.FORMAT_VERSION) {
-        skip("of a newer version", file);
-      } else if (!isRecord(record) || record.path("id").asText().isEmpty() || !hasTime(record)) {
-        skip(DAMAGED, file);
-      } else if (kind.equals("incident")) {
-        Incident incident = Json.MAPPER.treeToValue(record, Incident.class);
-        // An executor's own copy lacks what the driver adds.
+      Stored record = Reading.record(json);
+      if (record instanceof Incident) {
+        Incident incident = (Incident) record;
         incidents.merge(
-            incident.id, incident, (first, second) -> first.sameFaultAs != null ? first : second);
-      } else if (kind.equals("quarantine")) {
-        Quarantine quarantine = Json.MAPPER.treeToValue(record, Quarantine.class);
-        quarantines.put(quarantine.id, quarantine);
+            incident.id,
+            new Sighting(incident, spool == null ? 0 : spool.put(incident)),
+            (first, second) -> first.completeness > second.completeness ? first : second);
       } else {
-        skip("of an unknown kind", file);
+        quarantines.put(((Quarantine) record).id, (Quarantine) record);
       }
-    } catch (JsonProcessingException e) {
-      skip(DAMAGED, file);
+    } catch (Reading.Unusable e) {
+      skip(String.valueOf(e.getMessage()), file);
+    } catch (IOException e) {
+      // Unchecked, or it would pass for an input file that can't be read.
+      throw new UncheckedIOException(
+          "can't write to the temporary directory: " + e.getMessage(), e);
     }
   }
 
-  private static boolean hasTime(JsonNode record) {
-    try {
-      return Instant.parse(record.path("time").asText()).toEpochMilli() >= 0;
-    } catch (DateTimeParseException | ArithmeticException e) {
-      return false;
-    }
+  void addDrain(String incidentId, Drain drain) {
+    drains.put(incidentId, drain);
+  }
+
+  /** One whose event log is being read. */
+  Application application(String id) {
+    return applications.computeIfAbsent(id, Application::new);
+  }
+
+  Collection<Application> applications() {
+    return applications.values();
+  }
+
+  /** Records of the first release name no user, but their event log does. */
+  String ownerOf(Sighting incident) {
+    Application logged = applications.get(incident.applicationId);
+    return incident.user != null ? incident.user : logged != null ? logged.user : "";
   }
 
   void skip(String why, String file) {
@@ -71,24 +87,34 @@ final class Findings {
     skipped.merge(why, 1, Integer::sum);
   }
 
-  List<Incident> incidents() {
-    List<Incident> all = new ArrayList<>(incidents.values());
-    all.sort(
-        Comparator.<Incident, Instant>comparing(i -> Instant.parse(i.time))
-            .thenComparing(i -> i.id));
+  /** Oldest first. */
+  List<Sighting> incidents() {
+    List<Sighting> all = new ArrayList<>(incidents.values());
+    all.sort(Comparator.comparing((Sighting incident) -> incident.time).thenComparing(i -> i.id));
     return all;
   }
 
-  List<Quarantine> quarantines() {
-    List<Quarantine> all = new ArrayList<>(quarantines.values());
-    all.sort(
-        Comparator.<Quarantine, Instant>comparing(q -> Instant.parse(q.time))
-            .thenComparing(q -> q.id));
-    return all;
+  Incident whole(Sighting sighting) {
+    try {
+      Incident incident = Objects.requireNonNull(spool).get(sighting.place);
+      Drain drain = drains.get(incident.id);
+      return drain == null ? incident : incident.drained(drain);
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+  }
+
+  Ledger ledger() {
+    return new Ledger(quarantines.values());
   }
 
   int skipped() {
     return skipped.values().stream().mapToInt(Integer::intValue).sum();
+  }
+
+  /** Whether something that may have been an incident was skipped, and none was read. */
+  boolean noneCouldBeRead() {
+    return incidents.isEmpty() && skipped() > skipped.getOrDefault(NOT_A_LOG, 0);
   }
 
   @Nullable String warning() {

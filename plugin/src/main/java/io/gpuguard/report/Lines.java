@@ -1,11 +1,15 @@
 package io.gpuguard.report;
 
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
+
 import java.io.IOException;
 import java.io.InputStream;
-import java.nio.ByteBuffer;
+import java.util.regex.Pattern;
 
 /** Shows a stream one line at a time without holding a line: one SQL plan can outgrow the heap. */
 final class Lines extends InputStream {
+  private static final int BEGINNING_BYTES = 200;
+
   private final InputStream in;
   private final byte[] buffer = new byte[1 << 16];
   private int position;
@@ -26,24 +30,22 @@ final class Lines extends InputStream {
   }
 
   /**
-   * Skips this line if it is all in the buffer, begins with the one prefix but not the other, and
-   * ends with a brace. Most lines of a log do, and need no parsing.
+   * Skips this line if it is all in the buffer, begins as the pattern says, and ends with a brace.
+   * Most lines of a log do, and need no parsing.
    */
-  boolean skipIfWhole(byte[] prefix, byte[] exceptPrefix) throws IOException {
+  boolean skipIfWhole(Pattern beginning) throws IOException {
     int length = span(Integer.MAX_VALUE);
     boolean skip =
         lineEnded
-            && length > exceptPrefix.length
+            && length > 1
             && buffer[position + length - 2] == '}'
-            && startsWith(prefix)
-            && !startsWith(exceptPrefix);
+            && beginning
+                .matcher(
+                    new String(buffer, position, Math.min(length, BEGINNING_BYTES), ISO_8859_1))
+                .lookingAt();
     lineEnded = skip;
     position += skip ? length : 0;
     return skip;
-  }
-
-  private boolean startsWith(byte[] prefix) {
-    return ByteBuffer.wrap(buffer, position, prefix.length).equals(ByteBuffer.wrap(prefix));
   }
 
   @Override

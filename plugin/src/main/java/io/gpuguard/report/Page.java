@@ -4,81 +4,100 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Json;
-import io.gpuguard.incident.Quarantine;
 import io.gpuguard.incident.Summary;
 import io.gpuguard.incident.Text;
 import java.io.IOException;
 import java.io.Writer;
 import java.time.Instant;
-import java.util.IdentityHashMap;
 import java.util.List;
 import java.util.Locale;
 import org.apache.commons.io.IOUtils;
 import org.apache.commons.text.StringEscapeUtils;
-import org.jspecify.annotations.Nullable;
 
 /** The report as one HTML page that runs no script and fetches nothing. */
 final class Page {
   private static final int MAX_TEXT_BYTES = 128 * 1024;
 
-  private final Writer out;
-  private final List<Incident> incidents;
-  private final IdentityHashMap<Incident, Integer> numbers = new IdentityHashMap<>();
+  private static final int MAX_INCIDENTS = 300;
 
-  Page(Writer out, List<Incident> incidents) {
+  private final Writer out;
+  private final Report report;
+
+  /** The newest, oldest first. */
+  private final List<Sighting> shown;
+
+  Page(Writer out, Report report) {
     this.out = out;
-    this.incidents = incidents;
-    incidents.forEach(incident -> numbers.put(incident, numbers.size() + 1));
+    this.report = report;
+    int all = report.incidents.size();
+    shown = report.incidents.subList(Math.max(0, all - MAX_INCIDENTS), all);
   }
 
-  void write(List<Quarantine> quarantines, @Nullable String warning) throws IOException {
+  void write() throws IOException {
     out.write(IOUtils.toString(Page.class.getResource("head.html"), UTF_8));
-    print("<p class=lead>%s</p>", Table.headline(incidents, quarantines));
+    print("<p class=lead>%s</p>", report.headline());
+    String warning = report.findings.warning();
     if (warning != null) {
       print("<p class=warning>%s</p>", warning);
     }
-    if (!incidents.isEmpty()) {
+    if (!shown.isEmpty()) {
+      table(Tables.advice(report));
       timeline();
     }
-    for (Table table : Table.all(incidents, quarantines)) {
+    for (Table table : Tables.details(report)) {
       table(table);
     }
-    print(incidents.isEmpty() ? "" : "<h2>Incidents</h2>");
-    for (Incident incident : incidents) {
-      details(incident);
+    if (!shown.isEmpty()) {
+      heading("Incidents");
+    }
+    for (int number = shown.size() - 1; number >= 0; number--) {
+      details(report.findings.whole(shown.get(number)), number);
     }
     print("</main></body></html>");
   }
 
+  /** For a part that may not show every incident. */
+  private void heading(String title) throws IOException {
+    print("<h2>%s</h2>", title);
+    if (shown.size() < report.incidents.size()) {
+      print(
+          "<p class=note>Only the newest %s of %s incidents are shown here. The tables count them all.</p>",
+          shown.size(), report.incidents.size());
+    }
+  }
+
   private void timeline() throws IOException {
-    Incident first = incidents.get(0);
-    Incident last = incidents.get(incidents.size() - 1);
-    double span = millis(last) - millis(first);
-    print("<h2>Timeline by host</h2><p class=legend>");
+    Instant first = shown.get(0).time;
+    Instant last = shown.get(shown.size() - 1).time;
+    double span = last.toEpochMilli() - first.toEpochMilli();
+    heading("Timeline by host");
+    print("<p class=legend>");
     for (String blame : new String[] {"hardware", "host", "application", "unknown"}) {
       print("<span><i class=\"mark %s\"></i>%s</span>", blame, blame);
     }
+    print("<span><i class=\"mark application trial\"></i>faint: a trial</span>");
     print("</p><div class=timeline>");
-    for (Tally host : Tally.byHost(incidents)) {
+    for (Tally host : Tally.byHost(shown)) {
       print(
           "<div class=name>%s <small>%s</small></div><div class=lane>",
-          host.latest().host, Table.count(host.faults(), "fault"));
+          host.latest().host, Table.count(host.faults, "fault"));
       double[] rowEnds = {-100, -100, -100, -100};
-      for (Incident incident : host.members) {
-        double percent = span == 0 ? 50 : 100 * (millis(incident) - millis(first)) / span;
+      for (Sighting incident : host.members) {
+        double percent =
+            span == 0 ? 50 : 100 * (incident.time.toEpochMilli() - first.toEpochMilli()) / span;
         print(
             "<a class=\"mark %s\" style=\"left:%s%%;margin-top:%spx\" href=\"#incident-%s\" title=\"%s\"></a>",
-            incident.blame.target,
+            incident.blame + (incident.trial ? " trial" : ""),
             String.format(Locale.ROOT, "%.2f", percent),
             6 + 15 * freeRow(rowEnds, percent),
-            String.valueOf(numbers.get(incident)),
-            Table.time(incident.time) + " " + Summary.root(incident));
+            shown.indexOf(incident),
+            Table.time(incident.time) + " " + incident.cause);
       }
       print("</div>");
     }
     print(
         "<div></div><div class=axis><span>%s UTC</span><span>%s UTC</span></div></div>",
-        Table.time(first.time), Table.time(last.time));
+        Table.time(first), Table.time(last));
   }
 
   /** Stacks marks that would hide each other. */
@@ -103,17 +122,20 @@ final class Page {
       print("</tr>");
     }
     print("</table></div>");
+    if (!table.footnote.isEmpty()) {
+      print("<p class=note>%s</p>", table.footnote);
+    }
   }
 
   /** The link's target is inside, so that following it opens the element. */
-  private void details(Incident incident) throws IOException {
+  private void details(Incident incident, int number) throws IOException {
     print(
         "<details><summary><i class=\"mark %s\"></i><time>%s</time> <b>%s</b> %s</summary><pre id=\"incident-%s\">%s</pre>",
         incident.blame.target,
-        Table.time(incident.time),
+        Table.time(Instant.parse(incident.time)),
         incident.host,
-        Summary.error(incident),
-        String.valueOf(numbers.get(incident)),
+        Summary.error(incident) + (incident.wasATrial() ? " (trial)" : ""),
+        number,
         Summary.of(incident));
     if (incident.exception != null) {
       print("<h3>Stack</h3><pre>%s</pre>", incident.exception.stack);
@@ -121,10 +143,6 @@ final class Page {
     print(
         "<h3>Record</h3><pre>%s</pre></details>",
         Json.MAPPER.writerWithDefaultPrettyPrinter().writeValueAsString(incident));
-  }
-
-  private static long millis(Incident incident) {
-    return Instant.parse(incident.time).toEpochMilli();
   }
 
   /** The only way that a value reaches the page, so every one is escaped. */

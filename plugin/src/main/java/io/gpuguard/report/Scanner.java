@@ -1,27 +1,23 @@
 package io.gpuguard.report;
 
-import static java.nio.charset.StandardCharsets.UTF_8;
-
 import com.fasterxml.jackson.core.JsonParser;
 import com.fasterxml.jackson.core.JsonProcessingException;
 import com.fasterxml.jackson.core.JsonToken;
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.MappingIterator;
-import io.gpuguard.event.GpuIncidentEvent;
-import io.gpuguard.event.GpuQuarantineEvent;
 import io.gpuguard.incident.Json;
-import java.io.BufferedInputStream;
+import io.gpuguard.incident.Quarantine;
+import io.gpuguard.incident.Reading;
+import java.io.ByteArrayInputStream;
 import java.io.CharConversionException;
 import java.io.IOException;
 import java.io.InputStream;
+import java.io.SequenceInputStream;
 import org.apache.commons.io.IOUtils;
 
 /** Finds the records in one stream: an event log, or JSON records in any layout. */
 final class Scanner {
   private static final int HEAD_BYTES = 128 * 1024;
-
-  private static final byte[] ANY_EVENT = "{\"Event\":\"".getBytes(UTF_8);
-  private static final byte[] OUR_EVENT = "{\"Event\":\"io.gpuguard.".getBytes(UTF_8);
 
   enum Content {
     EVENTS,
@@ -39,17 +35,12 @@ final class Scanner {
   }
 
   Content scan(InputStream raw) throws IOException {
-    InputStream in = new BufferedInputStream(raw, HEAD_BYTES);
-    in.mark(HEAD_BYTES);
     byte[] head = new byte[HEAD_BYTES];
-    Content content = sniff(head, IOUtils.read(in, head));
-    in.reset();
+    int length = IOUtils.read(raw, head);
+    Content content = sniff(head, length);
+    InputStream in = new SequenceInputStream(new ByteArrayInputStream(head, 0, length), raw);
     if (content == Content.EVENTS) {
-      for (Lines lines = new Lines(in); lines.next(); ) {
-        if (!lines.skipIfWhole(ANY_EVENT, OUR_EVENT)) {
-          event(lines);
-        }
-      }
+      new Events(findings, file).read(in);
     } else if (content == Content.RECORDS) {
       records(in);
     }
@@ -68,7 +59,8 @@ final class Scanner {
           json.nextToken();
           if (name.equals("Event") && first == JsonToken.START_OBJECT) {
             return Content.EVENTS;
-          } else if (name.equals("kind") && json.getText().matches("incident|quarantine")) {
+          } else if (name.equals("kind")
+              && (json.getText().equals("incident") || Quarantine.isKind(json.getText()))) {
             return Content.RECORDS;
           }
           json.skipChildren();
@@ -86,38 +78,7 @@ final class Scanner {
         findings.add(records.nextValue(), file);
       }
     } catch (JsonProcessingException e) {
-      findings.skip(Findings.DAMAGED, file);
-    }
-  }
-
-  private void event(InputStream line) throws IOException {
-    try (JsonParser json = Json.MAPPER.createParser(line)) {
-      if (json.nextToken() == null) {
-        return;
-      }
-      String type = "";
-      JsonNode record = null;
-      for (String name = json.nextFieldName(); name != null; name = json.nextFieldName()) {
-        json.nextToken();
-        if (name.equals("Event")) {
-          type = json.getText();
-        } else if (name.equals("incident") || name.equals("quarantine")) {
-          record = json.readValueAsTree();
-        }
-        json.skipChildren();
-      }
-      boolean known =
-          type.equals(GpuIncidentEvent.class.getName())
-              || type.equals(GpuQuarantineEvent.class.getName());
-      if (known && record != null) {
-        findings.add(record, file);
-      } else if (known || type.isEmpty()) {
-        findings.skip(Findings.DAMAGED, file);
-      } else if (type.startsWith("io.gpuguard.")) {
-        findings.skip("of an unknown kind", file);
-      }
-    } catch (JsonProcessingException | CharConversionException e) {
-      findings.skip(Findings.DAMAGED, file);
+      findings.skip(Reading.DAMAGED, file);
     }
   }
 }

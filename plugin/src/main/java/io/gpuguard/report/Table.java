@@ -1,8 +1,5 @@
 package io.gpuguard.report;
 
-import io.gpuguard.incident.Gpu;
-import io.gpuguard.incident.Incident;
-import io.gpuguard.incident.Quarantine;
 import io.gpuguard.incident.Text;
 import java.time.Instant;
 import java.time.ZoneOffset;
@@ -13,100 +10,53 @@ import java.util.List;
 import java.util.Locale;
 import java.util.stream.Collectors;
 import org.apache.commons.lang3.StringUtils;
+import org.apache.commons.text.WordUtils;
 
-/** The tables that the terminal and the page share. Every cell is one harmless line. */
-final class Table {
+/** Rows of which every cell is one harmless line. Internal to the two commands. */
+public final class Table {
   private static final DateTimeFormatter TIME =
       DateTimeFormatter.ofPattern("yyyy-MM-dd HH:mm:ss", Locale.ROOT).withZone(ZoneOffset.UTC);
+  private static final int PROSE_COLUMNS = 96;
 
   final String title;
 
   /** The first is the heading. */
   final List<List<String>> rows = new ArrayList<>();
 
-  private Table(String title, Object... heading) {
+  String footnote = "";
+
+  public Table(String title, Object... heading) {
     this.title = title;
     row(heading);
   }
 
-  static String headline(List<Incident> incidents, List<Quarantine> quarantines) {
-    String found =
-        incidents.isEmpty()
-            ? "No GPU incidents"
-            : count(incidents.size(), "GPU incident")
-                + " on "
-                + count(Tally.byHost(incidents).size(), "host")
-                + " in "
-                + count(
-                    incidents.stream().map(i -> i.applicationId).distinct().count(), "application");
-    return found
-        + (quarantines.isEmpty() ? "" : ", and " + count(quarantines.size(), "quarantine"))
-        + ".";
-  }
-
-  /** Those that have rows. */
-  static List<Table> all(List<Incident> incidents, List<Quarantine> quarantines) {
-    Table gpus =
-        new Table(
-            "By host and GPU", "Host", "GPU", "Faults", "Incidents", "Apps", "Blame", "Last (UTC)");
-    for (Tally t : Tally.byGpu(incidents)) {
-      gpus.row(
-          t.latest().host,
-          Gpu.label(t.gpu),
-          t.faults(),
-          t.incidents(),
-          t.applications(),
-          blame(t),
-          time(t.last()));
-    }
-    Table causes = new Table("By cause", "Incidents", "Hosts", "Blame", "Cause");
-    Table advice = new Table("What to do next", "Host", "Blame", "Evidence and next step");
-    for (Tally t : Tally.byCause(incidents)) {
-      causes.row(t.incidents(), t.hosts(), blame(t), String.valueOf(t.cause));
-    }
-    for (Tally t : Tally.byGpu(incidents)) {
-      // Evidence against the GPU outweighs a later incident that shows none.
-      Incident telling =
-          t.members.stream()
-              .filter(i -> i.blame.convictsGpu())
-              .reduce((a, b) -> b)
-              .orElse(t.latest());
-      advice.row(
-          telling.host, telling.blame.target, telling.blame.evidence + " " + telling.blame.advice);
-    }
-    Table withheld = new Table("Quarantines", "Host", "GPU", "From (UTC)", "Application", "Reason");
-    for (Quarantine q : quarantines) {
-      withheld.row(
-          q.host,
-          q.label(),
-          time(q.time),
-          q.applicationId,
-          (q.onSuspicion ? "On suspicion: " : "") + q.reason);
-    }
-    return Arrays.asList(gpus, causes, advice, withheld).stream()
-        .filter(t -> t.rows.size() > 1)
-        .collect(Collectors.toList());
-  }
-
-  static String time(String iso) {
-    return TIME.format(Instant.parse(iso));
+  public static String time(Instant time) {
+    return TIME.format(time);
   }
 
   static String count(long n, String noun) {
     return n + " " + noun + (n == 1 ? "" : "s");
   }
 
-  private static String blame(Tally tally) {
-    return tally.blame().entrySet().stream()
-        .map(e -> tally.blame().size() == 1 ? e.getKey() : e.getKey() + " " + e.getValue())
-        .collect(Collectors.joining(", "));
-  }
-
-  private void row(Object... cells) {
+  public void row(Object... cells) {
     rows.add(
         Arrays.stream(cells)
-            .map(cell -> Text.line(cell.toString(), 300))
+            .map(cell -> Text.line(cell.toString(), 600))
             .collect(Collectors.toList()));
+  }
+
+  boolean isEmpty() {
+    return rows.size() == 1;
+  }
+
+  /** For a terminal, where the last of three cells is too long for a column. */
+  String asParagraphs() {
+    StringBuilder out = new StringBuilder(title).append('\n');
+    for (List<String> row : rows.subList(1, rows.size())) {
+      out.append("  " + row.get(0) + ": " + row.get(1) + "\n    ");
+      out.append(WordUtils.wrap(row.get(2), PROSE_COLUMNS, "\n    ", false)).append('\n');
+    }
+    return out + ending();
   }
 
   /** For a terminal. */
@@ -124,6 +74,10 @@ final class Table {
       }
       out.append('\n');
     }
-    return out.toString();
+    return out + ending();
+  }
+
+  private String ending() {
+    return footnote.isEmpty() ? "" : "  " + footnote + "\n";
   }
 }

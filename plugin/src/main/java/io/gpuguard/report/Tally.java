@@ -1,13 +1,9 @@
 package io.gpuguard.report;
 
-import com.fasterxml.jackson.annotation.JsonIgnore;
 import com.fasterxml.jackson.annotation.JsonInclude;
 import com.fasterxml.jackson.annotation.JsonProperty;
 import io.gpuguard.incident.Gpu;
-import io.gpuguard.incident.Incident;
-import io.gpuguard.incident.Roots;
-import io.gpuguard.incident.Summary;
-import java.util.ArrayList;
+import java.util.Collection;
 import java.util.Comparator;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -20,17 +16,24 @@ import org.jspecify.annotations.Nullable;
 /** Incidents that have something in common. The annotated members are what --json prints. */
 @JsonInclude(JsonInclude.Include.NON_NULL)
 final class Tally {
-  @JsonIgnore final List<Incident> members = new ArrayList<>();
+  final List<Sighting> members;
   @JsonProperty @Nullable String host;
   @JsonProperty @Nullable Gpu gpu;
   @JsonProperty @Nullable String cause;
+  @JsonProperty @Nullable String applicationId;
+  @JsonProperty @Nullable String applicationName;
+  @JsonProperty @Nullable String owner;
 
-  static List<Tally> byGpu(List<Incident> incidents) {
-    List<Tally> tallies =
-        group(
-            incidents,
-            i ->
-                i.gpu != null && i.gpu.uuid != null ? i.gpu.uuid : i.host + "/" + Gpu.label(i.gpu));
+  /** Executors that shared a GPU and died together count once. */
+  @JsonProperty final long faults;
+
+  private Tally(List<Sighting> members) {
+    this.members = members;
+    faults = distinct(incident -> incident.faultId);
+  }
+
+  static List<Tally> byGpu(List<Sighting> incidents) {
+    List<Tally> tallies = of(incidents, incident -> incident.gpuKey);
     for (Tally tally : tallies) {
       tally.host = tally.latest().host;
       tally.gpu = tally.latest().gpu;
@@ -38,27 +41,45 @@ final class Tally {
     return tallies;
   }
 
-  static List<Tally> byHost(List<Incident> incidents) {
-    return group(incidents, incident -> incident.host);
+  static List<Tally> byHost(List<Sighting> incidents) {
+    return of(incidents, incident -> incident.host);
   }
 
-  static List<Tally> byCause(List<Incident> incidents) {
-    List<Tally> tallies = group(incidents, incident -> new Roots.Brief(incident).key);
-    tallies.forEach(tally -> tally.cause = Summary.root(tally.latest()));
+  static List<Tally> byCause(List<Sighting> incidents) {
+    List<Tally> tallies = of(incidents, incident -> incident.causeKey);
+    tallies.forEach(tally -> tally.cause = tally.latest().cause);
+    return tallies;
+  }
+
+  /** A shared server has a row for each of its users. */
+  static List<Tally> byApplication(List<Sighting> incidents, Function<Sighting, String> owners) {
+    List<Tally> tallies = of(incidents, i -> i.applicationId + "\n" + owners.apply(i));
+    for (Tally tally : tallies) {
+      tally.applicationId = tally.latest().applicationId;
+      tally.applicationName = tally.latest().applicationName;
+      tally.owner = owners.apply(tally.latest());
+    }
     return tallies;
   }
 
   /** Repeat offenders first. */
-  private static List<Tally> group(List<Incident> inTimeOrder, Function<Incident, String> key) {
-    Map<String, Tally> groups = new LinkedHashMap<>();
-    inTimeOrder.forEach(i -> groups.computeIfAbsent(key.apply(i), k -> new Tally()).members.add(i));
-    List<Tally> tallies = new ArrayList<>(groups.values());
-    tallies.sort(
-        Comparator.comparingLong(Tally::faults).thenComparingInt(Tally::incidents).reversed());
-    return tallies;
+  private static List<Tally> of(List<Sighting> inTimeOrder, Function<Sighting, String> key) {
+    return grouped(inTimeOrder, key).stream()
+        .map(Tally::new)
+        .sorted(
+            Comparator.comparingLong((Tally t) -> t.faults)
+                .thenComparingInt(Tally::incidents)
+                .reversed())
+        .collect(Collectors.toList());
   }
 
-  Incident latest() {
+  static Collection<List<Sighting>> grouped(List<Sighting> all, Function<Sighting, String> key) {
+    return all.stream()
+        .collect(Collectors.groupingBy(key, LinkedHashMap::new, Collectors.toList()))
+        .values();
+  }
+
+  Sighting latest() {
     return members.get(members.size() - 1);
   }
 
@@ -67,35 +88,39 @@ final class Tally {
     return members.size();
   }
 
-  /** Executors that shared a GPU and died together count once. */
   @JsonProperty
-  long faults() {
-    return members.stream()
-        .map(i -> i.sameFaultAs != null ? i.sameFaultAs : i.id)
-        .distinct()
-        .count();
+  long trials() {
+    return members.stream().filter(incident -> incident.trial).count();
   }
 
   @JsonProperty
   long applications() {
-    return members.stream().map(incident -> incident.applicationId).distinct().count();
+    return distinct(incident -> incident.applicationId);
   }
 
   @JsonProperty
   long hosts() {
-    return members.stream().map(incident -> incident.host).distinct().count();
+    return distinct(incident -> incident.host);
+  }
+
+  @JsonProperty
+  long gpus() {
+    return distinct(incident -> incident.gpuKey);
   }
 
   @JsonProperty
   Map<String, Long> blame() {
     return members.stream()
         .collect(
-            Collectors.groupingBy(
-                i -> i.blame.target.toString(), TreeMap::new, Collectors.counting()));
+            Collectors.groupingBy(i -> i.blame.toString(), TreeMap::new, Collectors.counting()));
   }
 
   @JsonProperty
   String last() {
-    return latest().time;
+    return latest().time.toString();
+  }
+
+  private long distinct(Function<Sighting, String> key) {
+    return members.stream().map(key).distinct().count();
   }
 }

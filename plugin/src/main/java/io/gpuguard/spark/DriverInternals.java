@@ -11,6 +11,8 @@ import org.apache.spark.scheduler.ExecutorExited;
 import org.apache.spark.scheduler.JobFailed;
 import org.apache.spark.scheduler.SparkListener;
 import org.apache.spark.scheduler.SparkListenerEvent;
+import org.apache.spark.scheduler.SparkListenerExecutorExcluded;
+import org.apache.spark.scheduler.SparkListenerExecutorUnexcluded;
 import org.apache.spark.scheduler.SparkListenerJobEnd;
 import org.apache.spark.scheduler.SparkListenerJobStart;
 import org.apache.spark.scheduler.cluster.CoarseGrainedClusterMessages.RemoveExecutor;
@@ -103,6 +105,17 @@ public final class DriverInternals {
                     new ExecutorDecommissionInfo(withoutMarkup(reason), Option.empty()),
                     false,
                     true));
+  }
+
+  /** Only the UI, the event log and users' listeners hear these events. The scheduler doesn't. */
+  public void showAsExcluded(String executorId, boolean excluded) {
+    long now = System.currentTimeMillis();
+    posting.run(
+        () ->
+            post(
+                excluded
+                    ? new SparkListenerExecutorExcluded(now, executorId, 0)
+                    : new SparkListenerExecutorUnexcluded(now, executorId)));
   }
 
   /** The Spark UI's timeline puts an executor's loss reason into its page unescaped. */

@@ -11,6 +11,7 @@ import org.apache.spark.SparkConf;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 class SettingsTest {
   private static SparkConf with(String name, String value) {
@@ -49,6 +50,19 @@ class SettingsTest {
   @CsvSource({"' 500MS ', 500", "5S, 5000", "2min, 120000", "1m, 60000", "7, 7000", "1500us, 1"})
   void timesAreReadAsSparkReadsThem(String text, long millis) {
     assertThat(new Settings(with("halt.deadline", text)).haltDeadline).isEqualTo(millis);
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {"\"/data/gpu\"", "'hdfs:///gpu'", " \u201c/data/gpu\u201d"})
+  void aPathInQuotesIsAnErrorThatNamesIt(String path) {
+    assertThatThrownBy(() -> new Settings(with("incidentDir", path)))
+        .hasMessageContainingAll("spark.gpuGuard.incidentDir", path, "no quotes");
+  }
+
+  @Test
+  void sharingNeedsADirectory() {
+    assertThatThrownBy(() -> new Settings(with("quarantine.shared", "true")))
+        .hasMessageContainingAll("quarantine.shared", "incidentDir must be set");
   }
 
   @Test

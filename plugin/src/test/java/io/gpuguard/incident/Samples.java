@@ -1,5 +1,7 @@
 package io.gpuguard.incident;
 
+import java.time.Duration;
+
 /** Incidents for tests. */
 public final class Samples {
   private Samples() {}
@@ -30,6 +32,14 @@ public final class Samples {
     }
     incident.alone = tasks.length == 0 ? null : tasks.length == 2;
     return incident;
+  }
+
+  /** Another application's, about the GPU of this number. It begins now. */
+  public static Quarantine record(String kind, String application, int gpu, Duration term) {
+    Quarantine record = Quarantine.of(kind, "host-" + gpu, gpu(gpu), "Xid 48.");
+    record.applicationId = application;
+    record.stamp(application + "-" + kind + gpu, term);
+    return record;
   }
 
   public static Gpu gpu(int number) {

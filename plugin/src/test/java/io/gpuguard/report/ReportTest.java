@@ -34,6 +34,10 @@ class ReportTest {
 
   private static final String OTHER_EVENT = "{\"Event\":\"SparkListenerLogStart\"}\n";
 
+  private static final String WITH_PLUGIN =
+      "{\"Event\":\"SparkListenerEnvironmentUpdate\",\"Spark Properties\":"
+          + "{\"spark.plugins\":\"io.gpuguard.GpuGuardPlugin\"}}\n";
+
   @TempDir Path temp;
 
   private Path write(String name, String text) throws IOException {
@@ -59,7 +63,7 @@ class ReportTest {
             "2 GPU incidents on 1 host in 1 application.",
             "  Host    GPU                    Faults  Incidents  Apps  Blame                      Last (UTC)\n",
             "  host-0  GPU-0 (simulated GPU)  2       2          1     application 1, hardware 1  2026-12-02 11:00:00\n",
-            "  host-0  hardware  Xid 48. Reset it.\n");
+            "  Cordon and reset: GPU-0 (simulated GPU) on host-0\n    Xid 48. Reset it.\n");
   }
 
   @Test
@@ -166,7 +170,12 @@ class ReportTest {
     Files.createFile(rolling.resolve("events_2_app.zstd"));
     Files.write(rolling.resolve("events_1_app"), OTHER_EVENT.getBytes(UTF_8));
     Run run = new Run(temp);
-    assertThat(run.out + run.err).isEqualTo("No GPU incidents.\n");
+    assertThat(run.out + run.err)
+        .isEqualTo(
+            "The plugin recorded no incident. Read the event log of 1 application, of which 0 ran"
+                + " the plugin. The rest show no fatal CUDA error.\n");
+    Files.write(rolling.resolve("events_1_app"), WITH_PLUGIN.getBytes(UTF_8));
+    assertThat(new Run(temp).out).startsWith("No GPU incidents. ").contains("1 ran the plugin.");
     write("README", "notes");
     assertThat(new Run(temp).err).contains("1 not a log", "README");
   }

@@ -2,9 +2,8 @@ package io.gpuguard.it.benchmark;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.gpuguard.it.harness.Artifacts;
 import io.gpuguard.it.harness.Cluster;
-import io.gpuguard.it.harness.Processes;
+import io.gpuguard.it.harness.Commands;
 import io.gpuguard.it.remote.Faults;
 import io.gpuguard.it.remote.Stopwatch;
 import java.io.OutputStream;
@@ -118,19 +117,9 @@ class CostBenchmark {
     }
     for (int round = 0; round < ROUNDS; round++) {
       long start = System.nanoTime();
-      Processes.Result report =
-          Processes.run(
-              new ProcessBuilder(
-                  Artifacts.repository() + "/bin/spark-submit",
-                  "--driver-memory",
-                  "256m",
-                  "--class",
-                  "io.gpuguard.report.Main",
-                  Artifacts.plugin(),
-                  log.toString()),
-              log.getParent());
+      String report = Commands.run("report", log);
       figures.add("report", Files.size(log) / 1000 / Figures.millisSince(start));
-      assertThat(report.output).contains("1 GPU incident on 1 host").doesNotContain("skipped");
+      assertThat(report).contains("1 GPU incident on 1 host").doesNotContain("skipped");
     }
     Files.delete(log);
     Figures.print(

@@ -10,6 +10,7 @@ import org.apache.logging.log4j.core.config.Property;
 /** What the plugin logs in this JVM, and what Spark logs of its messages. */
 public final class DriverLog extends AbstractAppender {
   private final StringBuffer text = new StringBuffer();
+
   /** Spark hides the exit code of an executor that it has decommissioned, but from its worker. */
   public final StringBuffer workers = new StringBuffer();
 

@@ -8,7 +8,6 @@ import io.gpuguard.it.remote.Marks;
 import java.util.List;
 import java.util.concurrent.Future;
 import org.apache.spark.TaskContext;
-import scala.Tuple2;
 
 /** Two users of one application, with Spark's default limits. */
 public final class SharedServer {

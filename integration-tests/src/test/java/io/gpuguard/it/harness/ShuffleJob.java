@@ -1,10 +1,10 @@
 package io.gpuguard.it.harness;
 
-import java.util.Iterator;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.gpuguard.it.remote.Faults;
 import io.gpuguard.it.remote.Marks;
+import java.util.Iterator;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.Future;
@@ -74,7 +74,10 @@ public final class ShuffleJob {
     Map<Integer, Integer> answer =
         job.get().stream().collect(Collectors.toMap(Tuple2::_1, Tuple2::_2));
     assertThat(answer)
-        .isEqualTo(IntStream.range(0, MAPS).boxed().collect(Collectors.toMap(i -> i, i -> i * MAPS * (MAPS - 1) / 2)));
+        .isEqualTo(
+            IntStream.range(0, MAPS)
+                .boxed()
+                .collect(Collectors.toMap(i -> i, i -> i * MAPS * (MAPS - 1) / 2)));
     cluster.settle();
   }
 

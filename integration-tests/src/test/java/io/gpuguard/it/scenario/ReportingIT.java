@@ -6,9 +6,8 @@ import static org.assertj.core.api.Assertions.assertThat;
 import com.fasterxml.jackson.databind.JsonNode;
 import io.gpuguard.it.harness.Artifacts;
 import io.gpuguard.it.harness.Cluster;
+import io.gpuguard.it.harness.HistoryServer;
 import io.gpuguard.it.harness.Observer;
-import io.gpuguard.it.harness.Processes;
-import io.gpuguard.it.harness.Standalone;
 import io.gpuguard.it.remote.Faults;
 import io.gpuguard.it.remote.Marks;
 import io.gpuguard.simulated.SimulatedCuda;
@@ -223,28 +222,10 @@ class ReportingIT {
 
   @Test
   void aHistoryServerWithoutTheJarReplaysTheLog() throws Exception {
-    int port = Standalone.freePort();
-    Process server =
-        Processes.sparkClass(
-                System.getenv("SPARK_HOME"),
-                "-Dspark.history.fs.logDirectory=" + events,
-                "-Dspark.history.ui.port=" + port,
-                "org.apache.spark.deploy.history.HistoryServer")
-            .redirectOutput(cluster.directory.resolve("history.log").toFile())
-            .start();
-    try {
-      String application =
-          "http://127.0.0.1:"
-              + port
-              + "/api/v1/applications/"
-              + cluster.seen.lastIncident().get("applicationId").asText();
-      Cluster.await()
-          .ignoreExceptions()
-          .until(() -> get(application).contains("\"completed\" : true"));
-      assertThat(Observer.parse(get(application + "/jobs"))).hasSize(4);
-      assertThat(get(application + "/allexecutors")).contains("spark-gpu-guard halted executor");
-    } finally {
-      server.destroyForcibly().waitFor();
+    String application = cluster.seen.lastIncident().get("applicationId").asText();
+    try (HistoryServer history = new HistoryServer(events, application)) {
+      assertThat(Observer.parse(history.text("/jobs"))).hasSize(4);
+      assertThat(history.text("/allexecutors")).contains("spark-gpu-guard halted executor");
     }
   }
 }

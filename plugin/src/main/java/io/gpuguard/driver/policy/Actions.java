@@ -1,7 +1,6 @@
 package io.gpuguard.driver.policy;
 
-import io.gpuguard.incident.Gpu;
-import org.jspecify.annotations.Nullable;
+import io.gpuguard.incident.Quarantine;
 
 /** What the policy can do. No method blocks. */
 public interface Actions {
@@ -17,7 +16,6 @@ public interface Actions {
   /** Ends a parked executor, so that a working one takes its GPU. */
   void release(String executorId);
 
-  /** The GPU is null for the whole host, and the term is in milliseconds. */
-  void announceQuarantine(
-      String host, @Nullable Gpu gpu, boolean onSuspicion, String reason, long term);
+  /** Puts on record what has no id or times yet. The term is in milliseconds. */
+  void announce(Quarantine record, long term);
 }

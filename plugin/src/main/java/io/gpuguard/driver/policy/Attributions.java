@@ -82,7 +82,7 @@ final class Attributions {
   }
 
   /** A job's own environment or libraries can keep CUDA from starting, on every GPU alike. */
-  private static boolean convicts(Incident incident) {
+  static boolean convicts(Incident incident) {
     return incident.detectedBy == Detection.NO_CONTEXT
         ? incident.blame.target == Blame.Target.HARDWARE
         : incident.blame.convictsGpu();

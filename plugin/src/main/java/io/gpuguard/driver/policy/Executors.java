@@ -6,10 +6,11 @@ import java.util.ArrayList;
 import java.util.Collections;
 import java.util.HashSet;
 import java.util.LinkedHashMap;
+import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
-import java.util.Objects;
 import java.util.Set;
+import java.util.function.Predicate;
 import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
@@ -23,6 +24,7 @@ final class Executors {
     private long heardAt;
     private ExecutorStatus status = new ExecutorStatus();
     private @Nullable KnownGpu gpu;
+    private List<KnownGpu> several = Collections.emptyList();
 
     /** The first two are enough to tell none from one from several. */
     private final Set<Integer> stagesSent = new HashSet<>();
@@ -36,6 +38,10 @@ final class Executors {
       return gpu;
     }
 
+    List<KnownGpu> gpus() {
+      return gpu == null || !several.isEmpty() ? several : Collections.singletonList(gpu);
+    }
+
     ExecutorStatus status() {
       return status;
     }
@@ -46,7 +52,8 @@ final class Executors {
   private final Latest<String> departed = new Latest<>();
 
   /** Returns null for an executor that has already left. */
-  @Nullable Executor heard(ExecutorStatus status, @Nullable KnownGpu gpu, long now) {
+  @Nullable Executor heard(
+      ExecutorStatus status, @Nullable KnownGpu gpu, List<KnownGpu> several, long now) {
     if (departed.contains(status.executorId)) {
       return null;
     }
@@ -54,6 +61,7 @@ final class Executors {
     executor.heardAt = now;
     executor.status = status;
     executor.gpu = gpu;
+    executor.several = several;
     return executor;
   }
 
@@ -104,9 +112,18 @@ final class Executors {
   }
 
   Set<KnownGpu> gpusInUse() {
+    return gpusOf(executor -> true);
+  }
+
+  /** An executor is parked whole, with all the GPUs that it has. */
+  Set<KnownGpu> gpusBeside(Set<KnownGpu> some) {
+    return gpusOf(executor -> !Collections.disjoint(executor.gpus(), some));
+  }
+
+  private Set<KnownGpu> gpusOf(Predicate<Executor> which) {
     return live.values().stream()
-        .map(executor -> executor.gpu)
-        .filter(Objects::nonNull)
-        .collect(Collectors.toSet());
+        .filter(which)
+        .flatMap(executor -> executor.gpus().stream())
+        .collect(Collectors.toCollection(LinkedHashSet::new));
   }
 }

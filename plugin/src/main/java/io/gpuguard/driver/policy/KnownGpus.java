@@ -71,9 +71,7 @@ final class KnownGpus {
     KnownGpu known;
     if (gpu.uuid != null) {
       // With no NVML to tell it, an executor takes a MIG instance for a whole GPU.
-      known =
-          byUuid.computeIfAbsent(
-              gpu.uuid.replaceFirst("^(GPU|MIG)-", ""), uuid -> new KnownGpu(host, gpu));
+      known = byUuid.computeIfAbsent(Gpu.bare(gpu.uuid), uuid -> new KnownGpu(host, gpu));
       leaveAddress(known);
       known.host = host;
       known.identity = gpu;

@@ -29,8 +29,8 @@ final class ParkedExecutors {
 
   /** Returns whether its GPU is withheld. */
   boolean update(Executor executor) {
-    KnownGpu gpu = executor.gpu();
-    if (gpu != null && quarantines.isWithheld(gpu)) {
+    KnownGpu gpu = quarantines.withheldOf(executor);
+    if (gpu != null) {
       if (parked.add(executor.id)) {
         actions.park(executor.id, "spark-gpu-guard withholds " + quarantines.describe(gpu));
       }

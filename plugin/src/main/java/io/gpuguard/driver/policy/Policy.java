@@ -10,7 +10,9 @@ import io.gpuguard.incident.Detection;
 import io.gpuguard.incident.ExecutorStatus;
 import io.gpuguard.incident.Gpu;
 import io.gpuguard.incident.Incident;
+import io.gpuguard.incident.Quarantine;
 import io.gpuguard.incident.Suspect;
+import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 import java.util.Objects;
@@ -39,6 +41,7 @@ public final class Policy {
   private final Backstop backstop;
   private final Quarantines quarantines;
   private final Trials trials;
+  private final Hearsay hearsay;
   private final ParkedExecutors parked;
   private final Starvation starvation;
 
@@ -49,6 +52,9 @@ public final class Policy {
     cancellations = new Cancellations(jobs, actions);
     quarantines = new Quarantines(settings.quarantineTimeout, actions);
     trials = new Trials(settings.quarantineTimeout, quarantines, gpus, executors);
+    hearsay =
+        new Hearsay(
+            settings.sharesQuarantines, settings.hostsArePods, quarantines, trials, executors);
     attributions = new Attributions(settings, jobs, cancellations, executors, gpus, quarantines);
     breaker = new Breaker(settings, cancellations, trials);
     backstop = new Backstop(settings.maxIncidentsPerPartition, cancellations);
@@ -100,8 +106,13 @@ public final class Policy {
       case NOBODY:
         attribution.jobs.forEach(job -> backstop.count(job, attribution, now));
         break;
-      case LEFTOVER_TASK:
       case NOT_COUNTED:
+        if (settings.quarantineEnabled && Attributions.convicts(incident)) {
+          KnownGpu gpu = gpus.accused(incident.host, incident.gpu, quarantines::isConvicted, now);
+          convictIf(gpu, incident.blame.evidence, now);
+        }
+        break;
+      case LEFTOVER_TASK:
         break;
     }
     if (incident.exit != null && attribution.gpu != null) {
@@ -122,8 +133,12 @@ public final class Policy {
   }
 
   /** Evidence needs no trial, and no cap holds it back. */
-  private void convictIf(KnownGpu gpu, @Nullable String evidence, long now) {
-    if (evidence != null && !quarantines.isConvicted(gpu)) {
+  private void convictIf(@Nullable KnownGpu gpu, @Nullable String evidence, long now) {
+    if (gpu == null || evidence == null || quarantines.isConvicted(gpu)) {
+      return;
+    } else if (!settings.halts) {
+      quarantines.pretend(gpu, evidence, now);
+    } else {
       quarantines.quarantine(gpu, Grounds.EVIDENCE, evidence, now);
       trials.forget(gpu);
       breaker.blame(gpu);
@@ -133,9 +148,21 @@ public final class Policy {
 
   /** Returns whether the executor's GPU is withheld. */
   public synchronized boolean status(ExecutorStatus status, long now) {
-    String sickness = settings.quarantines ? status.sickness : null;
-    KnownGpu gpu = gpuOf(status, sickness != null, now);
-    Executor executor = executors.heard(status, gpu, now);
+    boolean heeded = settings.halts ? settings.quarantines : settings.quarantineEnabled;
+    String sickness = heeded ? status.sickness : null;
+    List<KnownGpu> several = new ArrayList<>();
+    for (Gpu one : status.gpus) {
+      KnownGpu known = gpus.likely(status.host, one, quarantines::isConvicted, now);
+      if (known != null) {
+        several.add(known);
+      }
+    }
+    KnownGpu gpu =
+        sickness != null
+            ? gpus.accused(status.host, status.gpu, quarantines::isConvicted, now)
+            : gpus.likely(status.host, status.gpu, quarantines::isConvicted, now);
+    gpu = gpu == null && sickness == null && !several.isEmpty() ? several.get(0) : gpu;
+    Executor executor = executors.heard(status, gpu, several, now);
     if (executor == null) {
       return false;
     } else if (gpu != null && sickness != null) {
@@ -143,20 +170,35 @@ public final class Policy {
     } else if (gpu != null && settings.quarantines && status.eccAtStart != null) {
       convictIf(gpu, eccHistory.started(gpu, status.executorId, status.eccAtStart, now), now);
     }
+    // Its coming may be what lets another executor's GPU be spared.
+    if (status.starting && hearsay.review(now)) {
+      parked.updateAll();
+    }
     return parked.update(executor);
   }
 
-  /** Of several, the one that matters is one that is withheld. */
-  private @Nullable KnownGpu gpuOf(ExecutorStatus status, boolean sick, long now) {
-    if (sick) {
-      return gpus.accused(status.host, status.gpu, quarantines::isConvicted, now);
+  /** Whether a starting executor whose GPU is not withheld should ask again before it works. */
+  public synchronized boolean isUndecided(String executorId, long now) {
+    Executor executor = executors.get(executorId);
+    return executor != null && hearsay.isUndecided(executor, now);
+  }
+
+  /** All the quarantines in force that aren't this application's own. */
+  public synchronized void othersWithhold(List<Quarantine> records, long now) {
+    hearsay.heard(records);
+    hearsay.review(now);
+    parked.updateAll();
+  }
+
+  /** Ends one of this application's own quarantines. */
+  public synchronized void operatorReleased(Quarantine record) {
+    for (KnownGpu gpu : quarantines.withheld()) {
+      if (gpu.isWholeHost() == record.takesWholeHost()
+          && record.covers(gpu.host(), gpu.identity())) {
+        quarantines.pardon(gpu);
+      }
     }
-    KnownGpu chosen = gpus.likely(status.host, status.gpu, quarantines::isConvicted, now);
-    for (Gpu other : status.gpus) {
-      KnownGpu known = gpus.likely(status.host, other, quarantines::isConvicted, now);
-      chosen = chosen == null || quarantines.isWithheld(known) ? known : chosen;
-    }
-    return chosen;
+    parked.updateAll();
   }
 
   public synchronized @Nullable ExecutorStatus lastStatus(String executorId) {

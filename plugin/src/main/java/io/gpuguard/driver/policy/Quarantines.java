@@ -1,6 +1,8 @@
 package io.gpuguard.driver.policy;
 
+import io.gpuguard.driver.policy.Executors.Executor;
 import io.gpuguard.driver.policy.KnownGpus.KnownGpu;
+import io.gpuguard.incident.Quarantine;
 import io.gpuguard.incident.Text;
 import java.util.ArrayList;
 import java.util.HashMap;
@@ -19,6 +21,8 @@ final class Quarantines {
     /** Withheld, unannounced, while the partitions that failed on it are tried on other GPUs. */
     TRIAL,
     SUSPICION,
+    /** Another application or an operator says so, and decides for how long. */
+    HEARSAY,
     EVIDENCE
   }
 
@@ -60,6 +64,30 @@ final class Quarantines {
     withheld.put(gpu, new Withholding(Grounds.TRIAL, reason));
   }
 
+  void withholdOnHearsay(KnownGpu gpu, String reason) {
+    withheld.put(gpu, new Withholding(Grounds.HEARSAY, reason));
+  }
+
+  /** Under action=log: says once a term what it would have done, and withholds nothing. */
+  void pretend(KnownGpu gpu, String reason, long now) {
+    Term last = terms.get(gpu);
+    if (last == null || now >= last.until) {
+      terms.put(gpu, new Term(timeout, now));
+      actions.announce(record(Quarantine.WOULD_QUARANTINE, gpu, reason), timeout);
+    }
+  }
+
+  /** For other applications to add up. */
+  void announceSuspicion(KnownGpu gpu, String incidentId) {
+    String reason =
+        "The work that incident " + incidentId + " interrupted succeeded on other GPUs.";
+    actions.announce(record(Quarantine.SUSPICION, gpu, reason), timeout);
+  }
+
+  private static Quarantine record(String kind, KnownGpu gpu, String reason) {
+    return Quarantine.of(kind, gpu.host(), gpu.isWholeHost() ? null : gpu.identity(), reason);
+  }
+
   void quarantine(KnownGpu gpu, Grounds grounds, String reason, long now) {
     Term last = terms.get(gpu);
     long length = last == null ? timeout : last.length;
@@ -72,12 +100,15 @@ final class Quarantines {
     if (gpu.isWholeHost()) {
       withheldHosts.put(gpu.host(), gpu);
     }
-    actions.announceQuarantine(
-        gpu.host(),
-        gpu.isWholeHost() ? null : gpu.identity(),
-        grounds == Grounds.SUSPICION,
-        reason,
-        length);
+    Quarantine record = record(Quarantine.QUARANTINE, gpu, reason);
+    record.onSuspicion = grounds == Grounds.SUSPICION;
+    actions.announce(record, length);
+  }
+
+  /** After a repair, another quarantine is no relapse. */
+  void pardon(KnownGpu gpu) {
+    release(gpu);
+    terms.remove(gpu);
   }
 
   void release(KnownGpu gpu) {
@@ -93,7 +124,7 @@ final class Quarantines {
   void expire(long now) {
     terms.forEach(
         (gpu, term) -> {
-          if (isQuarantined(gpu) && now >= term.until) {
+          if (isQuarantined(gpu) && !isOnHearsay(gpu) && now >= term.until) {
             release(gpu);
           }
         });
@@ -104,6 +135,11 @@ final class Quarantines {
     return grounds(gpu) == Grounds.EVIDENCE;
   }
 
+  boolean isOnHearsay(KnownGpu gpu) {
+    Withholding withholding = withheld.get(gpu);
+    return withholding != null && withholding.grounds == Grounds.HEARSAY;
+  }
+
   /** Null for a GPU that is in use. */
   private @Nullable Grounds grounds(KnownGpu gpu) {
     Withholding withholding = withheld.get(covering(gpu));
@@ -112,6 +148,13 @@ final class Quarantines {
 
   boolean isWithheld(@Nullable KnownGpu gpu) {
     return gpu != null && withheld.containsKey(covering(gpu));
+  }
+
+  /** One of the executor's GPUs, if any is withheld. */
+  @Nullable KnownGpu withheldOf(Executor executor) {
+    return isWithheld(executor.gpu())
+        ? executor.gpu()
+        : executor.gpus().stream().filter(this::isWithheld).findFirst().orElse(null);
   }
 
   boolean isQuarantined(KnownGpu gpu) {

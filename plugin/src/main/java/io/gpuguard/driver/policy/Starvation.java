@@ -82,18 +82,8 @@ final class Starvation {
   /** Then the wait is the cluster manager's queue, which is not the plugin's to end. */
   private boolean aGoodGpuAwaitsAnExecutor() {
     Set<KnownGpu> inUse = executors.gpusInUse();
-    // An executor with several GPUs is listed under one of them.
-    Set<String> held =
-        executors.all().stream()
-            .flatMap(e -> e.status().gpus.stream().map(g -> e.status().host + g.address))
-            .collect(Collectors.toSet());
     return gpus.all()
-        .anyMatch(
-            g ->
-                gpus.isDistinct(g)
-                    && !quarantines.isWithheld(g)
-                    && !inUse.contains(g)
-                    && !held.contains(g.host() + g.identity().address));
+        .anyMatch(g -> gpus.isDistinct(g) && !quarantines.isWithheld(g) && !inUse.contains(g));
   }
 
   private boolean lacksOnlyParkedExecutors(Stage stage) {
@@ -105,8 +95,9 @@ final class Starvation {
     long working = 0;
     for (Executor executor : executors.all()) {
       if (scheduler.suits(executor.id, stage.profile)) {
-        parked += quarantines.isWithheld(executor.gpu()) ? 1 : 0;
-        working += quarantines.isWithheld(executor.gpu()) ? 0 : 1;
+        boolean withheld = quarantines.withheldOf(executor) != null;
+        parked += withheld ? 1 : 0;
+        working += withheld ? 0 : 1;
       }
     }
     // The executors of one profile are alike, so a parked one would add slots / working.

@@ -1,12 +1,14 @@
 package io.gpuguard.driver.policy;
 
 import io.gpuguard.driver.policy.KnownGpus.KnownGpu;
+import io.gpuguard.incident.Ledger;
 import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.HashSet;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Set;
+import java.util.function.BiConsumer;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
@@ -16,7 +18,7 @@ import org.jspecify.annotations.Nullable;
  * interrupted has succeeded on other GPUs, and dropped when that can no longer happen.
  */
 final class Suspicions {
-  private static final int ENOUGH = 3;
+  private static final int ENOUGH = Ledger.SUSPICIONS_TO_QUARANTINE;
   private static final int MAX_KEPT = 1000;
 
   private static final class Suspicion {
@@ -68,12 +70,19 @@ final class Suspicions {
     against(gpu).forEach(s -> s.decisive |= s.unfinished.contains(partition));
   }
 
-  /** Returns whether this changed any suspicion. */
-  boolean succeeded(Partition partition, KnownGpu on) {
+  /**
+   * Returns whether this changed any suspicion, and names the GPU and fault of each it confirms.
+   */
+  boolean succeeded(Partition partition, KnownGpu on, BiConsumer<KnownGpu, String> confirmed) {
     boolean changed =
         all.removeIf(s -> s.gpu.equals(on) && (s.bystander || s.unfinished.contains(partition)));
     for (Suspicion suspicion : all) {
-      changed |= suspicion.unfinished.remove(partition);
+      if (suspicion.unfinished.remove(partition)) {
+        changed = true;
+        if (suspicion.unfinished.isEmpty()) {
+          confirmed.accept(suspicion.gpu, suspicion.faultId);
+        }
+      }
     }
     return changed;
   }

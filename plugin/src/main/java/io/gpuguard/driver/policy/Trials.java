@@ -3,6 +3,7 @@ package io.gpuguard.driver.policy;
 import io.gpuguard.driver.policy.KnownGpus.KnownGpu;
 import io.gpuguard.driver.policy.Quarantines.Grounds;
 import io.gpuguard.incident.ExecutorStatus;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
 
@@ -44,8 +45,14 @@ final class Trials {
   }
 
   void succeeded(Partition partition, KnownGpu on, long now) {
-    if (suspicions.succeeded(partition, on)) {
+    if (suspicions.succeeded(partition, on, this::confirmed)) {
       reviewAll(now);
+    }
+  }
+
+  private void confirmed(KnownGpu gpu, String faultId) {
+    if (gpus.isDistinct(gpu)) {
+      quarantines.announceSuspicion(gpu, faultId);
     }
   }
 
@@ -96,11 +103,14 @@ final class Trials {
     }
   }
 
-  /** Suspicion never takes more than half of the GPUs, or the last one that works. */
-  private boolean canSpare(KnownGpu gpu, long now) {
-    Set<KnownGpu> others = usableGpus(now - RECENT_MILLIS);
-    others.remove(gpu);
-    return withheldWithoutEvidence().size() < others.size();
+  /** Suspicion and hearsay never take more than half of the GPUs, or the last one that works. */
+  boolean canSpare(KnownGpu gpu, long now) {
+    Set<KnownGpu> taken = new HashSet<>(withheldWithoutEvidence());
+    taken.add(gpu);
+    taken.addAll(executors.gpusBeside(taken));
+    Set<KnownGpu> left = usableGpus(now - RECENT_MILLIS);
+    left.removeAll(taken);
+    return taken.size() <= left.size();
   }
 
   private Set<KnownGpu> usableGpus(long seenSince) {

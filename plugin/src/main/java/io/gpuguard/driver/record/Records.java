@@ -5,16 +5,17 @@ import com.codahale.metrics.MetricRegistry;
 import io.gpuguard.event.GpuDrainEvent;
 import io.gpuguard.event.GpuIncidentEvent;
 import io.gpuguard.event.GpuQuarantineEvent;
+import io.gpuguard.event.GpuWouldQuarantineEvent;
 import io.gpuguard.incident.Drain;
-import io.gpuguard.incident.Gpu;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Quarantine;
 import io.gpuguard.incident.Roots;
 import io.gpuguard.incident.Summary;
 import io.gpuguard.incident.Text;
 import io.gpuguard.spark.DriverInternals;
+import io.gpuguard.store.RecordFiles;
 import io.gpuguard.support.Threads;
-import java.time.Instant;
+import java.time.Duration;
 import org.apache.hadoop.conf.Configuration;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
@@ -25,6 +26,7 @@ public final class Records {
   private static final Logger LOG = LoggerFactory.getLogger(Records.class);
   private static final long CLOSE_MILLIS = 10_000;
 
+  private final boolean shares;
   private final DriverInternals internals;
   private final @Nullable IncidentDirectory directory;
   private final Outbox log = new Outbox("log");
@@ -34,10 +36,16 @@ public final class Records {
   private final Counter mapOutputsSaved;
   private final Counter cachedBlocksSaved;
   private final Counter bytesSaved;
+  private long numbered;
   private boolean closed;
 
   public Records(
-      String incidentDir, Configuration hadoop, DriverInternals internals, MetricRegistry metrics) {
+      String incidentDir,
+      boolean shares,
+      Configuration hadoop,
+      DriverInternals internals,
+      MetricRegistry metrics) {
+    this.shares = shares;
     this.internals = internals;
     directory = incidentDir.isEmpty() ? null : new IncidentDirectory(incidentDir, hadoop);
     incidents = metrics.counter("incidents");
@@ -56,7 +64,7 @@ public final class Records {
     roots.add(new Roots.Brief(incident));
     internals.post(new GpuIncidentEvent(incident));
     if (directory != null) {
-      directory.write(".", incident.id, incident);
+      directory.write(RecordFiles.INCIDENTS, incident.id, incident);
     }
     return log.offer(() -> LOG.error("GPU incident: {}", summary));
   }
@@ -68,32 +76,28 @@ public final class Records {
     bytesSaved.inc(drain.bytes);
     internals.post(new GpuDrainEvent(incident.id, drain));
     if (directory != null) {
-      directory.write(".", incident.id, incident);
+      directory.write(RecordFiles.INCIDENTS, incident.id, incident);
     }
     warn("Executor " + incident.executorId + ", incident " + incident.id + ": " + drain.summary());
   }
 
-  public synchronized void addQuarantine(
-      String host, @Nullable Gpu gpu, boolean onSuspicion, String reason, long term) {
-    quarantines.inc();
-    Instant now = Instant.ofEpochMilli(System.currentTimeMillis());
-    Quarantine quarantine = new Quarantine();
-
-    quarantine.applicationId = internals.applicationId();
-    quarantine.id =
-        quarantine.applicationId + "-q" + quarantines.getCount() + "-" + now.toEpochMilli();
-    quarantine.time = now.toString();
-    quarantine.until = now.plusMillis(term).toString();
-    quarantine.host = host;
-    quarantine.gpu = gpu == null ? new Gpu() : gpu;
-    quarantine.wholeHost = gpu == null ? true : null;
-    quarantine.onSuspicion = onSuspicion;
-    quarantine.reason = reason;
-    internals.post(new GpuQuarantineEvent(quarantine));
-    if (directory != null) {
-      directory.write("quarantines", quarantine.id, quarantine);
+  /** A suspicion is only for other applications, and a trial's record is for none. */
+  public synchronized void addQuarantine(Quarantine record, long term) {
+    boolean real = record.kind.equals(Quarantine.QUARANTINE);
+    boolean trial = record.kind.equals(Quarantine.WOULD_QUARANTINE);
+    record.applicationId = internals.applicationId();
+    record.stamp(record.applicationId + "-q" + ++numbered, Duration.ofMillis(term));
+    if (directory != null && shares && !trial) {
+      directory.share(record);
     }
-    warn(quarantine.summary());
+    if (real || trial) {
+      quarantines.inc(real ? 1 : 0);
+      internals.post(real ? new GpuQuarantineEvent(record) : new GpuWouldQuarantineEvent(record));
+      if (directory != null) {
+        directory.write(real ? RecordFiles.QUARANTINES : "trials", record.id, record);
+      }
+      warn(record.summary());
+    }
   }
 
   public void warn(String message) {

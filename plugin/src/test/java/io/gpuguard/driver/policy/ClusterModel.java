@@ -6,6 +6,7 @@ import io.gpuguard.incident.Blame;
 import io.gpuguard.incident.Detection;
 import io.gpuguard.incident.Gpu;
 import io.gpuguard.incident.Incident;
+import io.gpuguard.incident.Quarantine;
 import io.gpuguard.incident.Samples;
 import io.gpuguard.incident.Suspect;
 import java.util.ArrayList;
@@ -342,8 +343,9 @@ final class ClusterModel extends Rig {
   }
 
   @Override
-  public void announceQuarantine(
-      String host, Gpu gpu, boolean onSuspicion, String reason, long term) {
-    quarantinedGpus.add(Integer.valueOf(gpu.address));
+  public void announce(Quarantine record, long term) {
+    if (record.kind.equals(Quarantine.QUARANTINE)) {
+      quarantinedGpus.add(Integer.valueOf(record.gpu.address));
+    }
   }
 }

@@ -7,6 +7,7 @@ import io.gpuguard.incident.Blame;
 import io.gpuguard.incident.ExecutorStatus;
 import io.gpuguard.incident.Gpu;
 import io.gpuguard.incident.Incident;
+import io.gpuguard.incident.Quarantine;
 import io.gpuguard.incident.Samples;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -26,6 +27,7 @@ class Rig implements Scheduler, Actions {
   final Set<String> parked = new HashSet<>();
   final List<String> released = new ArrayList<>();
   final List<String> quarantined = new ArrayList<>();
+  final List<Quarantine> announced = new ArrayList<>();
   final List<Stage> stages = new ArrayList<>();
   final Set<String> atWork = new HashSet<>();
 
@@ -68,7 +70,9 @@ class Rig implements Scheduler, Actions {
   String launch(ExecutorStatus status) {
     status.executorId = "e" + launched++;
     live.put(status.executorId, status);
+    status.starting = true;
     policy.status(status, ++now);
+    status.starting = false;
     return status.executorId;
   }
 
@@ -156,13 +160,15 @@ class Rig implements Scheduler, Actions {
   }
 
   @Override
-  public void announceQuarantine(
-      String host, Gpu gpu, boolean onSuspicion, String reason, long term) {
-    quarantined.add(
-        (gpu == null ? "all of " : "")
-            + host
-            + (onSuspicion ? " SUSPICION " : " EVIDENCE ")
-            + term);
+  public void announce(Quarantine record, long term) {
+    announced.add(record);
+    if (record.kind.equals(Quarantine.QUARANTINE)) {
+      quarantined.add(
+          (record.takesWholeHost() ? "all of " : "")
+              + record.host
+              + (record.onSuspicion ? " SUSPICION " : " EVIDENCE ")
+              + term);
+    }
   }
 
   static Incident hardware(Incident incident) {

@@ -1,0 +1,97 @@
+package io.gpuguard.quarantine;
+
+import io.gpuguard.incident.Text;
+import io.gpuguard.spark.EventLogs;
+import io.gpuguard.spark.Times;
+import io.gpuguard.store.FleetMemory;
+import io.gpuguard.store.RecordFiles;
+import io.gpuguard.support.Arguments;
+import io.gpuguard.support.Arguments.Misuse;
+import java.io.IOException;
+import java.io.PrintStream;
+import java.time.Duration;
+import java.util.List;
+import java.util.Locale;
+import java.util.Objects;
+
+/** The quarantine command. Exits with 0, with 1 if it can't do as told, or with 2 for bad usage. */
+public final class Main {
+  private static final String USAGE =
+      "Usage: spark-submit --class io.gpuguard.quarantine.Main JAR DIR COMMAND\n"
+          + "  list [--json]\n"
+          + "  add GPU [--for TIME] [--reason TEXT] [--host HOST]\n"
+          + "  release GPU\n"
+          + "DIR is spark.gpuGuard.incidentDir. GPU is a UUID, or a host's name for all of its GPUs.\n"
+          + "TIME is such as 90min, 12h or 7d, which is the default.";
+
+  private final PrintStream out;
+  private final PrintStream err;
+
+  Main(PrintStream out, PrintStream err) {
+    this.out = out;
+    this.err = err;
+  }
+
+  public static void main(String[] args) {
+    int status = new Main(System.out, System.err).run(args);
+    System.out.flush();
+    if (status != 0) {
+      System.exit(status);
+    }
+  }
+
+  int run(String... args) {
+    try {
+      Arguments arguments = new Arguments(args, "--for", "--reason", "--host");
+      if (arguments.has("--help")) {
+        out.println(USAGE);
+      } else {
+        run(arguments);
+      }
+      return 0;
+    } catch (Misuse e) {
+      err.println("Error: " + Text.line(String.valueOf(e.getMessage()), 512) + "\n" + USAGE);
+      return 2;
+    } catch (IOException | IllegalArgumentException e) {
+      err.println("Error: " + Text.line(String.valueOf(e.getMessage()), 2048));
+      return 1;
+    }
+  }
+
+  private void run(Arguments arguments) throws Misuse, IOException {
+    List<String> words = arguments.words;
+    String command = words.size() < 2 ? "" : words.get(1).toLowerCase(Locale.ROOT);
+    if (!command.matches("list|add|release")) {
+      throw new Misuse("Name a directory, and then list, add or release.");
+    } else if (words.size() != (command.equals("list") ? 2 : 3)) {
+      throw new Misuse(command + (command.equals("list") ? " takes no GPU." : " takes one GPU."));
+    } else if (!command.equals("add") && (arguments.has("--for") || arguments.has("--host"))) {
+      throw new Misuse("--for and --host are options of add.");
+    }
+    Duration term = term(Objects.toString(arguments.get("--for"), "7d"));
+    Commands commands =
+        new Commands(new RecordFiles(words.get(0), new EventLogs().hadoop), out, err);
+    String reason =
+        Text.line(Objects.toString(arguments.get("--reason"), "No reason was given."), 1024);
+    if (command.equals("list")) {
+      commands.list(arguments.has("--json"));
+    } else if (command.equals("add")) {
+      commands.add(new Target(words.get(2)), arguments.get("--host"), term, reason);
+    } else {
+      commands.release(new Target(words.get(2)), reason);
+    }
+  }
+
+  private static Duration term(String text) throws Misuse {
+    Duration term = Times.withUnit(text);
+    if (term == null || term.isZero() || term.compareTo(FleetMemory.MAX_TERM) > 0) {
+      throw new Misuse(
+          "--for is '"
+              + text
+              + "', but must be a time such as 90min or 12h, of "
+              + FleetMemory.MAX_TERM.toDays()
+              + "d at most.");
+    }
+    return term;
+  }
+}

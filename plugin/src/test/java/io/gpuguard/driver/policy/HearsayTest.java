@@ -1,0 +1,167 @@
+package io.gpuguard.driver.policy;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.gpuguard.incident.ExecutorStatus;
+import io.gpuguard.incident.Gpu;
+import io.gpuguard.incident.Incident;
+import io.gpuguard.incident.Quarantine;
+import io.gpuguard.incident.Samples;
+import java.time.Duration;
+import java.util.Arrays;
+import java.util.Random;
+import java.util.stream.Collectors;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.Test;
+
+/** What one application takes from others, and what it tells them. */
+class HearsayTest {
+  private final Rig rig = new Rig("quarantine.shared", true, "incidentDir", "/unused");
+
+  private static Quarantine word(int gpu) {
+    return Samples.record(Quarantine.QUARANTINE, "other-app", gpu, Duration.ofHours(1));
+  }
+
+  private void hear(int... gpus) {
+    rig.policy.othersWithhold(
+        IntStream.of(gpus).mapToObj(HearsayTest::word).collect(Collectors.toList()), rig.now);
+  }
+
+  private boolean waits(String executor) {
+    return !rig.parked.contains(executor) && rig.policy.isUndecided(executor, rig.now);
+  }
+
+  @Test
+  void theFirstExecutorWaitsToSeeWhetherItsGpuCanBeSpared() {
+    hear(0);
+    String bad = rig.launch(0);
+    assertThat(waits(bad)).isTrue();
+    String good = rig.launch(1);
+    assertThat(rig.parked).containsExactly(bad);
+    assertThat(waits(good)).isFalse();
+    assertThat(rig.announced).as("it doesn't repeat what it heard").isEmpty();
+
+    hear();
+    assertThat(rig.released).containsExactly(bad);
+  }
+
+  @Test
+  void theLastGpuIsUsedAfterAWaitAndSoIsAnyIfTheDirectoryIsSilent() {
+    String unheardOf = rig.launch(0);
+    String withoutGpu = rig.launch(-1);
+    assertThat(waits(unheardOf)).isTrue();
+    assertThat(waits(withoutGpu)).isFalse();
+    rig.pass(Hearsay.PATIENCE_MILLIS);
+    assertThat(waits(unheardOf)).isFalse();
+    hear(0);
+    assertThat(rig.parked).isEmpty();
+  }
+
+  @Test
+  void itNeverTakesMoreThanHalf() {
+    Random random = new Random(12);
+    for (int round = 0; round < 200; round++) {
+      Rig cluster = new Rig("quarantine.shared", true, "incidentDir", "/unused");
+      int gpus = 1 + random.nextInt(9);
+      int accused = random.nextInt(gpus + 1);
+      int heardAfter = random.nextInt(gpus);
+      for (int gpu = 0; gpu < gpus; gpu++) {
+        cluster.launch(gpu);
+        if (gpu >= heardAfter) {
+          cluster.policy.othersWithhold(
+              IntStream.range(0, accused).mapToObj(HearsayTest::word).collect(Collectors.toList()),
+              cluster.now);
+        }
+      }
+      cluster.pass(1000);
+      assertThat(cluster.parked).hasSize(Math.min(accused, gpus / 2));
+    }
+  }
+
+  @Test
+  void anExecutorsOtherGpusCountAsTaken() {
+    hear(1);
+    ExecutorStatus both = new ExecutorStatus();
+    both.host = "host-0";
+    both.gpus = Arrays.asList(Samples.gpu(0), Gpu.of("GPU-1", null, null, "1"));
+    String executor = rig.launch(both);
+    rig.launch(2);
+    assertThat(rig.parked).isEmpty();
+    rig.launch(3);
+    assertThat(rig.parked).containsExactly(executor);
+  }
+
+  @Test
+  void aJobThatNeedsTheGpuGetsItBackForGood() {
+    Quarantine word = word(0);
+    rig.policy.othersWithhold(Arrays.asList(word), rig.now);
+    String bad = rig.launch(0);
+    rig.launch(1);
+    rig.job(1, 1);
+    rig.stages.add(new Stage(1, 1, 0, 2, 0));
+    rig.pass(1);
+    rig.pass(rig.settings.waitForGpu);
+    assertThat(rig.released).containsExactly(bad);
+    assertThat(waits(rig.launch(0))).isFalse();
+    rig.policy.othersWithhold(Arrays.asList(word), rig.now);
+    assertThat(rig.parked).isEmpty();
+    assertThat(rig.cancelledJobs).isEmpty();
+  }
+
+  @Test
+  void aWordWithNoUuidTakesNoGpuThatHasOneButAWordOnItsHostDoes() {
+    Quarantine word = word(0);
+    word.gpu.uuid = null;
+    rig.policy.othersWithhold(Arrays.asList(word), rig.now);
+    String executor = rig.launch(0);
+    rig.launch(1);
+    assertThat(rig.parked).isEmpty();
+    word.wholeHost = true;
+    rig.policy.othersWithhold(Arrays.asList(word), rig.now);
+    assertThat(rig.parked).containsExactly(executor);
+  }
+
+  @Test
+  void aReleaseEndsItsOwnQuarantineAndTheNextIsNoRelapse() {
+    rig.report(Rig.hardware(rig.incident(0)));
+    String parked = rig.launch(0);
+    rig.policy.operatorReleased(rig.announced.get(0));
+    assertThat(rig.released).containsExactly(parked);
+    rig.report(Rig.hardware(rig.incident(0)));
+    assertThat(rig.quarantined)
+        .containsExactly("host-0 EVIDENCE 3600000", "host-0 EVIDENCE 3600000");
+  }
+
+  @Test
+  void onlyWorkThatSucceededElsewhereIsToldOf() {
+    rig.job(1, 1);
+    rig.fault(0, 1, 0);
+    rig.succeed(rig.launch(0), 1, 0);
+    rig.fault(0, 1, 1);
+    rig.fault(1, 1, 1);
+    rig.policy.jobEnded(1);
+    assertThat(rig.announced).isEmpty();
+
+    rig.job(2, 2);
+    rig.fault(0, 2, 0);
+    rig.succeed(rig.launch(1), 2, 0);
+    assertThat(rig.announced)
+        .extracting(r -> r.kind + " " + r.gpu.uuid)
+        .containsExactly("suspicion GPU-0");
+  }
+
+  @Test
+  void aTrialSaysOnceWhatItWouldHaveDone() {
+    Rig trial = new Rig("action", "log");
+    trial.launch("host-0", Samples.gpu(0), "It asks for a reset.");
+    Incident incident = Rig.hardware(trial.incident(1));
+    incident.halted = false;
+    trial.report(incident);
+    trial.pass(60_000);
+    assertThat(trial.announced)
+        .extracting(r -> r.kind + " " + r.host)
+        .containsExactly("would_quarantine host-0", "would_quarantine host-1");
+    assertThat(trial.parked).isEmpty();
+    assertThat(trial.policy.quarantinedGpus()).isZero();
+  }
+}

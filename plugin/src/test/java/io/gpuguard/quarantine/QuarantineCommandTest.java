@@ -1,0 +1,134 @@
+package io.gpuguard.quarantine;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import com.fasterxml.jackson.databind.JsonNode;
+import io.gpuguard.incident.Incident;
+import io.gpuguard.incident.Json;
+import io.gpuguard.incident.Quarantine;
+import io.gpuguard.incident.Samples;
+import io.gpuguard.store.FleetMemory;
+import io.gpuguard.store.RecordFiles;
+import java.io.ByteArrayOutputStream;
+import java.io.IOException;
+import java.io.PrintStream;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.time.Instant;
+import java.util.Locale;
+import org.apache.commons.lang3.ArrayUtils;
+import org.apache.hadoop.conf.Configuration;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
+
+class QuarantineCommandTest {
+  private static final String BARE = "8f6e2c1a-07b3-4d59-a1c4-5e9b3d7f2a60";
+  private static final String UUID = "GPU-" + BARE;
+
+  @TempDir Path directory;
+  private RecordFiles files;
+
+  @BeforeEach
+  void anIncidentNamesTheGpu() throws IOException {
+    files = new RecordFiles(directory.toString(), new Configuration());
+    Incident incident = Samples.incident("1", 0);
+    incident.gpu.uuid = UUID;
+    files.write(RecordFiles.INCIDENTS, incident.id, incident);
+  }
+
+  private String run(int status, String... args) {
+    ByteArrayOutputStream bytes = new ByteArrayOutputStream();
+    PrintStream out = new PrintStream(bytes, true);
+    int actual = new Main(out, out).run(ArrayUtils.insert(0, args, directory.toString()));
+    assertThat(actual).as(bytes.toString()).isEqualTo(status);
+    return bytes.toString();
+  }
+
+  private JsonNode listed() throws IOException {
+    return Json.MAPPER.readTree(run(0, "list", "--json")).get("quarantines");
+  }
+
+  @ParameterizedTest
+  @ValueSource(strings = {UUID, BARE, " " + UUID + ")", "(UUID: " + UUID + ")"})
+  void addsListsAndReleases(String typed) throws IOException {
+    assertThat(run(0, "list")).isEqualTo("No GPU is withheld.\n");
+    run(0, "add", typed, "--for", "2 days", "--reason", "RMA\033[2J 17");
+    assertThat(run(0, "list"))
+        .contains("host-0", UUID, "RMA", System.getProperty("user.name"))
+        .doesNotContain("\033");
+    JsonNode record = listed().get(0);
+    assertThat(Instant.parse(record.get("until").asText()))
+        .isEqualTo(Instant.parse(record.get("time").asText()).plus(Duration.ofDays(2)));
+    assertThat(run(0, "release", typed.toUpperCase(Locale.ROOT))).startsWith("Released " + UUID);
+    assertThat(listed()).isEmpty();
+    run(0, "add", typed);
+    assertThat(listed()).hasSize(1);
+  }
+
+  @ParameterizedTest
+  @ValueSource(
+      strings = {
+        "GPU-8f6e2c1a-07b3-4d59-a1c4-5e9b3d7f2a06",
+        "GPU-8f6e2c1a-07b3-4d59-a1c4-5e9b3d7f2a6",
+        "GPU-8f6e2c1a-O7b3-4d59-a1c4-5e9b3d7f2a60",
+        "8f6e2c1a-07b3-4d59a1c4-5e9b3d7f2a60",
+        "GPU-8f6e2c1a",
+        "gpu-8f6e2c1a"
+      })
+  void aMistypedUuidIsAnErrorThatNamesTheNearest(String typed) throws IOException {
+    assertThat(run(1, "add", typed)).contains(typed, "nearest", UUID);
+    run(0, "add", UUID);
+    assertThat(run(1, "release", typed)).contains(typed, "nearest", UUID);
+    assertThat(listed()).hasSize(1);
+  }
+
+  @Test
+  void aWholeHostIsNamedByItsNameEvenIfThatBeginsWithGpu() throws IOException {
+    assertThat(run(0, "add", "gpu-07")).contains("every GPU on gpu-07", "check it");
+    run(0, "add", UUID);
+    run(0, "add", "host-0");
+    assertThat(run(0, "release", UUID)).contains("whole host is still withheld");
+    assertThat(run(1, "release", "gpu-7")).contains("nearest that is: gpu-07");
+    run(0, "release", "HOST-0");
+    assertThat(listed().findValuesAsText("host")).containsExactly("gpu-07");
+  }
+
+  @Test
+  void aReleaseClearsTheSuspicionsThatAddedUp() throws IOException {
+    for (String application : new String[] {"a", "b", "c", "d"}) {
+      Quarantine suspicion =
+          Samples.record(Quarantine.SUSPICION, application, 0, Duration.ofHours(1));
+      suspicion.gpu.uuid = UUID;
+      FleetMemory.add(files, suspicion);
+      if (application.equals("c")) {
+        assertThat(run(0, "list")).contains("3 incidents whose work then succeeded");
+        run(0, "release", UUID);
+      }
+    }
+    assertThat(listed()).isEmpty();
+  }
+
+  @ParameterizedTest
+  @CsvSource({
+    "'', 'list, add or release'",
+    "add, takes one GPU",
+    "add host-0 --for 31d, 30d at most",
+    "add host-0 --for 5, such as 90min",
+    "release host-0 --for 1h, options of add",
+    "list --jsn, no option --jsn"
+  })
+  void badUsageSaysWhatIsWrong(String line, String message) {
+    assertThat(run(2, line.split(" "))).contains(message, "Usage");
+  }
+
+  @Test
+  void aDirectoryThatDoesNotExistIsNotAnEmptyOne() {
+    directory = directory.resolve("typo");
+    assertThat(run(1, "add", UUID)).contains("typo does not exist");
+    assertThat(directory).doesNotExist();
+  }
+}
