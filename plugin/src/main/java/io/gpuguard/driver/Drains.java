@@ -14,6 +14,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.Supplier;
 import java.util.stream.Collectors;
 import java.util.stream.LongStream;
 import org.apache.spark.scheduler.SparkListener;
@@ -26,12 +27,14 @@ final class Drains extends SparkListener {
     final Incident incident;
     final Drain plan;
     final List<MapOutput> outputs;
+    final List<String> peers;
     final long since = Threads.now();
 
-    UnderWay(Incident incident, Drain plan, List<MapOutput> outputs) {
+    UnderWay(Incident incident, Drain plan, List<MapOutput> outputs, List<String> peers) {
       this.incident = incident;
       this.plan = plan;
       this.outputs = outputs;
+      this.peers = peers;
     }
   }
 
@@ -50,33 +53,41 @@ final class Drains extends SparkListener {
   }
 
   /** Answers the executor's offer to drain, in an incident that is not yet on record. */
-  void plan(Incident incident) {
+  void plan(Incident incident, Supplier<List<String>> receivers) {
     Drain plan = incident.drain;
     if (plan == null || plan.outcome != Outcome.UNDER_WAY) {
       return;
     }
     List<MapOutput> outputs = draining.get(() -> shuffles.outputsOn(incident.executorId));
+    List<String> peers = receivers.get();
+    peers.remove(incident.executorId);
     if (outputs == null) {
       plan.outcome = Outcome.CANNOT_MIGRATE;
     } else if (outputs.isEmpty() && plan.cachedBlocks == 0) {
       plan.outcome = Outcome.NOTHING_TO_HAND_ON;
+    } else if (peers.isEmpty()) {
+      plan.outcome = Outcome.NO_PEER;
+      plan.cachedBlocks = 0;
     } else {
       plan.mapOutputs = outputs.size();
-      underWay.put(incident.executorId, new UnderWay(incident, plan, outputs));
+      underWay.put(incident.executorId, new UnderWay(incident, plan, outputs, peers));
     }
   }
 
-  /** Returns pairs of a shuffle's id and a map task's, or null if the executor is to go now. */
-  long @Nullable [] begin(String executorId, String reason) {
+  /** Returns null if the executor is to go now. */
+  Drain.@Nullable Order begin(String executorId, String reason) {
     UnderWay drain = underWay.get(executorId);
     if (drain == null) {
       return null;
     } else if (!executors.park(executorId, reason)
-        || !draining.run(() -> shuffles.rerunTasksOf(executorId, reason))) {
+        || !draining.run(
+            () -> shuffles.rerunTasksOf(executorId, drain.plan.tasksNotStopped, reason))) {
       record(cutShort(executorId, Outcome.CANNOT_MIGRATE));
       return null;
     }
-    return drain.outputs.stream().flatMapToLong(o -> LongStream.of(o.shuffle, o.map)).toArray();
+    return new Drain.Order(
+        drain.outputs.stream().flatMapToLong(o -> LongStream.of(o.shuffle, o.map)).toArray(),
+        drain.peers);
   }
 
   void end(Drain.Report report) {

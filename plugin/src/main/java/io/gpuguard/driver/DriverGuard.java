@@ -26,6 +26,8 @@ import io.gpuguard.support.Threads;
 import java.util.Set;
 import java.util.concurrent.CountDownLatch;
 import org.apache.commons.lang3.SerializationUtils;
+import org.apache.commons.lang3.StringUtils;
+import org.apache.commons.lang3.math.NumberUtils;
 import org.apache.spark.SparkContext;
 import org.apache.spark.api.plugin.PluginContext;
 import org.jspecify.annotations.Nullable;
@@ -117,8 +119,10 @@ final class DriverGuard {
         });
   }
 
+  /** On YARN an earlier attempt had the same id. A record's id ends with its writer's time. */
   private boolean isOwn(Quarantine record) {
-    return record.applicationId.equals(spark.applicationId());
+    return record.applicationId.equals(spark.applicationId())
+        && NumberUtils.toLong(StringUtils.substringAfterLast(record.id, "-")) >= spark.startTime();
   }
 
   private Incident blankIncident() {
@@ -166,7 +170,7 @@ final class DriverGuard {
         reported.completed(attribution == null ? null : attribution.sameFaultAs, this::completed);
     incident.user = redactor.line(spark.sparkUser(), Incident.Work.FIELD_BYTES);
     incident.trial = settings.halts ? null : true;
-    drains.plan(incident);
+    drains.plan(incident, policy::executorsThatTakeBlocks);
     String summary = Summary.of(incident);
     // Before it is counted: that may fail a job, and the application may stop at once.
     boolean recorded = records.add(incident, summary);
@@ -179,9 +183,9 @@ final class DriverGuard {
       // Only then: sparing the tasks of an incident that was not counted could loop for ever.
       allowances.halted(incident.executorId);
       internals.forgetBlocksOf(incident.executorId);
-      long[] toHandOn = drains.begin(incident.executorId, summary);
-      if (toHandOn != null) {
-        return toHandOn;
+      Drain.Order order = drains.begin(incident.executorId, summary);
+      if (order != null) {
+        return order.asAnswer();
       }
       internals.remove(incident.executorId, Incident.EXIT_CODE, summary);
     }

@@ -50,6 +50,15 @@ final class Halt {
     // Ends the process whatever has become of the other thread.
     long longest = Math.max(settings.haltDeadline, settings.drainTimeout);
     afterVerdict("deadline", () -> exitAt(verdict.reachedAt() + longest));
+    if (longest > settings.haltDeadline) {
+      afterVerdict(
+          "deadline-without-drain",
+          () -> {
+            if (!Threads.await(handover.begun, verdict.reachedAt() + settings.haltDeadline)) {
+              exitAt(0);
+            }
+          });
+    }
   }
 
   private void halt() {
@@ -69,10 +78,11 @@ final class Halt {
       Object answer = reports.tellDriver(incident, start);
       long patience = Threads.now() + WRITE_WAIT_MILLIS;
       Stream.of(line, message, flushed).forEach(write -> Background.succeeds(write, patience));
+      Drain.Order order = Drain.Order.fromAnswer(answer);
       if (answer == null) {
         lastWords.printUnrecorded(incident);
-      } else if (answer instanceof long[]) {
-        handover.run((long[]) answer, start);
+      } else if (order != null) {
+        handover.run(order, start);
       }
     } catch (OutOfMemoryError e) {
       lastWords.printOutOfMemory();

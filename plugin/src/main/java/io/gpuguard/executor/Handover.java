@@ -13,6 +13,7 @@ import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.Future;
 import java.util.function.BooleanSupplier;
 import org.apache.spark.api.plugin.PluginContext;
@@ -24,6 +25,9 @@ final class Handover {
   /** The end of the time-out is kept for telling the driver. */
   private static final long REPORT_MILLIS = 250;
 
+  private static final long STOP_MILLIS = 100;
+
+  final CountDownLatch begun = new CountDownLatch(1);
   private final long timeout;
   private final PluginContext driver;
   private final RunningTasks tasks;
@@ -83,15 +87,16 @@ final class Handover {
     }
     Drain drain = Drain.of(outcome);
     drain.cachedBlocks = cached.size();
+    // One that went on beside its own retry could overwrite the right data with garbage.
+    drain.tasksNotStopped = tasks.stopAll(Threads.now() + STOP_MILLIS);
     return drain;
   }
 
-  /**
-   * Returns when all is handed on and the driver knows, or at the time-out.
-   *
-   * @param outputs pairs of a shuffle's id and a map task's
-   */
-  void run(long[] outputs, long verdictTime) {
+  /** Returns when all is handed on and the driver knows, or at the time-out. */
+  void run(Drain.Order order, long verdictTime) {
+    begun.countDown();
+    long[] outputs = order.mapOutputs;
+    peers.removeIf(peer -> !order.peers.contains(peer.executorId()));
     BlockMigration blocks = new BlockMigration();
     List<Parcel> parcels = new ArrayList<>();
     for (int i = 0; i < outputs.length; i += 2) {

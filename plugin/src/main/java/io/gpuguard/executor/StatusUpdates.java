@@ -12,6 +12,7 @@ import io.gpuguard.executor.python.PythonWorkers;
 import io.gpuguard.incident.ExecutorStatus;
 import io.gpuguard.incident.ExecutorStatus.Coverage;
 import io.gpuguard.incident.Gpu;
+import io.gpuguard.spark.BlockMigration;
 import io.gpuguard.support.Optionally;
 import io.gpuguard.support.Threads;
 import java.util.Arrays;
@@ -69,6 +70,7 @@ final class StatusUpdates {
   @Nullable Object askWhetherToStart() throws Exception {
     ExecutorStatus status = status();
     status.starting = true;
+    status.takesBlocks = false;
     return context.ask(status);
   }
 
@@ -96,6 +98,7 @@ final class StatusUpdates {
         Gpu.label(status.gpu),
         status.sickness,
         status.usesGpu,
+        status.takesBlocks,
         status.eccAtStart,
         status.coverage,
         status.python,
@@ -116,6 +119,7 @@ final class StatusUpdates {
     status.eccAtStart = sickness == null ? monitor.eccAtStart() : null;
     status.crashFile = crashes.file;
     status.abortsOnFullHeap = crashes.onFullHeap;
+    status.takesBlocks = settings.drainTimeout > 0 && BlockMigration.canReceive();
     status.python = python.coverage();
     if (watchdog != null) {
       status.coverage = watchdog.devices() != 0 ? Coverage.WATCHING : Coverage.NO_CONTEXT;

@@ -3,8 +3,12 @@ package io.gpuguard.incident;
 import com.fasterxml.jackson.annotation.JsonCreator;
 import com.fasterxml.jackson.annotation.JsonValue;
 import java.io.Serializable;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
 import java.util.Locale;
 import org.apache.commons.lang3.EnumUtils;
+import org.jspecify.annotations.Nullable;
 
 /** What a halted executor handed on to its peers. docs/incidents.md describes each field. */
 public final class Drain extends Stored {
@@ -43,6 +47,32 @@ public final class Drain extends Stored {
     }
   }
 
+  /** What the driver tells an executor to do. */
+  public static final class Order {
+    /** Pairs of a shuffle's id and a map task's. */
+    public final long[] mapOutputs;
+
+    public final List<String> peers;
+
+    public Order(long[] mapOutputs, List<String> peers) {
+      this.mapOutputs = mapOutputs;
+      this.peers = peers;
+    }
+
+    /** An executor's RPC layer can read only the JDK's types. */
+    public Object asAnswer() {
+      return new Object[] {mapOutputs, peers.toArray(new String[0])};
+    }
+
+    public static @Nullable Order fromAnswer(@Nullable Object answer) {
+      if (!(answer instanceof Object[])) {
+        return null;
+      }
+      Object[] parts = (Object[]) answer;
+      return new Order((long[]) parts[0], Arrays.asList((String[]) parts[1]));
+    }
+  }
+
   /** An executor's last message. The driver counts the map outputs for itself. */
   public static final class Report implements Serializable {
     private static final long serialVersionUID = 1;
@@ -67,6 +97,7 @@ public final class Drain extends Stored {
   public int cachedBlocksSaved;
   public long bytes;
   public long millis;
+  public List<Long> tasksNotStopped = new ArrayList<>();
 
   public static Drain of(Outcome outcome) {
     Drain drain = new Drain();

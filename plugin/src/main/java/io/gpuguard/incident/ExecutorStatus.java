@@ -46,6 +46,9 @@ public final class ExecutorStatus implements Serializable {
   /** It is still in the plugin's init, where Spark offers it no task. */
   public boolean starting;
 
+  /** Whether a draining peer may upload to it. */
+  public boolean takesBlocks;
+
   public @Nullable Gpu gpu;
 
   /** Empty unless it was assigned more than one. */

@@ -76,9 +76,7 @@ final class Commands {
     Quarantine record =
         Quarantine.of(
             Quarantine.QUARANTINE,
-            target.isHost
-                ? target.text
-                : host != null ? host.trim() : same != null ? same.host : "",
+            hostOf(target, host, same),
             target.isHost ? null : same != null ? same.gpu : target.gpu(),
             reason);
     write(record, term);
@@ -90,21 +88,31 @@ final class Commands {
     }
   }
 
+  /** As executors call it, if any record says. */
+  private static String hostOf(Target target, @Nullable String given, @Nullable Quarantine known) {
+    if (given != null && !target.isHost) {
+      return given.trim();
+    }
+    return known != null ? known.host : target.isHost ? target.text : "";
+  }
+
   /** It ends the suspicions too: a repaired GPU starts afresh. */
   void release(Target target, String reason) throws IOException {
     List<Quarantine> inForce = ledger.inForce(now);
     List<Quarantine> ended = inForce.stream().filter(target::names).collect(Collectors.toList());
-    if (ended.isEmpty()) {
-      String nearest = target.nearest(inForce);
+    // A quarantine may have run out during the repair, which the report should still know of.
+    List<Quarantine> known = ended.isEmpty() ? knownGpus() : ended;
+    Quarantine first = known.stream().filter(target::names).findFirst().orElse(null);
+    if (first == null) {
+      String nearest = target.nearest(known);
       throw new IOException(
-          target.text
-              + " is not withheld."
-              + (nearest == null ? "" : " The nearest that is: " + nearest + ".")
-              + (inForce.stream().anyMatch(Quarantine::takesWholeHost)
-                  ? " A whole host is released by its name."
-                  : ""));
+          "No record names "
+              + target.text
+              + "."
+              + (nearest == null ? "" : " The nearest on record is " + nearest + "."));
+    } else if (ended.isEmpty()) {
+      out.println(Text.line(target.text + " had no quarantine of its own in force.", 1024));
     }
-    Quarantine first = ended.get(0);
     ledger.of(Quarantine.SUSPICION).stream().filter(target::names).forEach(ended::add);
     Quarantine release =
         Quarantine.of(Quarantine.RELEASE, first.host, target.isHost ? null : first.gpu, reason);

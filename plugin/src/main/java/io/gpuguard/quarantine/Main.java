@@ -68,6 +68,10 @@ public final class Main {
     } else if (!command.equals("add") && (arguments.has("--for") || arguments.has("--host"))) {
       throw new Misuse("--for and --host are options of add.");
     }
+    if (words.get(0).matches("(.*/)?(quarantines|trials|fleet/[\\d-]{10})/*")) {
+      throw new Misuse(
+          words.get(0) + " is a folder inside the directory. Name the directory itself.");
+    }
     Duration term = term(Objects.toString(arguments.get("--for"), "7d"));
     Commands commands =
         new Commands(new RecordFiles(words.get(0), new EventLogs().hadoop), out, err);

@@ -13,6 +13,9 @@ final class Target {
   private static final String UUID =
       "(?i)((GPU|MIG)-)?\\p{XDigit}{8}(-\\p{XDigit}{4}){3}-\\p{XDigit}{12}";
 
+  /** Not a GPU's index or its PCI address. */
+  private static final String HOST = "(?!\\d+$)[\\w.-]{1,253}";
+
   /** Real UUIDs differ nearly everywhere. */
   private static final int A_SLIP = 4;
 
@@ -24,13 +27,13 @@ final class Target {
     text = typed.trim().replaceFirst("(?i)^\\(?UUID:\\s*", "").replaceFirst("[),.]+$", "");
     // Hosts are often called gpu-07 and the like, but have far fewer hexadecimal digits.
     isHost =
-        !text.matches("(?i)(GPU|MIG)-\\p{XDigit}{8}(-\\p{XDigit}*)*")
+        !text.matches("(GPU|MIG)-\\p{XDigit}{4,7}|(?i)(GPU|MIG)-\\p{XDigit}{8}(-\\p{XDigit}*)*")
             && !(text.matches("(?i)((GPU|MIG)-?)?[\\w-]{28,40}")
                 && Gpu.bare(text).replaceAll("[\\p{XDigit}-]", "").length() <= A_SLIP);
   }
 
   boolean isWellFormed() {
-    return text.matches(isHost ? "[\\w.:-]{1,253}" : UUID);
+    return text.matches(isHost ? HOST : UUID);
   }
 
   Gpu gpu() {
@@ -38,10 +41,14 @@ final class Target {
     return Gpu.of(prefix + Gpu.bare(text), null, null, null);
   }
 
-  /** A host names all the records of its GPUs too. */
+  /** A host names all the records of its GPUs too, and needs no domain. */
   boolean names(Quarantine record) {
     String name = nameIn(record);
-    return name != null && distance(name) == 0;
+    return name != null
+        && (distance(name) == 0
+            || (isHost
+                && name.toLowerCase(Locale.ROOT).startsWith(text.toLowerCase(Locale.ROOT) + ".")
+                && text.matches(".*\\p{Alpha}.*")));
   }
 
   /** Null if none is of this one's kind. */

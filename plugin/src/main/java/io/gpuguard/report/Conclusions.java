@@ -1,24 +1,25 @@
 package io.gpuguard.report;
 
 import static io.gpuguard.report.Table.count;
+import static io.gpuguard.report.Tally.distinct;
+import static io.gpuguard.report.Tally.only;
 
 import io.gpuguard.incident.Blame;
 import io.gpuguard.incident.Gpu;
 import io.gpuguard.incident.Quarantine;
 import io.gpuguard.report.Advice.Action;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.Collection;
 import java.util.Comparator;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.Set;
 import java.util.function.Function;
 import java.util.function.Predicate;
 import java.util.regex.Pattern;
-import java.util.stream.Collectors;
 
 /**
  * Tells the card from the code by what many incidents have in common. Each step explains some of
@@ -26,9 +27,6 @@ import java.util.stream.Collectors;
  */
 final class Conclusions {
   private static final int MANY = 3;
-
-  /** As often as the breaker lets a partition fault, by default: it never did succeed. */
-  private static final int PERSISTENT = 4;
 
   /** What tells one run of a job from the next in its name: a date, a time or an id. */
   private static final Pattern RUN =
@@ -61,23 +59,17 @@ final class Conclusions {
   }
 
   private void gpusThatNvmlConvicts() {
-    explain(i -> i.gpuKey, on -> on.stream().anyMatch(i -> i.nvmlConvicts), this::byItsEvidence);
+    explain(
+        this::gpuBetweenRepairs,
+        on -> on.stream().anyMatch(i -> i.nvmlConvicts),
+        this::byItsEvidence);
   }
 
-  /** Only jobs that fault nowhere else bear witness, or a few bad jobs would convict every GPU. */
   private void gpusThatFaultWhateverRuns() {
-    Set<String> roaming = new HashSet<>();
-    for (List<Sighting> ofJob : groups(this::job)) {
-      if (distinct(ofJob, i -> i.gpuKey) > 1) {
-        roaming.add(job(ofJob.get(0)));
-      }
-    }
+    Witnesses witnesses = new Witnesses(unexplained, this::job, this::program, owners);
     explain(
-        i -> i.gpuKey,
-        on -> {
-          List<Sighting> witnesses = only(on, i -> !roaming.contains(job(i)));
-          return distinct(witnesses, this::job) >= MANY || runsThatRecovered(witnesses) >= MANY;
-        },
+        this::gpuBetweenRepairs,
+        witnesses::convict,
         on -> {
           boolean host = on.stream().allMatch(i -> i.blame == Blame.Target.HOST);
           return aboutAGpu(
@@ -87,26 +79,10 @@ final class Conclusions {
                   + count(distinct(on, i -> i.applicationId), "application")
                   + " of "
                   + count(distinct(on, this::job), "job")
-                  + ". Work that faults here faults on no other GPU, so it is not the code. "
+                  + ". The faults follow this GPU, and not the code. "
                   + (host ? last(on).advice : "Replace the card if a reset doesn't cure it."),
               on);
         });
-  }
-
-  /** A bad job with one GPU to run on also faults there alone, but again and again. */
-  private static long runsThatRecovered(List<Sighting> on) {
-    Map<List<Object>, Integer> faults = new HashMap<>();
-    Set<String> runs = on.stream().map(i -> i.applicationId).collect(Collectors.toSet());
-    for (Sighting i : on) {
-      if (faults.merge(Arrays.asList(i.applicationId, i.partition), 1, Integer::sum)
-          == PERSISTENT) {
-        runs.remove(i.applicationId);
-      }
-    }
-    return only(on, i -> runs.contains(i.applicationId) && !i.bystander).stream()
-        .map(i -> i.applicationId)
-        .distinct()
-        .count();
   }
 
   /** Two incidents that each blame their device may well both be right. */
@@ -135,7 +111,9 @@ final class Conclusions {
 
   private void theRestAsTheirIncidentsSay() {
     explain(
-        i -> i.gpuKey, on -> on.stream().anyMatch(Sighting::blamesTheDevice), this::byItsEvidence);
+        this::gpuBetweenRepairs,
+        on -> on.stream().anyMatch(Sighting::blamesTheDevice),
+        this::byItsEvidence);
     for (List<Sighting> of : groups(this::job)) {
       Sighting latest = last(of);
       advice.add(
@@ -164,18 +142,15 @@ final class Conclusions {
 
   private Advice aboutAGpu(Action action, String why, List<Sighting> on) {
     Sighting latest = last(on);
-    Gpu gpu = latest.gpu == null ? new Gpu() : latest.gpu;
-    String subject = Gpu.label(gpu) + " on " + latest.host;
+    String subject = Gpu.label(latest.gpu) + " on " + latest.host;
     Advice one =
-        releases.stream()
-            .filter(r -> r.from().isAfter(latest.time) && r.covers(latest.host, gpu))
-            .findFirst()
+        releaseAfter(latest)
             .map(
                 r ->
                     r.author()
                         + " released it at "
                         + Table.time(r.from())
-                        + ", and it has not faulted since.")
+                        + ", after these faults.")
             .map(repaired -> new Advice(Action.NONE, subject, repaired, on))
             .orElseGet(() -> new Advice(action, subject, why, on));
     one.host = latest.host;
@@ -189,17 +164,39 @@ final class Conclusions {
     return one;
   }
 
-  /** The same in each run of a job, and different for each user of a shared server. */
+  /** What came before a release says nothing of the GPU after it. */
+  private String gpuBetweenRepairs(Sighting incident) {
+    return incident.gpuKey + " " + releaseAfter(incident).map(release -> release.id).orElse("");
+  }
+
+  private Optional<Quarantine> releaseAfter(Sighting incident) {
+    Gpu gpu = incident.gpu == null ? new Gpu() : incident.gpu;
+    return releases.stream()
+        .filter(
+            release -> release.from().isAfter(incident.time) && release.covers(incident.host, gpu))
+        .findFirst();
+  }
+
   private String job(Sighting incident) {
-    String name =
-        incident.applicationName.isEmpty()
-            ? incident.applicationId
-            : jobNames.computeIfAbsent(
-                incident.applicationName, n -> RUN.matcher(n).replaceAll("*"));
-    String owner = owners.apply(incident);
-    return name
+    return name(incident)
         + (incident.callSite.isEmpty() ? "" : " (" + incident.callSite + ")")
-        + (owner.isEmpty() ? "" : ", owned by " + owner);
+        + owner(incident);
+  }
+
+  /** The same in each run of an application, and different for each user of a shared server. */
+  private String program(Sighting incident) {
+    return name(incident) + owner(incident);
+  }
+
+  private String name(Sighting incident) {
+    return incident.applicationName.isEmpty()
+        ? incident.applicationId
+        : jobNames.computeIfAbsent(incident.applicationName, n -> RUN.matcher(n).replaceAll("*"));
+  }
+
+  private String owner(Sighting incident) {
+    String owner = owners.apply(incident);
+    return owner.isEmpty() ? "" : ", owned by " + owner;
   }
 
   private void explain(
@@ -219,14 +216,6 @@ final class Conclusions {
 
   private Collection<List<Sighting>> groups(Function<Sighting, String> key) {
     return Tally.grouped(unexplained, key);
-  }
-
-  private static List<Sighting> only(List<Sighting> some, Predicate<Sighting> which) {
-    return some.stream().filter(which).collect(Collectors.toList());
-  }
-
-  private static long distinct(List<Sighting> some, Function<Sighting, String> key) {
-    return some.stream().map(key).distinct().count();
   }
 
   private static Sighting last(List<Sighting> some) {

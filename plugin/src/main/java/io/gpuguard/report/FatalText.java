@@ -21,8 +21,9 @@ final class FatalText {
       Pattern.compile(
           "(?i)cuda_?error_?(?:"
               + NAMES
-              + "|LaunchFailure)\\b|cuda error: (?:an illegal (?:memory access|instruction)|misaligned address"
-              + "|device-side assert|unspecified launch failure|uncorrectable)");
+              + "|LaunchFailure)\\b|an illegal (?:memory access|instruction) was encountered"
+              + "|device-side assert triggered|unspecified launch failure|the launch timed out and was"
+              + "|uncorrectable (?:ECC|NVLink) error|cuda\\V{0,40}misaligned address");
 
   /** As the type of an exception or a cause, and not as a name in a stack frame. */
   private static final Pattern TYPE =
@@ -34,10 +35,6 @@ final class FatalText {
   private FatalText() {}
 
   static boolean isFatal(String text) {
-    // Most failures have nothing to do with CUDA, and this is much faster than a pattern.
-    if (!text.contains("uda") && !text.contains("CUDA")) {
-      return false;
-    }
     Matcher typed = TYPE.matcher(text);
     return (typed.find() && !OUT_OF_MEMORY.matcher(typed.group(1)).find())
         || STICKY.matcher(text).find();

@@ -10,6 +10,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
 import java.util.function.Function;
+import java.util.function.Predicate;
 import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
@@ -29,7 +30,7 @@ final class Tally {
 
   private Tally(List<Sighting> members) {
     this.members = members;
-    faults = distinct(incident -> incident.faultId);
+    faults = distinct(members, incident -> incident.faultId);
   }
 
   static List<Tally> byGpu(List<Sighting> incidents) {
@@ -95,17 +96,17 @@ final class Tally {
 
   @JsonProperty
   long applications() {
-    return distinct(incident -> incident.applicationId);
+    return distinct(members, incident -> incident.applicationId);
   }
 
   @JsonProperty
   long hosts() {
-    return distinct(incident -> incident.host);
+    return distinct(members, incident -> incident.host);
   }
 
   @JsonProperty
   long gpus() {
-    return distinct(incident -> incident.gpuKey);
+    return distinct(members, incident -> incident.gpuKey);
   }
 
   @JsonProperty
@@ -120,7 +121,11 @@ final class Tally {
     return latest().time.toString();
   }
 
-  private long distinct(Function<Sighting, String> key) {
-    return members.stream().map(key).distinct().count();
+  static long distinct(List<Sighting> some, Function<Sighting, ?> key) {
+    return some.stream().map(key).distinct().count();
+  }
+
+  static List<Sighting> only(List<Sighting> some, Predicate<Sighting> which) {
+    return some.stream().filter(which).collect(Collectors.toList());
   }
 }

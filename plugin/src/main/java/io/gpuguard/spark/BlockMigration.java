@@ -72,6 +72,11 @@ public final class BlockMigration {
     SparkEnv.get().conf().set("spark.taskMetrics.trackUpdatedBlockStatuses", "true");
   }
 
+  /** Spark 4 makes its shuffle manager last. An upload before that breaks the executor for good. */
+  public static boolean canReceive() {
+    return SparkEnv.get().shuffleManager() != null;
+  }
+
   public boolean hasShuffleService() {
     return blocks.externalShuffleServiceEnabled();
   }

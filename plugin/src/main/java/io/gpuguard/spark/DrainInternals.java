@@ -61,13 +61,13 @@ public final class DrainInternals {
   }
 
   /** Ends its tasks as its removal would have: they run again elsewhere, uncharged. */
-  public void rerunTasksOf(String executorId, String reason) {
+  public void rerunTasksOf(String executorId, List<Long> except, String reason) {
     TaskSchedulerImpl scheduler = (TaskSchedulerImpl) spark.taskScheduler();
     ExecutorLostFailure spared = new ExecutorLostFailure(executorId, false, Option.apply(reason));
     synchronized (scheduler) {
       for (Tuple2<Long, String> task :
           Reflect.<Tuple2<Long, String>>list(scheduler.taskIdToExecutorId())) {
-        if (task._2().equals(executorId)) {
+        if (task._2().equals(executorId) && !except.contains(task._1())) {
           scheduler.statusUpdate(
               task._1(),
               TaskState.FAILED(),

@@ -15,6 +15,7 @@ import java.util.stream.Collectors;
 import org.apache.commons.lang3.reflect.FieldUtils;
 import org.apache.hadoop.util.ShutdownHookManager;
 import org.apache.spark.SparkEnv;
+import org.apache.spark.TaskContext;
 import org.apache.spark.api.plugin.PluginContext;
 import org.apache.spark.rdd.InputFileBlockHolder$;
 import org.apache.spark.storage.BlockManager;
@@ -83,6 +84,11 @@ public final class ExecutorInternals {
                     true);
               }
             });
+  }
+
+  /** As Spark kills a task: its next read of a row fails. */
+  public static void markKilled(TaskContext task) {
+    task.markInterrupted("its executor's GPU context is dead");
   }
 
   /** Hadoop runs its hooks in turn, and Spark's are one of them, of priority 40. */

@@ -77,6 +77,7 @@ class QuarantineCommandTest {
         "GPU-8f6e2c1a-O7b3-4d59-a1c4-5e9b3d7f2a60",
         "8f6e2c1a-07b3-4d59a1c4-5e9b3d7f2a60",
         "GPU-8f6e2c1a",
+        "GPU-8f6e",
         "gpu-8f6e2c1a"
       })
   void aMistypedUuidIsAnErrorThatNamesTheNearest(String typed) throws IOException {
@@ -92,9 +93,24 @@ class QuarantineCommandTest {
     run(0, "add", UUID);
     run(0, "add", "host-0");
     assertThat(run(0, "release", UUID)).contains("whole host is still withheld");
-    assertThat(run(1, "release", "gpu-7")).contains("nearest that is: gpu-07");
+    assertThat(run(1, "release", "gpu-7")).contains("nearest on record is gpu-07");
     run(0, "release", "HOST-0");
     assertThat(listed().findValuesAsText("host")).containsExactly("gpu-07");
+  }
+
+  @Test
+  void aShortHostNameIsCompletedAndWhatNamesNoHostIsRefused() throws IOException {
+    Incident incident = Samples.incident("2", 1);
+    incident.host = "gpu-01.example.org";
+    files.write(RecordFiles.INCIDENTS, incident.id, incident);
+    assertThat(run(0, "add", "gpu-01")).contains("every GPU on gpu-01.example.org");
+    run(0, "release", "gpu-01");
+    run(1, "add", "0");
+    run(1, "add", "0000:01:00.0");
+    assertThat(listed()).isEmpty();
+    assertThat(run(0, "release", UUID)).contains("no quarantine of its own", "Released");
+    directory = directory.resolve("quarantines");
+    assertThat(run(2, "list")).contains("Name the directory itself");
   }
 
   @Test

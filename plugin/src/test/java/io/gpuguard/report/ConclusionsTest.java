@@ -88,6 +88,27 @@ class ConclusionsTest {
   }
 
   @Test
+  void aStrayFaultOrASecondBadCardHidesNone() throws IOException {
+    for (int i = 0; i < 12; i++) {
+      fault("nightly", 0);
+      fault("team-" + i % 4, 1 + i / 6);
+    }
+    fault("nightly", 3);
+    assertThat(advice())
+        .containsExactlyInAnyOrder(
+            "cordon_gpu GPU-0", "cordon_gpu GPU-1", "cordon_gpu GPU-2", "fix_job nightly");
+  }
+
+  @Test
+  void oneUsersBugConvictsNoCardUnderThreeNamesOrInThreeTrials() throws IOException {
+    for (int i = 0; i < 12; i++) {
+      fault("fold-" + i / 4, 0).applicationId = "folds-" + i / 4;
+      fault("tried", 1).halted = false;
+    }
+    assertThat(advice()).hasSize(4).allMatch(row -> row.startsWith("fix_job"));
+  }
+
+  @Test
   void aJobThatMeetsSeveralBadCardsIsInnocent() throws IOException {
     for (int gpu = 0; gpu < 3; gpu++) {
       Incident incident = fault("unlucky", gpu);
@@ -140,6 +161,8 @@ class ConclusionsTest {
         .containsPattern("GPU-2 .* released")
         .containsPattern("GPU-3 .* trial only");
     assertThat(advice()).containsExactly("none GPU-2");
+    fault("later", 2).time = Instant.now().plusSeconds(60).toString();
+    assertThat(advice()).containsExactly("fix_job later", "none GPU-2");
     JsonNode json = run("--json").json();
     assertThat(json.get("quarantines")).hasSize(3);
     assertThat(json.get("inForce")).extracting(JsonNode::asText).containsExactly(current.id);

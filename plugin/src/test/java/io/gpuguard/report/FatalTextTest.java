@@ -13,6 +13,8 @@ class FatalTextTest {
     "true, CUDADriverError: CUDA_ERROR_ECC_UNCORRECTABLE",
     "true, CUDARuntimeError: cudaErrorLaunchFailure",
     "true, RuntimeError: CUDA error: device-side assert triggered",
+    "true, XGBoostError: helpers.cuh:1: an illegal memory access was encountered",
+    "true, CUDA failure 716: misaligned address",
     "false, ai.rapids.cudf.CudaFatalException: cudaErrorMemoryAllocation out of memory",
     "false, RuntimeError: CUDA error: out of memory",
     "false, java.lang.OutOfMemoryError: std::bad_alloc: out_of_memory: CUDA error",

@@ -223,11 +223,10 @@ public final class Cluster implements AutoCloseable {
     return seen.drains.get(0);
   }
 
-  public String pid(String executorId) {
+  public List<String> processesOf(String executorId) {
     List<String> ids = Processes.with(applicationId);
     ids.retainAll(Processes.with("--executor-id\0" + executorId + "\0"));
-    assertThat(ids).hasSize(1);
-    return ids.get(0);
+    return ids;
   }
 
   /** The worker says this once it has reaped the process. */

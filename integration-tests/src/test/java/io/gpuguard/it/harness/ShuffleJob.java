@@ -59,15 +59,25 @@ public final class ShuffleJob {
         .collectAsync();
   }
 
+  /**
+   * The first two reducers have fetched when one faults. The rest fetch after its executor's end.
+   */
   public void reduceWithOneFault() throws Exception {
     Marks shared = marks;
-    assertRight(
+    int removed = cluster.seen.removals.size();
+    Future<List<Tuple2<Integer, Integer>>> job =
         reduce(
             key -> {
-              if (shared.set("fault")) {
+              if (!shared.set("first") && shared.set("fault")) {
                 Faults.killAndFail();
               }
-            }));
+              shared.await("gone");
+            });
+    Cluster.await().until(() -> cluster.seen.removals.size() > removed);
+    String victim = cluster.seen.lastIncident().get("executorId").asText();
+    Cluster.await().until(() -> cluster.processesOf(victim).isEmpty());
+    marks.set("gone");
+    assertRight(job);
   }
 
   public void assertRight(Future<List<Tuple2<Integer, Integer>>> job) throws Exception {

@@ -41,8 +41,8 @@ class DrainIT extends SharedCluster {
   }
 
   @BeforeEach
-  void bothExecutorsAreUp() {
-    cluster.awaitExecutors(2);
+  void bothExecutorsAreAtWork() {
+    counted(cluster.marks(), "up").count();
   }
 
   @Test
@@ -60,6 +60,7 @@ class DrainIT extends SharedCluster {
     job.reduceWithOneFault();
     String id = cluster.assertOneCleanHalt().get("id").asText();
     assertThat(job.ranAMapAgain()).isFalse();
+    assertThat(cluster.seen.fetchFailures).as("later reducers knew where to fetch").hasValue(0);
 
     JsonNode drain = cluster.awaitDrain("complete");
     int saved = drain.get("mapOutputsSaved").asInt();
@@ -98,7 +99,7 @@ class DrainIT extends SharedCluster {
     long held = cluster.assertOneCleanHalt().at("/tasks/0/taskId").asLong();
     assertThat(marks.isSet("held " + held)).isTrue();
     assertThat(cluster.awaitDrain("complete").get("mapOutputsSaved").asInt()).isPositive();
-    cluster.awaitExecutors(2);
+    bothExecutorsAreAtWork();
     cluster.run(
         4,
         i ->

@@ -7,8 +7,10 @@ import io.gpuguard.it.harness.ShuffleJob;
 import io.gpuguard.it.remote.Faults;
 import io.gpuguard.it.remote.Marks;
 import io.gpuguard.it.remote.Saboteur;
+import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.Future;
+import java.util.concurrent.locks.LockSupport;
 import org.apache.spark.SparkEnv;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.storage.StorageLevel;
@@ -24,7 +26,10 @@ class ObstructedDrainIT {
   }
 
   private static void signalPeer(Cluster cluster, String signal) throws Exception {
-    assertThat(new ProcessBuilder("kill", "-" + signal, cluster.pid("1")).start().waitFor())
+    assertThat(
+            new ProcessBuilder("kill", "-" + signal, cluster.processesOf("1").get(0))
+                .start()
+                .waitFor())
         .isZero();
   }
 
@@ -81,17 +86,26 @@ class ObstructedDrainIT {
 
   /** The heartbeat is short, because one would have the executor offer all its blocks again. */
   @Test
-  void itsTasksAreSparedAtOnceAndWhatTheyStoreLateIsNeverOffered() throws Exception {
+  void itsTasksRunAgainOnceStoppedAndWhatTheyStoreLateIsNeverOffered() throws Exception {
     try (Cluster cluster =
-        new Cluster(2, 2).draining("1h").set("spark.executor.heartbeatInterval", "200ms").start()) {
+        new Cluster(2, 3)
+            .draining("1h")
+            .set("spark.executor.heartbeatInterval", "200ms")
+            .set("spark.executor.heartbeat.maxFailures", 10_000)
+            .start()) {
       Marks marks = new ShuffleJob(cluster).marks;
       JavaRDD<Integer> cached =
           cluster
-              .numbers(4)
-              .map(i -> onTheFirstExecutor() ? faultOrStoreLate(marks) : awaitBoth(marks, i))
+              .numbers(6)
+              .mapPartitions(
+                  rows -> {
+                    int row = rows.next();
+                    int value = onTheFirstExecutor() ? misbehave(marks) : awaitAll(marks, row);
+                    return Arrays.asList(value).iterator();
+                  })
               .persist(StorageLevel.MEMORY_ONLY_SER());
       Future<List<Integer>> job = cached.collectAsync();
-      marks.await("second");
+      marks.await("third");
       signalPeer(cluster, "STOP");
       marks.set("frozen");
       try {
@@ -104,6 +118,7 @@ class ObstructedDrainIT {
                         || !cluster.seen.removals.isEmpty()
                         || isOffered(cluster));
         assertThat(isOffered(cluster)).as("the driver would send readers to it").isFalse();
+        assertThat(cluster.seen.spared).as("a task that goes on has no twin").hasValue(2);
         assertThat(cluster.seen.removals).as("it is still draining").isEmpty();
       } finally {
         // The drain's only peer dies.
@@ -111,8 +126,8 @@ class ObstructedDrainIT {
       }
       cluster.awaitExit("0", 20);
       cluster.awaitDrain("refused");
-      assertThat(job.get()).containsExactly(0, 1, 2, 3);
-      assertThat(cached.collect()).containsExactly(0, 1, 2, 3);
+      assertThat(job.get()).containsExactly(0, 1, 2, 3, 4, 5);
+      assertThat(cached.collect()).containsExactly(0, 1, 2, 3, 4, 5);
     }
   }
 
@@ -129,18 +144,24 @@ class ObstructedDrainIT {
         .contains("BlockManagerId(0,");
   }
 
-  private static int awaitBoth(Marks marks, int value) throws Exception {
-    marks.await("second");
+  private static int awaitAll(Marks marks, int value) throws Exception {
+    marks.await("third");
     return value;
   }
 
-  private static int faultOrStoreLate(Marks marks) throws Exception {
+  /** One task faults, one can be interrupted, and one ignores that and returns garbage later. */
+  private static int misbehave(Marks marks) throws Exception {
     if (marks.set("first")) {
       marks.await("frozen");
       Faults.killAndFail();
+    } else if (marks.set("second")) {
+      Faults.waitForever();
     }
-    marks.set("second");
-    marks.await("draining");
+    marks.set("third");
+    while (!marks.isSet("draining")) {
+      Thread.interrupted();
+      LockSupport.parkNanos(5_000_000);
+    }
     return GARBAGE;
   }
 }

@@ -57,7 +57,7 @@ final class Hearsay {
       }
       if (!quarantines.isOnHearsay(gpu)) {
         honoured.remove(gpu);
-      } else if (wordOn(gpu) == null) {
+      } else if (wordOn(gpu) == null || !trials.canSpare(gpu, now)) {
         honoured.remove(gpu);
         quarantines.release(gpu);
       }

@@ -317,6 +317,14 @@ public final class Policy {
     return executors.all().stream().map(Executor::status).collect(Collectors.toList());
   }
 
+  public synchronized List<String> executorsThatTakeBlocks() {
+    Set<String> idle = parked.ids();
+    return executors.all().stream()
+        .filter(executor -> executor.status().takesBlocks && !idle.contains(executor.id))
+        .map(executor -> executor.id)
+        .collect(Collectors.toCollection(ArrayList::new));
+  }
+
   public synchronized Set<String> parkedExecutors() {
     return parked.ids();
   }

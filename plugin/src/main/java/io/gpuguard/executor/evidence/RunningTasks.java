@@ -1,11 +1,14 @@
 package io.gpuguard.executor.evidence;
 
+import io.gpuguard.spark.ExecutorInternals;
+import io.gpuguard.support.Threads;
 import java.util.ArrayList;
 import java.util.Collection;
 import java.util.Comparator;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.locks.LockSupport;
 import java.util.stream.Collectors;
 import org.apache.spark.TaskContext;
 import org.jspecify.annotations.Nullable;
@@ -49,6 +52,26 @@ public final class RunningTasks {
 
   public Collection<TaskContext> contexts() {
     return running.values().stream().map(task -> task.context).collect(Collectors.toList());
+  }
+
+  /**
+   * Interrupts those that are at work, and returns the ids of any that still are at the deadline.
+   */
+  public List<Long> stopAll(long deadline) {
+    for (RunningTask task : atWork()) {
+      ExecutorInternals.markKilled(task.context);
+      task.thread.interrupt();
+    }
+    while (!atWork().isEmpty() && Threads.now() < deadline) {
+      LockSupport.parkNanos(1_000_000);
+    }
+    return atWork().stream().map(task -> task.context.taskAttemptId()).collect(Collectors.toList());
+  }
+
+  private List<RunningTask> atWork() {
+    return running.values().stream()
+        .filter(task -> !task.finished && task.failure() == null)
+        .collect(Collectors.toList());
   }
 
   public boolean isIdle() {

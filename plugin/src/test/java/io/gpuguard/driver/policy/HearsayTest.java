@@ -79,6 +79,18 @@ class HearsayTest {
   }
 
   @Test
+  void aGpuThatBecomesTheLastComesBack() {
+    hear(0);
+    String bad = rig.launch(0);
+    rig.leave(rig.launch(1));
+    hear(0);
+    assertThat(rig.parked).containsExactly(bad);
+    rig.pass(61_000);
+    hear(0);
+    assertThat(rig.released).containsExactly(bad);
+  }
+
+  @Test
   void anExecutorsOtherGpusCountAsTaken() {
     hear(1);
     ExecutorStatus both = new ExecutorStatus();
