@@ -9,6 +9,7 @@ import io.gpuguard.incident.Json;
 import io.gpuguard.incident.Quarantine;
 import io.gpuguard.incident.Reading;
 import java.io.ByteArrayInputStream;
+import java.io.ByteArrayOutputStream;
 import java.io.CharConversionException;
 import java.io.IOException;
 import java.io.InputStream;
@@ -35,10 +36,11 @@ final class Scanner {
   }
 
   Content scan(InputStream raw) throws IOException {
-    byte[] head = new byte[HEAD_BYTES];
-    int length = IOUtils.read(raw, head);
-    Content content = sniff(head, length);
-    InputStream in = new SequenceInputStream(new ByteArrayInputStream(head, 0, length), raw);
+    ByteArrayOutputStream beginning = new ByteArrayOutputStream();
+    IOUtils.copyLarge(raw, beginning, 0, HEAD_BYTES);
+    byte[] head = beginning.toByteArray();
+    Content content = sniff(head);
+    InputStream in = new SequenceInputStream(new ByteArrayInputStream(head), raw);
     if (content == Content.EVENTS) {
       new Events(findings, file).read(in);
     } else if (content == Content.RECORDS) {
@@ -48,8 +50,8 @@ final class Scanner {
   }
 
   /** Goes by the first object's field names. */
-  private static Content sniff(byte[] head, int length) throws IOException {
-    try (JsonParser json = Json.MAPPER.createParser(head, 0, length)) {
+  private static Content sniff(byte[] head) throws IOException {
+    try (JsonParser json = Json.MAPPER.createParser(head)) {
       JsonToken first = json.nextToken();
       if (first == null) {
         return Content.EMPTY;

@@ -1,6 +1,8 @@
 package io.gpuguard.it.deployment;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
+import static java.nio.file.StandardOpenOption.APPEND;
+import static java.nio.file.StandardOpenOption.CREATE;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
@@ -102,7 +104,8 @@ class ReportCheck {
       ((ObjectNode) incident.get("gpu")).put("uuid", "GPU-" + i % 4000);
       ((ObjectNode) incident.get("exception"))
           .put("message", String.format("at address %0300d", i));
-      Files.write(directory.resolve(id + ".json"), incident.toString().getBytes(UTF_8));
+      Files.write(
+          directory.resolve(i / 10 + ".json"), incident.toString().getBytes(UTF_8), CREATE, APPEND);
     }
     Path page = temp.resolve("page.html");
     assertThat(Commands.run("report", "--html", page, directory))

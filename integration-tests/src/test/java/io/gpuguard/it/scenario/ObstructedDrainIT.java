@@ -93,7 +93,9 @@ class ObstructedDrainIT {
             .set("spark.executor.heartbeatInterval", "200ms")
             .set("spark.executor.heartbeat.maxFailures", 10_000)
             .start()) {
-      Marks marks = new ShuffleJob(cluster).marks;
+      // Used to the end, or Spark would clean its shuffle up and leave nothing to drain.
+      ShuffleJob shuffle = new ShuffleJob(cluster);
+      Marks marks = shuffle.marks;
       JavaRDD<Integer> cached =
           cluster
               .numbers(6)
@@ -128,6 +130,7 @@ class ObstructedDrainIT {
       cluster.awaitDrain("refused");
       assertThat(job.get()).containsExactly(0, 1, 2, 3, 4, 5);
       assertThat(cached.collect()).containsExactly(0, 1, 2, 3, 4, 5);
+      shuffle.assertRight(shuffle.reduce(key -> {}));
     }
   }
 

@@ -11,13 +11,13 @@ import io.gpuguard.shim.Shim;
 import io.gpuguard.spark.ExecutorInternals;
 import java.io.File;
 import java.io.IOException;
+import java.io.InputStream;
 import java.nio.file.Files;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
-import org.apache.commons.io.FileUtils;
 import org.apache.commons.lang3.reflect.FieldUtils;
 import org.apache.commons.text.StringEscapeUtils;
 import org.apache.spark.SparkConf;
@@ -53,15 +53,22 @@ final class WorkerModule {
     environment = (Map<String, String>) FieldUtils.readField(System.getenv(), "m", true);
     File directory = ExecutorInternals.scratchDirectory();
     for (String file : FILES) {
-      FileUtils.copyInputStreamToFile(
-          WorkerModule.class.getResourceAsStream(file), new File(directory, file));
+      copy(WorkerModule.class.getResourceAsStream(file), new File(directory, file));
     }
-    FileUtils.copyInputStreamToFile(Shim.library(), new File(directory, "libgpuguard.so"));
+    copy(Shim.library(), new File(directory, "libgpuguard.so"));
     // By hand, because the JSON mapper would double what the plugin adds to an executor's start.
-    FileUtils.write(new File(directory, "settings.json"), settingsJson(settings, hasGpu), UTF_8);
+    Files.write(
+        directory.toPath().resolve("settings.json"),
+        settingsJson(settings, hasGpu).getBytes(UTF_8));
     inbox = Files.createDirectory(directory.toPath().resolve("inbox")).toFile();
     environment.put(
         PATH, directory.getAbsolutePath() + (pathBefore == null ? "" : ":" + pathBefore));
+  }
+
+  private static void copy(InputStream resource, File target) throws IOException {
+    try (InputStream in = resource) {
+      Files.copy(in, target.toPath());
+    }
   }
 
   private static String settingsJson(Settings settings, boolean hasGpu) {
