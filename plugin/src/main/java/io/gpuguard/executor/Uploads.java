@@ -3,6 +3,7 @@ package io.gpuguard.executor;
 import io.gpuguard.incident.Drain;
 import io.gpuguard.incident.Drain.Outcome;
 import io.gpuguard.spark.BlockMigration.Parcel;
+import io.gpuguard.support.Optionally;
 import io.gpuguard.support.Threads;
 import java.util.ArrayList;
 import java.util.Collections;
@@ -23,6 +24,7 @@ final class Uploads {
   private final List<BlockManagerId> peers;
   private final AtomicInteger cachedBlocks = new AtomicInteger();
   private final AtomicLong bytes = new AtomicLong();
+  private final Optionally sending = new Optionally("could not hand a block on to a peer");
   private volatile boolean refused;
 
   Uploads(List<Parcel> parcels, List<BlockManagerId> peers) {
@@ -53,15 +55,14 @@ final class Uploads {
 
   private void send(Parcel parcel, int lane) {
     for (BlockManagerId peer = peerOf(lane); peer != null; peer = peerOf(lane)) {
-      try {
-        long sent = parcel.sendTo(peer);
+      BlockManagerId to = peer;
+      Long sent = sending.get(() -> parcel.sendTo(to));
+      if (sent != null) {
         bytes.addAndGet(sent);
         cachedBlocks.addAndGet(parcel.isCached && sent > 0 ? 1 : 0);
         return;
-      } catch (Exception | LinkageError fullOrGone) {
-        // Spark has logged why.
-        drop(peer);
       }
+      drop(peer);
     }
     refused = true;
   }

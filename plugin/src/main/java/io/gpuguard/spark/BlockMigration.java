@@ -1,6 +1,5 @@
 package io.gpuguard.spark;
 
-import java.io.IOException;
 import java.util.ArrayList;
 import java.util.Collection;
 import java.util.Collections;
@@ -48,7 +47,7 @@ public final class BlockMigration {
     }
 
     /** Returns the bytes sent, which are none if it can't be read. Throws if the peer fails. */
-    public long sendTo(BlockManagerId peer) throws IOException {
+    public long sendTo(BlockManagerId peer) throws ReflectiveOperationException {
       List<Tuple2<BlockId, ManagedBuffer>> parts;
       try {
         parts = reader.call();
@@ -58,10 +57,16 @@ public final class BlockMigration {
       long bytes = 0;
       for (Tuple2<BlockId, ManagedBuffer> part : parts) {
         bytes += part._2().size();
-        blocks
-            .blockTransferService()
-            .uploadBlockSync(
-                peer.host(), peer.port(), peer.executorId(), part._1(), part._2(), level, type);
+        Reflect.call(
+            blocks.blockTransferService(),
+            "uploadBlockSync",
+            peer.host(),
+            peer.port(),
+            peer.executorId(),
+            part._1(),
+            part._2(),
+            level,
+            type);
       }
       return bytes;
     }
