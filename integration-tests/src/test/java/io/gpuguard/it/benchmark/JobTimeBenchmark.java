@@ -8,7 +8,10 @@ import io.gpuguard.it.remote.Faults;
 import io.gpuguard.it.remote.Marks;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.HashMap;
+import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Random;
 import java.util.concurrent.TimeUnit;
 import org.apache.spark.TaskContext;
@@ -41,7 +44,10 @@ class JobTimeBenchmark {
   }
 
   private final Figures figures = new Figures();
-  private final List<String> rows = new ArrayList<>();
+  private final Map<String, List<Double>> times = new LinkedHashMap<>();
+
+  /** With no fault and no plugin. Not the median, because the first run also warms the driver. */
+  private final Map<String, Double> fastest = new HashMap<>();
 
   @Test
   void compare() throws Exception {
@@ -68,7 +74,10 @@ class JobTimeBenchmark {
         "",
         "| Job, subject | With no fault, ms | Lost, ms | Map tasks run again | Fetch failures | Until a replacement, ms | Drain, ms | Drain, MB |",
         "|---|---|---|---|---|---|---|---|");
-    for (String row : rows) {
+    for (String row : times.keySet()) {
+      double clean = fastest.get(row.split(";")[0]);
+      figures.add(row + "clean", clean);
+      times.get(row).forEach(millis -> figures.add(row + "lost", millis - clean));
       StringBuilder line = new StringBuilder("| " + row + " |");
       for (String column : "clean lost again fetch replaced drain megabytes".split(" ")) {
         line.append(" ").append(figures.spread(row + column)).append(" |");
@@ -77,16 +86,11 @@ class JobTimeBenchmark {
     }
   }
 
-  /** Each subject's loss is against this round's run with no fault and no plugin. */
   private void measure(String name, Job job, List<Subject> subjects) throws Exception {
-    double clean = time(name, job, Subject.STOCK);
+    fastest.merge(name, time(name, job, Subject.STOCK), Math::min);
     for (Subject subject : subjects) {
-      String row = name + ", " + subject;
-      if (!rows.contains(row)) {
-        rows.add(row);
-      }
-      figures.add(row + "clean", clean);
-      figures.add(row + "lost", time(row, job, subject) - clean);
+      String row = name + "; " + subject;
+      times.computeIfAbsent(row, key -> new ArrayList<>()).add(time(row, job, subject));
     }
   }
 
@@ -140,7 +144,7 @@ class JobTimeBenchmark {
                     .numbers(MAPS)
                     .flatMapToPair(
                         i -> {
-                          map(marks, mapMillis);
+                          map(marks, "only", mapMillis);
                           List<Tuple2<Integer, byte[]>> parts = new ArrayList<>();
                           for (int key = 0; key < REDUCERS; key++) {
                             parts.add(new Tuple2<>(key, new byte[bytes]));
@@ -177,17 +181,17 @@ class JobTimeBenchmark {
   private static Dataset<Long> side(SparkSession session, Marks marks, int rows) {
     MapPartitionsFunction<Long, Long> slowly =
         ids -> {
-          map(marks, TASK_MILLIS);
+          map(marks, "of " + rows, TASK_MILLIS);
           return ids;
         };
     return session.range(0, rows, 1, 2 * SLOTS).mapPartitions(slowly, Encoders.LONG());
   }
 
-  /** Stages that run again keep their ids. */
-  private static void map(Marks marks, long millis) throws Exception {
+  /** By a name, because under adaptive execution a stage that runs again has a new id. */
+  private static void map(Marks marks, String stage, long millis) throws Exception {
     TaskContext task = TaskContext.get();
     work(millis);
-    if (!marks.set("map " + task.stageId() + " " + task.partitionId())) {
+    if (!marks.set("map " + stage + " " + task.partitionId())) {
       marks.set("again " + task.taskAttemptId());
     }
   }
