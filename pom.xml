@@ -138,6 +138,8 @@
           <execution>
             <id>default-compile</id>
             <configuration>
+              <!-- Stack traces need no more, and every executor fetches the jar. -->
+              <debuglevel>source,lines</debuglevel>
               <showWarnings>true</showWarnings>
               <compilerArgs>
                 <arg>-Werror</arg>

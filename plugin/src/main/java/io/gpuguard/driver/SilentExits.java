@@ -25,8 +25,6 @@ import org.jspecify.annotations.Nullable;
 /** Makes the incident of a GPU executor that crashed, or exited with 20, and said nothing. */
 final class SilentExits extends SparkListener {
   private static final int MAX_AWAITED = 1000;
-  private static final int MAX_TASKS = 128;
-  private static final int MAX_STAGES = 4;
 
   /** What the driver knew of an executor when it was lost. */
   private static final class Last {
@@ -125,13 +123,13 @@ final class SilentExits extends SparkListener {
     incident.detectedBy = Detection.EXIT;
     incident.gpu = status.gpu;
     incident.ranTasks = last.ranTasks;
-    last.tasks.values().stream().limit(MAX_TASKS).forEach(incident.tasks::add);
+    last.tasks.values().stream().limit(Incident.MAX_TASKS).forEach(incident.tasks::add);
     incident.tasksOmitted = last.tasks.size() - incident.tasks.size();
     incident.work =
         incident.tasks.stream()
             .map(task -> task.stage)
             .distinct()
-            .limit(MAX_STAGES)
+            .limit(Incident.MAX_STAGES)
             .map(Incident.Work::of)
             .collect(Collectors.toList());
     Incident.Exit exit = new Incident.Exit();

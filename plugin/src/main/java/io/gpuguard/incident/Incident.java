@@ -12,6 +12,8 @@ import org.jspecify.annotations.Nullable;
 /** One process's GPU fault. docs/incidents.md describes each field. */
 public final class Incident extends Stored {
   public static final int EXIT_CODE = 20;
+  public static final int MAX_TASKS = 128;
+  public static final int MAX_STAGES = 4;
   private static final long serialVersionUID = 1;
 
   public int version = FORMAT_VERSION;

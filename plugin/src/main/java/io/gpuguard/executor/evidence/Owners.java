@@ -14,7 +14,6 @@ import org.jspecify.annotations.Nullable;
 
 /** Says whose work the running tasks were, from the properties that Spark gives each. */
 final class Owners {
-  private static final int MAX_STAGES = 4;
 
   private static final Pattern CONNECT_TAG =
       Pattern.compile("SparkConnect_OperationTag_User_(.*)_Session_(.*)_Operation_.*");
@@ -25,7 +24,7 @@ final class Owners {
   static List<Incident.Work> of(List<RunningTask> tasks, Redactor redactor) {
     Map<Integer, Incident.Work> byStage = new LinkedHashMap<>();
     for (RunningTask task : tasks) {
-      if (byStage.size() < MAX_STAGES) {
+      if (byStage.size() < Incident.MAX_STAGES) {
         byStage.computeIfAbsent(task.context.stageId(), stage -> of(task.context, redactor));
       }
     }

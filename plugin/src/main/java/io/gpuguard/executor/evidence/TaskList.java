@@ -8,7 +8,6 @@ import org.jspecify.annotations.Nullable;
 
 /** The tasks of an incident: the reporter first, then the latest to start. */
 final class TaskList {
-  private static final int MAX_TASKS = 128;
   private static final int INPUT_FILE_BYTES = 6 * 1024;
 
   private final List<RunningTask> kept;
@@ -22,7 +21,7 @@ final class TaskList {
       all.remove(reporter);
       all.add(0, reporter);
     }
-    omitted = Math.max(0, all.size() - MAX_TASKS);
+    omitted = Math.max(0, all.size() - Incident.MAX_TASKS);
     kept = all.subList(0, all.size() - omitted);
     this.reporter = reporter;
     this.time = time;
