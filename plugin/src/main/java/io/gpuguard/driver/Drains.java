@@ -128,9 +128,7 @@ final class Drains extends SparkListener {
     }
     List<MapOutput> moved =
         drain.outputs.stream().filter(o -> !o.isOn(report.executorId)).collect(Collectors.toList());
-    if (!moved.isEmpty()) {
-      draining.run(() -> shuffles.adopt(moved));
-    }
+    draining.run(() -> shuffles.adopt(report.executorId, moved));
     Drain result = drain.plan.ended(report, moved.size(), Threads.now() - drain.since);
     Incident ended = drain.incident.drained(result);
     records.addDrain(ended, result);

@@ -12,6 +12,7 @@ import org.apache.spark.SparkContext;
 import org.apache.spark.TaskState;
 import org.apache.spark.scheduler.MapStatus;
 import org.apache.spark.scheduler.Task;
+import org.apache.spark.scheduler.TaskInfo;
 import org.apache.spark.scheduler.TaskSchedulerImpl;
 import org.apache.spark.scheduler.TaskSetManager;
 import scala.Option;
@@ -83,7 +84,7 @@ public final class DrainInternals {
 
   /** Has the stages that are under way use the outputs where they now are. */
   @SuppressWarnings("unchecked")
-  public void adopt(List<MapOutput> moved) throws IllegalAccessException {
+  public void adopt(String executorId, List<MapOutput> moved) throws IllegalAccessException {
     tracker().incrementEpoch();
     long epoch = tracker().getEpoch();
     synchronized (spark.taskScheduler()) {
@@ -99,6 +100,11 @@ public final class DrainInternals {
         moved.stream()
             .filter(output -> tasks.taskInfos().contains(output.map))
             .forEach(output -> notToRerun.add(output.map));
+        // It would also rerun a task that failed there and has since succeeded elsewhere.
+        Reflect.<TaskInfo>list(tasks.taskInfos().values()).stream()
+            .filter(task -> task.executorId().equals(executorId))
+            .filter(task -> task.failed() || task.killed())
+            .forEach(task -> notToRerun.add(task.taskId()));
       }
     }
   }

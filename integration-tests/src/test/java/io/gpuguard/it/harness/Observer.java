@@ -16,6 +16,7 @@ import java.util.concurrent.atomic.AtomicInteger;
 import org.apache.spark.ExecutorLostFailure;
 import org.apache.spark.FetchFailed;
 import org.apache.spark.Resubmitted$;
+import org.apache.spark.Success$;
 import org.apache.spark.TaskFailedReason;
 import org.apache.spark.scheduler.JobFailed;
 import org.apache.spark.scheduler.SparkListener;
@@ -34,6 +35,7 @@ public final class Observer extends SparkListener {
   public final List<JsonNode> drains = new CopyOnWriteArrayList<>();
   public final Set<String> added = ConcurrentHashMap.newKeySet();
   public final Map<String, List<String>> removals = new ConcurrentHashMap<>();
+  public final AtomicInteger succeeded = new AtomicInteger();
   public final AtomicInteger charged = new AtomicInteger();
   public final AtomicInteger spared = new AtomicInteger();
   public final AtomicInteger fetchFailures = new AtomicInteger();
@@ -90,6 +92,8 @@ public final class Observer extends SparkListener {
       charged.incrementAndGet();
     } else if (event.reason() instanceof ExecutorLostFailure) {
       spared.incrementAndGet();
+    } else if (event.reason() instanceof Success$) {
+      succeeded.incrementAndGet();
     }
   }
 

@@ -17,7 +17,7 @@ import org.apache.spark.storage.StorageLevel;
 import org.junit.jupiter.api.Test;
 import scala.Tuple2;
 
-/** A drain that can't finish. Executor 0 is the one that faults, and 1 is frozen meanwhile. */
+/** A drain that is held up. Executor 0 is the one that faults, and 1 is frozen meanwhile. */
 class ObstructedDrainIT {
   private static final int GARBAGE = -1;
 
@@ -82,6 +82,44 @@ class ObstructedDrainIT {
               }
             })
         .start();
+  }
+
+  /** Executor 1's task keeps the stage open, 2 runs the retry, and 0 all the others. */
+  @Test
+  void aRetryThatEndsBeforeTheDrainIsNotRunAThirdTime() throws Exception {
+    try (Cluster cluster = new Cluster(3, 1).draining("1h").start()) {
+      Marks marks = cluster.marks();
+      cluster.awaitExecutors(3);
+      int maps = 12;
+      Future<List<Tuple2<Integer, Integer>>> sum =
+          cluster
+              .numbers(maps)
+              .mapToPair(
+                  i -> {
+                    if (!onTheFirstExecutor()) {
+                      marks.await(SparkEnv.get().executorId().equals("1") ? "gone" : "frozen");
+                    } else if (i == maps - 1) {
+                      marks.set("ready");
+                      marks.await("frozen");
+                      Faults.killAndFail();
+                    }
+                    return new Tuple2<>(0, marks.set("map " + i) ? i : GARBAGE);
+                  })
+              .reduceByKey(Integer::sum, 1)
+              .collectAsync();
+      marks.await("ready");
+      signalPeer(cluster, "STOP");
+      try {
+        marks.set("frozen");
+        Cluster.await().until(() -> cluster.seen.succeeded.get() == maps - 1);
+        assertThat(cluster.seen.removals).as("it is still draining").isEmpty();
+      } finally {
+        signalPeer(cluster, "CONT");
+      }
+      cluster.awaitExit("0", 20);
+      marks.set("gone");
+      assertThat(sum.get()).containsExactly(new Tuple2<>(0, maps * (maps - 1) / 2));
+    }
   }
 
   /** The heartbeat is short, because one would have the executor offer all its blocks again. */
