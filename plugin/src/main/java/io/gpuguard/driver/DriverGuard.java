@@ -46,6 +46,7 @@ final class DriverGuard {
   private final Allowances allowances;
   private final String postscript;
   private final CountDownLatch stopped = new CountDownLatch(1);
+  private final Runnable atExit = this::stop;
   private final Redactor redactor;
   private final Optionally enqueuing = new Optionally("could not record an executor's crash");
   private final Optionally counting =
@@ -100,6 +101,8 @@ final class DriverGuard {
       watch.start(stopped);
       everyTick("shared-quarantines", new SharedQuarantines(watch, policy, this::isOwn)::tick);
     }
+    // When the cluster manager ends an application, main can exit before Spark stops its plugins.
+    DriverInternals.addLastShutdownHook(atExit);
     // Loads now the classes that the first halt would wait for.
     Threads.start("rehearsal", () -> Summary.of(SerializationUtils.clone(new Incident())));
   }
@@ -214,9 +217,11 @@ final class DriverGuard {
     }
   }
 
-  void stop() {
+  /** A second caller waits for the first, so that the process outlasts its writes. */
+  synchronized void stop() {
     stopped.countDown();
     drains.close();
     records.close(postscript);
+    DriverInternals.removeShutdownHook(atExit);
   }
 }

@@ -4,6 +4,7 @@ import io.gpuguard.support.Optionally;
 import java.util.HashSet;
 import java.util.Set;
 import org.apache.commons.lang3.StringUtils;
+import org.apache.hadoop.util.ShutdownHookManager;
 import org.apache.spark.SparkContext;
 import org.apache.spark.SparkStageInfo;
 import org.apache.spark.scheduler.ExecutorDecommissionInfo;
@@ -22,6 +23,8 @@ import scala.Option;
 
 /** What the driver needs from Spark's private API. Each call that fails says so once. */
 public final class DriverInternals {
+  private static final int LAST_PRIORITY = 20;
+
   private final SparkContext spark;
   private final Optionally removal =
       new Optionally(
@@ -52,6 +55,17 @@ public final class DriverInternals {
     return event.jobResult() instanceof JobFailed
         ? String.valueOf(((JobFailed) event.jobResult()).exception().getMessage())
         : null;
+  }
+
+  /** After Spark's, of priority 40, and before Hadoop closes its file systems, at 10. */
+  public static void addLastShutdownHook(Runnable hook) {
+    ShutdownHookManager.get().addShutdownHook(hook, LAST_PRIORITY);
+  }
+
+  public static void removeShutdownHook(Runnable hook) {
+    if (!ShutdownHookManager.get().isShutdownInProgress()) {
+      ShutdownHookManager.get().removeShutdownHook(hook);
+    }
   }
 
   /** An executor can be found sick before the context has learned its own id. */

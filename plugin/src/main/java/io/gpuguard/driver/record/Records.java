@@ -112,6 +112,9 @@ public final class Records {
 
   public void close(String postscript) {
     synchronized (this) {
+      if (closed) {
+        return;
+      }
       closed = true;
     }
     long deadline = Threads.now() + CLOSE_MILLIS;
