@@ -62,18 +62,22 @@ public final class RecordFiles {
     }
   }
 
-  /** With its parent's permissions, or the first user to need a folder would shut out the rest. */
+  /** With the root's permissions, or the first user to need a folder would shut out the rest. */
   Path created(Path folder) throws IOException {
-    if (!fs.exists(folder)) {
-      boolean inherits = folder.depth() > root.depth();
-      FsPermission parents =
-          inherits ? fs.getFileStatus(created(folder.getParent())).getPermission() : null;
-      if (fs.mkdirs(folder) && parents != null) {
-        try {
-          fs.setPermission(folder, parents);
-        } catch (IOException anotherUserWasFirst) {
-          // And has done the same.
-        }
+    if (fs.exists(folder)) {
+      return folder;
+    } else if (folder.depth() <= root.depth()) {
+      fs.mkdirs(folder);
+      return folder;
+    }
+    created(folder.getParent());
+    // Not the parent's, which another writer may have made and not yet opened up.
+    FsPermission roots = fs.getFileStatus(root).getPermission();
+    if (fs.mkdirs(folder)) {
+      try {
+        fs.setPermission(folder, roots);
+      } catch (IOException anotherUserWasFirst) {
+        // And does the same.
       }
     }
     return folder;

@@ -95,6 +95,19 @@ class FleetMemoryTest {
   }
 
   @Test
+  void aFolderIsOpenToAllThoughAnotherWriterHasYetToOpenItsParent() throws IOException {
+    Files.setPosixFilePermissions(directory, PosixFilePermissions.fromString("rwxrwxrwx"));
+    Path halfMade = Files.createDirectory(directory.resolve("fleet"));
+    Files.setPosixFilePermissions(halfMade, PosixFilePermissions.fromString("rwxr-xr-x"));
+    add(record(QUARANTINE, "second", 0, ofHours(1)));
+    try (Stream<Path> days = Files.list(halfMade)) {
+      assertThat(days)
+          .singleElement()
+          .satisfies(day -> assertThat(Files.getPosixFilePermissions(day)).hasSize(9));
+    }
+  }
+
+  @Test
   void aTermIsCappedAndAClockThatIsAheadDoesNotLengthenIt() throws IOException {
     add(shifted(record(QUARANTINE, "ahead", 0, ofHours(1)), ofDays(400)));
     add(record(QUARANTINE, "greedy", 1, ofDays(3650)));
