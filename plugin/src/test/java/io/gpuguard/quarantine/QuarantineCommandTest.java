@@ -81,6 +81,9 @@ class QuarantineCommandTest {
         "gpu-8f6e2c1a"
       })
   void aMistypedUuidIsAnErrorThatNamesTheNearest(String typed) throws IOException {
+    Incident another = Samples.incident("2", 1);
+    another.gpu.uuid = "GPU-3b90d47e-c2f1-6e08-75da-c01274be9d35";
+    files.write(RecordFiles.INCIDENTS, another.id, another);
     assertThat(run(1, "add", typed)).contains(typed, "nearest", UUID);
     run(0, "add", UUID);
     assertThat(run(1, "release", typed)).contains(typed, "nearest", UUID);

@@ -141,6 +141,15 @@ class FleetMemoryTest {
   }
 
   @Test
+  void suspicionsThatHaveRunOutStillHoldUpTheQuarantineThatTheyAddedUpTo() throws IOException {
+    add(shifted(record(SUSPICION, "a", 0, ofDays(10)), ofDays(-9)));
+    add(shifted(record(SUSPICION, "b", 0, ofDays(10)), ofDays(-9)));
+    add(record(SUSPICION, "c", 0, ofDays(10)));
+    assertThat(inForce(ofDays(9))).hasSize(1);
+    assertThat(inForce(ofDays(11))).isEmpty();
+  }
+
+  @Test
   void aFileThatIsDamagedOrHalfWrittenIsPassedOverUntilItIsWhole() throws IOException {
     add(record(QUARANTINE, "whole", 0, ofHours(1)));
     Path day = directory.resolve("fleet").toFile().listFiles()[0].toPath();

@@ -13,6 +13,8 @@ import java.util.Random;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 
 /** What one application takes from others, and what it tells them. */
 class HearsayTest {
@@ -131,6 +133,19 @@ class HearsayTest {
     word.wholeHost = true;
     rig.policy.othersWithhold(Arrays.asList(word), rig.now);
     assertThat(rig.parked).containsExactly(executor);
+  }
+
+  @ParameterizedTest
+  @CsvSource({"yarn, 1", "k8s://cluster, 0"})
+  void aHostAndAnAddressNameAGpuExceptAmongPods(String master, int parked) {
+    Rig cluster =
+        new Rig("quarantine.shared", true, "incidentDir", "/unused", "spark.master", master);
+    Quarantine word = word(0);
+    word.gpu = Gpu.of(null, null, null, "0");
+    cluster.policy.othersWithhold(Arrays.asList(word), cluster.now);
+    cluster.launch("host-0", word.gpu, null);
+    cluster.launch(1);
+    assertThat(cluster.parked).hasSize(parked);
   }
 
   @Test
