@@ -100,19 +100,18 @@ class DrainIT extends SharedCluster {
     assertThat(marks.isSet("held " + held)).isTrue();
     assertThat(cluster.awaitDrain("complete").get("mapOutputsSaved").asInt()).isPositive();
     bothExecutorsAreAtWork();
-    cluster.run(
-        4,
-        i ->
-            requireNoMatch(
-                SparkEnv.get().blockManager().diskBlockManager().getAllFiles().mkString(" "),
-                "(?s).*shuffle_\\d+_" + held + "_.*"));
+    cluster.run(4, i -> requireNoFile("(?s).*shuffle_\\d+_" + held + "_.*"));
   }
 
   private static boolean isNotItsExecutorsFirst(Marks marks) throws IOException {
     return !marks.set("on " + SparkEnv.get().executorId());
   }
 
-  private static void requireNoMatch(String files, String pattern) {
+  private static void requireNoFile(String pattern) throws ReflectiveOperationException {
+    // By name, because each Scala version returns another Seq.
+    Object disk = SparkEnv.get().blockManager().diskBlockManager();
+    Object all = disk.getClass().getMethod("getAllFiles").invoke(disk);
+    String files = ((scala.collection.Iterable<?>) all).mkString(" ");
     if (files.matches(pattern)) {
       throw new IllegalStateException("a held task's file was handed on: " + files);
     }
