@@ -7,6 +7,7 @@
   <allow pkg="org.jspecify"/>
   <allow pkg="org.apache.commons"/>
   <allow pkg="org.slf4j"/>
+  <allow pkg="io.gpuguard.support"/>
 
   <file name="GpuGuardPlugin">
     <allow pkg="io.gpuguard.driver" exact-match="true"/>
@@ -14,8 +15,12 @@
     <allow pkg="org.apache.spark.api.plugin"/>
   </file>
 
+  <subpackage name="support">
+    <allow pkg="javax.management"/>
+    <allow class="org.apache.spark.SparkConf"/>
+  </subpackage>
+
   <subpackage name="config">
-    <allow pkg="io.gpuguard.spark"/>
     <allow class="io.gpuguard.incident.Text"/>
     <allow class="org.apache.spark.SparkConf"/>
     <allow class="scala.Tuple2"/>
@@ -31,65 +36,72 @@
     <allow class="org.apache.spark.scheduler.SparkListenerEvent"/>
   </subpackage>
 
+  <subpackage name="protocol">
+    <allow pkg="io.gpuguard.incident"/>
+    <allow class="org\.apache\.spark\.(api\.plugin\.PluginContext|storage\.BlockManagerId)" regex="true"/>
+  </subpackage>
+
   <subpackage name="detect">
-    <allow pkg="io\.gpuguard\.(shim|cudf|support)" regex="true"/>
+    <allow pkg="io\.gpuguard\.(shim|cudf)" regex="true"/>
   </subpackage>
 
   <subpackage name="device">
-    <allow pkg="io\.gpuguard\.(shim|detect|incident|support)" regex="true"/>
+    <allow pkg="io\.gpuguard\.(shim|detect|incident)" regex="true"/>
   </subpackage>
 
   <subpackage name="executor">
-    <allow pkg="io\.gpuguard\.(config|incident|detect|device|executor|shim|spark|cudf|support)" regex="true"/>
+    <!-- The rooms below know nothing of the wiring above them. -->
+    <disallow pkg="io.gpuguard.executor" exact-match="true"/>
+    <allow pkg="io\.gpuguard\.(config|incident|protocol|detect|device|executor|shim|spark|cudf)" regex="true"/>
     <!-- Spark's public API. -->
     <allow pkg="org.apache.spark.api.plugin"/>
-    <allow class="org\.apache\.spark\.(SparkConf|(Barrier)?TaskContext|TaskFailedReason|ExceptionFailure)" regex="true"/>
-    <allow class="org.apache.spark.resource.ResourceInformation"/>
-    <allow class="org.apache.spark.storage.BlockManagerId"/>
-    <allow class="org.apache.spark.util.TaskFailureListener"/>
+    <allow class="org\.apache\.spark\.(SparkConf|(Barrier)?TaskContext|TaskFailedReason|ExceptionFailure|TaskKilledException)" regex="true"/>
+    <allow class="org\.apache\.spark\.(resource\.ResourceInformation|storage\.BlockManagerId|executor\.TaskMetrics|util\.TaskFailureListener)" regex="true"/>
+    <allow class="org.apache.hadoop.util.ShutdownHookManager"/>
     <allow class="scala.Tuple2"/>
     <allow pkg="com.codahale.metrics"/>
     <subpackage name="evidence">
-      <disallow pkg="io.gpuguard.executor" exact-match="true"/>
       <allow pkg="org.apache.logging.log4j"/>
-    </subpackage>
-    <subpackage name="python">
-      <disallow pkg="io.gpuguard.executor" exact-match="true"/>
     </subpackage>
   </subpackage>
 
   <subpackage name="driver">
-    <allow pkg="io\.gpuguard\.(config|incident|driver|spark|support)" regex="true"/>
+    <disallow pkg="io.gpuguard.driver" exact-match="true"/>
+    <allow pkg="io\.gpuguard\.(config|incident|protocol|event|store|driver|spark)" regex="true"/>
     <!-- Spark's public API. -->
     <allow pkg="org.apache.spark.api.plugin"/>
-    <allow class="org\.apache\.spark\.(SparkConf|SparkContext|Success\$|ExecutorLostFailure)" regex="true"/>
-    <allow class="org\.apache\.spark\.scheduler\.(SparkListener\w*|TaskInfo)" regex="true"/>
-    <allow pkg="com.codahale.metrics"/>
+    <allow class="org\.apache\.spark\.(SparkConf|SparkContext|SparkException|SparkStageInfo|Success\$|ExecutorLostFailure)" regex="true"/>
+    <allow class="org\.apache\.spark\.scheduler\.(SparkListener\w*|TaskInfo|JobSucceeded\$)" regex="true"/>
+    <allow class="org\.apache\.spark\.storage\.(BlockManagerId|RDDInfo)" regex="true"/>
+    <allow class="scala.Option"/>
+    <allow pkg="(org\.apache\.hadoop|com\.codahale\.metrics)" regex="true"/>
 
     <!-- No Spark, thread or clock. -->
     <subpackage name="policy" strategyOnMismatch="disallowed">
-      <allow pkg="io\.gpuguard\.(config|incident|driver\.policy)" regex="true"/>
+      <allow pkg="io\.gpuguard\.(config|incident|protocol|driver\.policy)" regex="true"/>
       <allow pkg="java.util" exact-match="true"/>
       <allow pkg="java\.util\.(function|stream)" regex="true"/>
       <allow class="java.util.concurrent.TimeUnit"/>
       <allow pkg="org.jspecify"/>
     </subpackage>
-
-    <subpackage name="record" strategyOnMismatch="disallowed">
-      <allow pkg="io\.gpuguard\.(incident|event|store|spark|support)" regex="true"/>
-      <allow pkg="(java|org\.jspecify|org\.slf4j|org\.apache\.hadoop|com\.codahale\.metrics)" regex="true"/>
-    </subpackage>
   </subpackage>
 
   <subpackage name="report">
-    <allow pkg="io\.gpuguard\.(incident|event|report|store|spark|support)" regex="true"/>
-    <allow class="io\.gpuguard\.(detect\.CudaCode|device\.Blamer)" regex="true"/>
+    <allow pkg="io\.gpuguard\.(incident|event|report|store|spark)" regex="true"/>
+    <allow class="io.gpuguard.detect.CudaCode"/>
+    <allow class="io.gpuguard.device.Blamer"/>
     <allow pkg="(com\.fasterxml\.jackson|org\.apache\.hadoop|org\.xerial\.snappy)" regex="true"/>
+    <subpackage name="read">
+      <disallow pkg="io\.gpuguard\.report\.(advice|render)" regex="true"/>
+    </subpackage>
+    <subpackage name="advice">
+      <disallow pkg="io.gpuguard.report.render"/>
+    </subpackage>
   </subpackage>
 
   <subpackage name="quarantine">
-    <allow pkg="io\.gpuguard\.(incident|store|spark|support)" regex="true"/>
-    <allow class="io.gpuguard.report.Table"/>
+    <allow pkg="io\.gpuguard\.(incident|store|spark)" regex="true"/>
+    <allow class="io.gpuguard.report.render.Table"/>
     <allow pkg="org.apache.hadoop"/>
   </subpackage>
 
@@ -100,7 +112,7 @@
 
   <!-- The only user of Spark's private API. -->
   <subpackage name="spark">
-    <allow pkg="io.gpuguard.support"/>
-    <allow pkg="(org\.apache\.spark|org\.apache\.hadoop|net\.jpountz|io\.fabric8|scala)" regex="true"/>
+    <allow pkg="io.gpuguard.spark"/>
+    <allow pkg="(org\.apache\.(spark|hadoop|xbean)|org\.objenesis|net\.jpountz|io\.fabric8|scala)" regex="true"/>
   </subpackage>
 </import-control>

@@ -17,6 +17,8 @@
     <it.scala>${scala.binary}</it.scala>
     <it.javaHome>${java.home}</it.javaHome>
     <it.excludedScope/>
+    <!-- One case of each promise. The profile "rest" runs the others. -->
+    <it.tags>promise</it.tags>
     <jmh.version>1.37</jmh.version>
   </properties>
 
@@ -155,6 +157,7 @@
           <argLine>${spark.jvmOptions}</argLine>
           <!-- bin/deployments runs these. -->
           <excludes><exclude>**/deployment/*</exclude><exclude>**/*$*</exclude></excludes>
+          <groups>${it.tags}</groups>
           <jvm>${it.javaHome}/bin/java</jvm>
           <classpathDependencyScopeExclude>${it.excludedScope}</classpathDependencyScopeExclude>
           <redirectTestOutputToFile>true</redirectTestOutputToFile>
@@ -173,4 +176,11 @@
       </plugin>
     </plugins>
   </build>
+
+  <profiles>
+    <profile>
+      <id>rest</id>
+      <properties><it.tags>!promise</it.tags></properties>
+    </profile>
+  </profiles>
 </project>

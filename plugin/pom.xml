@@ -133,7 +133,7 @@
             <version>3.11.3</version>
             <configuration>
               <sourceFileIncludes>
-                <include>io/gpuguard/GpuGuardPlugin.java</include>
+                <include>io/gpuguard/GpuGuard*.java</include>
                 <include>io/gpuguard/event/*.java</include>
                 <include>io/gpuguard/report/Main.java</include>
                 <include>io/gpuguard/quarantine/Main.java</include>

@@ -23,8 +23,8 @@ struct CUctx_st {
 };
 
 static struct {
-  bool initialised, hanging, capturing, capture_invalid;
-  int fault_reach, fail_once, fail_init, own_contexts, refusals, synchronizes, queries;
+  bool initialised, capturing, capture_invalid;
+  int hanging, fault_reach, fail_once, fail_init, own_contexts, refusals, synchronizes, queries;
   struct CUctx_st contexts[DEVICES + OWN_CONTEXTS];  // the primary ones first
 } gpu;
 
@@ -48,7 +48,7 @@ static void unlock(UNUSED int *held) { pthread_mutex_unlock(&lock); }
   ENTER;                                                              \
   REQUIRE(depth && stack[depth - 1]->retains, ERROR_INVALID_CONTEXT); \
   CUcontext context = stack[depth - 1];                               \
-  while (gpu.hanging) pthread_cond_wait(&resumed, &lock);             \
+  while (gpu.hanging == 1) pthread_cond_wait(&resumed, &lock);        \
   if (context->fault_returned) return context->fault
 
 static long long now(void) {
@@ -217,6 +217,7 @@ CUresult cuStreamQuery(UNUSED CUstream stream) {
 }
 
 CUresult cuCtxSynchronize(void) {
+  while (__atomic_load_n(&gpu.hanging, __ATOMIC_SEQ_CST) == 2) usleep(1000);
   ENTER_CONTEXT;
   gpu.synchronizes++;
   if (breaks_capture(true)) return ERROR_STREAM_CAPTURE_UNSUPPORTED;

@@ -10,6 +10,7 @@ public final class SimulatedCuda {
     KILL,
     /** The next cuMemFree returns the given code, and the context lives. */
     FAIL_ONCE,
+    /** Until 0, calls wait: at 1 all those in a context, and at 2 only a synchronise. */
     HANG,
     /** Which calls return a fault: 0 those in a context, 1 also a retain, 2 also device queries. */
     FAULT_REACH,

@@ -1,6 +1,6 @@
 package io.gpuguard.config;
 
-import io.gpuguard.spark.Times;
+import io.gpuguard.support.Times;
 import java.util.Locale;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Function;
@@ -8,7 +8,7 @@ import java.util.function.Function;
 /** One key: its default and meaning as the docs show them, and how its value is read. */
 final class Setting<T> {
   static final String PREFIX = "spark.gpuGuard.";
-  private static final long MAX_MICROS = TimeUnit.DAYS.toMicros(365);
+  private static final long MAX_MILLIS = TimeUnit.DAYS.toMillis(365);
 
   final String name;
   final String shownDefault;
@@ -75,9 +75,11 @@ final class Setting<T> {
         allowed,
         text -> {
           String withUnit = text.matches("\\d+") ? text + bareUnit : text.toLowerCase(Locale.ROOT);
-          long micros = Times.micros(withUnit);
-          require((micros >= 1000 && micros <= MAX_MICROS) || (zeroAllowed && micros == 0));
-          return micros / 1000;
+          long millis = Times.millis(withUnit);
+          require(
+              (millis > 0 && millis <= MAX_MILLIS)
+                  || (zeroAllowed && withUnit.matches("0+[a-z]+")));
+          return millis;
         });
   }
 

@@ -64,7 +64,7 @@ public final class Settings {
       declare(
           Setting.time(
               "drain.timeout",
-              "0",
+              "60s",
               true,
               "Longest that a dead executor stays to hand its shuffle files and cached blocks on. `0` turns it off."));
   private static final Setting<Boolean> ADJUST_SPARK_LIMITS =
@@ -166,6 +166,10 @@ public final class Settings {
   public final boolean verifyResults;
   public final boolean pythonEnabled;
   public final long probeTimeout;
+
+  /** Tasks wait for a sticky code to be confirmed. After this long, it counts as confirmed. */
+  public final long confirmTimeout;
+
   public final long haltDeadline;
 
   /** The part of the deadline that gathering evidence may take, as may cancelling a job. */
@@ -214,6 +218,7 @@ public final class Settings {
     verifyResults = read(conf, VERIFY_RESULTS);
     pythonEnabled = read(conf, PYTHON_ENABLED);
     probeTimeout = read(conf, PROBE_TIMEOUT);
+    confirmTimeout = 30 * probeTimeout;
     haltDeadline = read(conf, HALT_DEADLINE);
     evidenceTime = haltDeadline / 5;
     answerTime = haltDeadline * 3 / 5;

@@ -12,6 +12,7 @@ final class Probe {
   private final Cuda cuda;
   private volatile long devices;
   private volatile boolean pastLoading;
+  private volatile int stickyCode;
 
   Probe(Cuda cuda) {
     this.cuda = cuda;
@@ -44,6 +45,11 @@ final class Probe {
     return devices;
   }
 
+  /** One that is being confirmed or has been, and else 0. */
+  int stickyCode() {
+    return stickyCode;
+  }
+
   boolean pastLoading() {
     return pastLoading;
   }
@@ -56,7 +62,12 @@ final class Probe {
     if (!sticky(code)) {
       code = call(ordinal, context, Cuda.QUERY_STREAM);
     }
-    return sticky(code) && sticky(call(ordinal, context, Cuda.SYNCHRONIZE)) ? code : ALIVE;
+    if (!sticky(code)) {
+      return ALIVE;
+    }
+    stickyCode = code;
+    stickyCode = sticky(call(ordinal, context, Cuda.SYNCHRONIZE)) ? code : ALIVE;
+    return stickyCode;
   }
 
   private int call(int ordinal, long context, int step) {

@@ -6,6 +6,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.BooleanSupplier;
 import java.util.function.IntConsumer;
 import java.util.function.LongConsumer;
 import org.jspecify.annotations.Nullable;
@@ -17,6 +18,7 @@ import org.jspecify.annotations.Nullable;
 public final class Watchdog {
   private static final long IDLE = -1;
   private static final long CLOSE_WAIT_MILLIS = 100;
+  private static final long POLL_MILLIS = 20;
 
   public final Cuda cuda;
   private final Probe probe;
@@ -34,6 +36,8 @@ public final class Watchdog {
   private boolean closed;
   private volatile long busySince = IDLE;
   private volatile long lastMicros;
+  private volatile long begun;
+  private volatile long lastHealthy;
 
   private static final class Request {
     final long context;
@@ -77,20 +81,25 @@ public final class Watchdog {
    * ifDead}, or {@code onDead}.
    */
   public boolean check(IntConsumer ifDead) {
+    return check(ifDead, () -> false);
+  }
+
+  /** The same, but past the time-out it goes on waiting for as long as the caller insists. */
+  public boolean check(IntConsumer ifDead, BooleanSupplier insists) {
     if (!cuda.mayBeLoaded()) {
       return true;
     }
     // Behind a probe that has already overstayed, there is nothing to wait for.
     long deadline = Threads.now() + timeout - blockedMillis();
-    if (!ask(new Request(0, ifDead), deadline)) {
+    if (!ask(new Request(0, ifDead), deadline, insists)) {
       return false;
     }
     // Only now is the driver known to answer, so that this call won't hold the task.
     long context = cuda.ownContext();
-    return context == 0 || ask(new Request(context, ifDead), deadline);
+    return context == 0 || ask(new Request(context, ifDead), deadline, insists);
   }
 
-  private boolean ask(Request request, long deadline) {
+  private boolean ask(Request request, long deadline, BooleanSupplier insists) {
     synchronized (this) {
       if (closed) {
         return false;
@@ -98,7 +107,11 @@ public final class Watchdog {
       requests.add(request);
       notifyAll();
     }
-    if (Threads.await(request.answered, deadline)) {
+    boolean answered = Threads.await(request.answered, deadline);
+    while (!answered && stopped.getCount() > 0 && insists.getAsBoolean()) {
+      answered = Threads.await(request.answered, Threads.now() + POLL_MILLIS);
+    }
+    if (answered) {
       return true;
     }
     timeouts.incrementAndGet();
@@ -132,6 +145,7 @@ public final class Watchdog {
         long start = System.nanoTime();
         int code = probe.primaryContexts();
         lastMicros = (System.nanoTime() - start) / 1000;
+        lastHealthy = code == Probe.ALIVE ? begun : lastHealthy;
         if (code != Probe.ALIVE) {
           announce(code);
         } else if (probe.devices() != announcedDevices) {
@@ -165,6 +179,7 @@ public final class Watchdog {
       wait(interval);
     }
     woken = false;
+    begun = begun + 1;
     for (int i = 0; i < requests.size(); i++) {
       requests.get(i).taken = true;
     }
@@ -192,6 +207,21 @@ public final class Watchdog {
   /** Whether the process has a primary context, or the calling thread any. Call after a check. */
   public boolean seesAContext() {
     return devices() != 0 || blockedMillis() >= timeout || cuda.ownContext() != 0;
+  }
+
+  /** The number of the next probe to begin. Errors are sticky, so it can vouch for all so far. */
+  public long nextProbe() {
+    return begun + 1;
+  }
+
+  /** Whether that probe or a later one has found the contexts alive. */
+  public boolean hasVouched(long probeNumber) {
+    return lastHealthy >= probeNumber;
+  }
+
+  /** A sticky code that the probe has met, unless a synchronise has since disproved it. Else 0. */
+  public int stickyCode() {
+    return probe.stickyCode();
   }
 
   /** How long the probe under way has taken so far. */

@@ -3,43 +3,61 @@ package io.gpuguard.driver;
 import com.codahale.metrics.MetricRegistry;
 import io.gpuguard.config.Redactor;
 import io.gpuguard.config.Settings;
+import io.gpuguard.driver.drain.Drains;
+import io.gpuguard.driver.fleet.FleetWatch;
+import io.gpuguard.driver.fleet.SharedQuarantines;
+import io.gpuguard.driver.limits.Allowances;
+import io.gpuguard.driver.limits.SparkLimits;
 import io.gpuguard.driver.policy.Attribution;
 import io.gpuguard.driver.policy.Partition;
 import io.gpuguard.driver.policy.Policy;
-import io.gpuguard.driver.record.FleetWatch;
+import io.gpuguard.driver.record.Announcer;
 import io.gpuguard.driver.record.Gauges;
 import io.gpuguard.driver.record.Records;
-import io.gpuguard.incident.Drain;
-import io.gpuguard.incident.ExecutorStatus;
+import io.gpuguard.driver.record.StatusNews;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Quarantine;
 import io.gpuguard.incident.Summary;
-import io.gpuguard.incident.Suspect;
 import io.gpuguard.incident.Text;
-import io.gpuguard.spark.AllocationInternals;
-import io.gpuguard.spark.DrainInternals;
-import io.gpuguard.spark.DriverInternals;
-import io.gpuguard.spark.LimitInternals;
+import io.gpuguard.protocol.DrainOrder;
+import io.gpuguard.protocol.ExecutorStatus;
+import io.gpuguard.protocol.Heard;
+import io.gpuguard.protocol.IncidentReport;
+import io.gpuguard.protocol.Suspect;
+import io.gpuguard.spark.Bus;
+import io.gpuguard.spark.Feature;
+import io.gpuguard.spark.Features;
+import io.gpuguard.spark.Removals;
 import io.gpuguard.spark.SchedulerInternals;
 import io.gpuguard.support.Optionally;
 import io.gpuguard.support.Threads;
+import java.io.Serializable;
+import java.util.HashSet;
 import java.util.Set;
 import java.util.concurrent.CountDownLatch;
 import org.apache.commons.lang3.SerializationUtils;
 import org.apache.commons.lang3.StringUtils;
 import org.apache.commons.lang3.math.NumberUtils;
+import org.apache.hadoop.util.ShutdownHookManager;
 import org.apache.spark.SparkContext;
+import org.apache.spark.SparkStageInfo;
 import org.apache.spark.api.plugin.PluginContext;
+import org.apache.spark.scheduler.SparkListener;
 import org.jspecify.annotations.Nullable;
+import scala.Option;
 
 /** Puts the driver's parts together, and answers the executors. */
 final class DriverGuard {
   private static final long TICK_MILLIS = 500;
 
+  /** After Spark's hooks, of priority 40, and before Hadoop closes its file systems, at 10. */
+  private static final int LAST_SHUTDOWN_HOOK = 20;
+
   private final SparkContext spark;
   private final PluginContext context;
   private final Settings settings;
-  private final DriverInternals internals;
+  private final Features features = new Features();
+  private final Announcer announcer;
   private final Records records;
   private final Policy policy;
   private final Drains drains;
@@ -58,33 +76,33 @@ final class DriverGuard {
     this.spark = spark;
     this.settings = settings;
     postscript = limits.budgetReminder();
-    internals = new DriverInternals(spark);
+    announcer = new Announcer(spark, features);
     redactor = new Redactor(spark.getConf());
     records =
         new Records(
             settings.incidentDir,
             settings.sharesQuarantines,
             spark.hadoopConfiguration(),
-            internals,
+            announcer,
             metrics);
-    drains = new Drains(settings.drainTimeout, internals, new DrainInternals(spark), records);
+    drains = new Drains(settings.drainTimeout, spark, features, records);
     SchedulerInternals scheduler = new SchedulerInternals(spark);
     policy =
         new Policy(
             settings,
             new SparkScheduler(scheduler),
-            new SparkActions(spark, internals, scheduler, records, metrics));
-    allowances =
-        new Allowances(limits, new LimitInternals(spark), policy::haltsInOldestJob, records::warn);
+            new SparkActions(spark, features, announcer, scheduler, records, metrics));
+    allowances = new Allowances(limits, spark, features, policy::haltsInOldestJob, records::warn);
     new Gauges(metrics, policy::executors, policy::parkedExecutors)
         .register(policy::quarantinedGpus);
   }
 
   void start() {
     // First, while the policy still knows the executor that an event says is lost.
-    internals.listen(new SilentExits(policy::lastStatus, this::blankIncident, this::enqueue));
-    internals.listen(new SchedulerEvents(policy));
-    internals.listen(drains);
+    listen(new SilentExits(policy::lastStatus, this::blankIncident, this::enqueue));
+    listen(new SchedulerEvents(policy));
+    listen(drains);
+    listen(drains.redoTimes);
     everyTick(
         "policy",
         () -> {
@@ -94,17 +112,31 @@ final class DriverGuard {
           records.tick();
         });
     // On a thread of its own, because the cluster manager may be slow to answer.
-    Substitutes substitutes = new Substitutes(new AllocationInternals(spark));
-    everyTick("substitutes", () -> substitutes.update(policy.parkedExecutors()));
+    Substitutes substitutes = features.get(Feature.SUBSTITUTES, () -> new Substitutes(spark));
+    if (substitutes != null) {
+      everyTick(
+          "substitutes",
+          () -> {
+            Set<String> idle = new HashSet<>(policy.parkedExecutors());
+            idle.addAll(drains.executors());
+            substitutes.update(idle);
+          });
+    }
     if (settings.sharesQuarantines) {
       FleetWatch watch = new FleetWatch(settings.incidentDir, spark.hadoopConfiguration());
       watch.start(stopped);
       everyTick("shared-quarantines", new SharedQuarantines(watch, policy, this::isOwn)::tick);
     }
     // When the cluster manager ends an application, main can exit before Spark stops its plugins.
-    DriverInternals.addLastShutdownHook(atExit);
+    ShutdownHookManager.get().addShutdownHook(atExit, LAST_SHUTDOWN_HOOK);
     // Loads now the classes that the first halt would wait for.
     Threads.start("rehearsal", () -> Summary.of(SerializationUtils.clone(new Incident())));
+  }
+
+  private void listen(SparkListener listener) {
+    if (!features.run(Feature.EVENTS, () -> Bus.listen(spark, listener))) {
+      spark.addSparkListener(listener);
+    }
   }
 
   private void everyTick(String name, Optionally.Work work) {
@@ -130,7 +162,7 @@ final class DriverGuard {
 
   private Incident blankIncident() {
     Incident incident = new Incident();
-    incident.applicationId = Text.line(internals.applicationId(), 128);
+    incident.applicationId = Text.line(announcer.applicationId(), 128);
     incident.applicationName = redactor.line(spark.appName(), 256);
     return incident;
   }
@@ -140,34 +172,45 @@ final class DriverGuard {
     enqueuing.run(() -> context.send(incident));
   }
 
-  /** Answers with JDK types: an executor's RPC layer can't see classes from {@code --jars}. */
-  @Nullable Object answer(Object message) {
+  /**
+   * Null for the driver's own message, because Spark logs any answer to one that was sent one way.
+   */
+  @Nullable Serializable answer(Object message) {
     if (message instanceof Incident) {
-      Incident incident = (Incident) message;
-      Object answer = policy.isNews(incident) ? incident(incident) : false;
-      // Spark logs any answer to a message that was sent one way.
-      return incident.exit == null ? answer : null;
-    } else if (message instanceof Drain.Report) {
-      drains.end((Drain.Report) message);
+      receive((Incident) message);
+      return null;
+    } else if (message instanceof IncidentReport) {
+      return receive(((IncidentReport) message).incident);
     } else if (message instanceof ExecutorStatus) {
-      return spark.isStopped() ? false : status((ExecutorStatus) message);
-    } else if (message instanceof Suspect.Question) {
-      Suspect.Question question = (Suspect.Question) message;
-      Suspect suspect = policy.suspect(new Partition(question.stage, question.partition));
-      return suspect == null ? null : suspect.asAnswer();
+      return spark.isStopped() ? ExecutorStatus.Duty.WORK : status((ExecutorStatus) message);
+    } else if (message instanceof Suspect.Inquiry) {
+      Suspect.Inquiry inquiry = (Suspect.Inquiry) message;
+      Suspect suspect = policy.suspect(new Partition(inquiry.stage, inquiry.partition));
+      return suspect == null ? Suspect.NONE : suspect;
+    } else if (message instanceof DrainOrder.Arrival) {
+      return drains.take((DrainOrder.Arrival) message);
+    } else if (message instanceof DrainOrder.TasksStopped) {
+      drains.rerunTasks((DrainOrder.TasksStopped) message);
+    } else if (message instanceof DrainOrder.End) {
+      drains.end((DrainOrder.End) message);
     }
-    return null;
+    return Heard.HEARD;
   }
 
-  private Object status(ExecutorStatus status) {
+  private IncidentReport.Receipt receive(Incident incident) {
+    return policy.isNews(incident) ? incident(incident) : new IncidentReport.Receipt(false, null);
+  }
+
+  private ExecutorStatus.Duty status(ExecutorStatus status) {
+    new StatusNews(records::warn).compare(policy.lastStatus(status.executorId), status);
     boolean withheld = policy.status(status, Threads.now());
     return !withheld && status.starting && policy.isUndecided(status.executorId, Threads.now())
-        ? ExecutorStatus.UNDECIDED
-        : withheld;
+        ? ExecutorStatus.Duty.WAIT
+        : withheld ? ExecutorStatus.Duty.PARK : ExecutorStatus.Duty.WORK;
   }
 
   /** An incident's way through the driver. Returns what to drain, or whether it is on record. */
-  private Object incident(Incident reported) {
+  private IncidentReport.Receipt incident(Incident reported) {
     Attribution attribution = counting.get(() -> policy.attribute(reported, Threads.now()));
     Incident incident =
         reported.completed(attribution == null ? null : attribution.sameFaultAs, this::completed);
@@ -185,18 +228,24 @@ final class DriverGuard {
     } else if (incident.halted && counted) {
       // Only then: sparing the tasks of an incident that was not counted could loop for ever.
       allowances.halted(incident.executorId);
-      internals.forgetBlocksOf(incident.executorId);
-      Drain.Order order = drains.begin(incident.executorId, summary);
+      features.run(Feature.SPARING, () -> Removals.forgetBlocksOf(spark, incident.executorId));
+      DrainOrder order = drains.begin(incident.executorId, summary);
       if (order != null) {
-        return order.asAnswer();
+        return new IncidentReport.Receipt(recorded, order);
       }
-      internals.remove(incident.executorId, Incident.EXIT_CODE, summary);
+      features.run(
+          Feature.SPARING,
+          () -> Removals.remove(spark, incident.executorId, Incident.EXIT_CODE, summary));
     }
-    return recorded;
+    return new IncidentReport.Receipt(recorded, null);
   }
 
   private Incident.Work completed(Incident.Work work) {
-    String name = work.callSite == null ? internals.stageName(work.stage) : null;
+    Option<SparkStageInfo> stage =
+        work.callSite == null && !spark.isStopped()
+            ? spark.statusTracker().getStageInfo(work.stage)
+            : Option.empty();
+    String name = stage.isDefined() ? stage.get().name() : null;
     return work.completed(
         policy.jobsUsing(work.stage),
         name == null ? null : redactor.line(name, Incident.Work.FIELD_BYTES));
@@ -222,6 +271,8 @@ final class DriverGuard {
     stopped.countDown();
     drains.close();
     records.close(postscript);
-    DriverInternals.removeShutdownHook(atExit);
+    if (!ShutdownHookManager.get().isShutdownInProgress()) {
+      ShutdownHookManager.get().removeShutdownHook(atExit);
+    }
   }
 }

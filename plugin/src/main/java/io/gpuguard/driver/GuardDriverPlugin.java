@@ -1,9 +1,12 @@
 package io.gpuguard.driver;
 
 import io.gpuguard.config.Settings;
+import io.gpuguard.driver.limits.SparkLimits;
 import io.gpuguard.incident.Text;
+import io.gpuguard.protocol.DriverLink;
 import io.gpuguard.spark.NodeNameStep;
 import io.gpuguard.support.Optionally;
+import java.io.Serializable;
 import java.util.Collections;
 import java.util.List;
 import java.util.Map;
@@ -52,7 +55,8 @@ public final class GuardDriverPlugin implements DriverPlugin {
   @Override
   public @Nullable Object receive(Object message) {
     DriverGuard current = guard;
-    return current == null ? null : current.answer(message);
+    Serializable answer = current == null ? null : current.answer(message);
+    return answer == null ? null : DriverLink.pack(answer);
   }
 
   @Override

@@ -2,9 +2,10 @@ package io.gpuguard.driver;
 
 import io.gpuguard.driver.policy.Partition;
 import io.gpuguard.driver.policy.Policy;
-import io.gpuguard.spark.DriverInternals;
+import io.gpuguard.spark.Clues;
 import io.gpuguard.support.Threads;
 import org.apache.spark.Success$;
+import org.apache.spark.scheduler.JobSucceeded$;
 import org.apache.spark.scheduler.SparkListener;
 import org.apache.spark.scheduler.SparkListenerExecutorRemoved;
 import org.apache.spark.scheduler.SparkListenerJobEnd;
@@ -27,19 +28,17 @@ final class SchedulerEvents extends SparkListener {
 
   @Override
   public void onJobStart(SparkListenerJobStart event) {
-    policy.jobStarted(event.jobId(), DriverInternals.stageIds(event), Threads.now());
+    policy.jobStarted(event.jobId(), Clues.stageIds(event), Threads.now());
   }
 
   @Override
   public void onJobEnd(SparkListenerJobEnd event) {
     String incident = policy.jobEnded(event.jobId());
-    String failure = DriverInternals.failure(event);
-    if (incident != null && failure != null) {
+    if (incident != null && !JobSucceeded$.MODULE$.equals(event.jobResult())) {
       LOG.warn(
-          "Job {} failed after GPU incident {}. {}",
+          "Job {} failed after GPU incident {}. The two may be unrelated.",
           event.jobId(),
-          incident,
-          SparkLimits.explain(failure));
+          incident);
     }
   }
 

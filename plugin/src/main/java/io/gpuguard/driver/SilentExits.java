@@ -2,8 +2,8 @@ package io.gpuguard.driver;
 
 import io.gpuguard.incident.Blame;
 import io.gpuguard.incident.Detection;
-import io.gpuguard.incident.ExecutorStatus;
 import io.gpuguard.incident.Incident;
+import io.gpuguard.protocol.ExecutorStatus;
 import io.gpuguard.spark.LossReasons;
 import java.util.Comparator;
 import java.util.HashMap;

@@ -4,17 +4,24 @@ import com.codahale.metrics.Counter;
 import com.codahale.metrics.MetricRegistry;
 import io.gpuguard.driver.policy.Actions;
 import io.gpuguard.driver.policy.Stage;
+import io.gpuguard.driver.record.Announcer;
 import io.gpuguard.driver.record.Records;
 import io.gpuguard.incident.Quarantine;
-import io.gpuguard.spark.DriverInternals;
+import io.gpuguard.spark.Decommissions;
+import io.gpuguard.spark.Feature;
+import io.gpuguard.spark.Features;
+import io.gpuguard.spark.Removals;
 import io.gpuguard.spark.SchedulerInternals;
 import io.gpuguard.support.Optionally;
 import org.apache.spark.SparkContext;
+import org.apache.spark.scheduler.SparkListenerExecutorExcluded;
+import org.apache.spark.scheduler.SparkListenerExecutorUnexcluded;
 
 /** Carries the policy's decisions out, and logs them. */
 final class SparkActions implements Actions {
   private final SparkContext spark;
-  private final DriverInternals internals;
+  private final Features features;
+  private final Announcer announcer;
   private final SchedulerInternals scheduler;
   private final Records records;
   private final Counter breakerTrips;
@@ -24,12 +31,14 @@ final class SparkActions implements Actions {
 
   SparkActions(
       SparkContext spark,
-      DriverInternals internals,
+      Features features,
+      Announcer announcer,
       SchedulerInternals scheduler,
       Records records,
       MetricRegistry metrics) {
     this.spark = spark;
-    this.internals = internals;
+    this.features = features;
+    this.announcer = announcer;
     this.scheduler = scheduler;
     this.records = records;
     breakerTrips = metrics.counter("breakerTrips");
@@ -61,15 +70,19 @@ final class SparkActions implements Actions {
 
   @Override
   public void park(String executorId, String reason) {
-    internals.park(executorId, reason);
-    internals.showAsExcluded(executorId, true);
+    features.run(Feature.PARKING, () -> Decommissions.begin(spark, executorId, reason));
+    announcer.post(new SparkListenerExecutorExcluded(System.currentTimeMillis(), executorId, 0));
     records.warn("Executor " + executorId + " is parked: " + reason);
   }
 
   @Override
   public void release(String executorId) {
-    internals.showAsExcluded(executorId, false);
-    internals.remove(executorId, 0, "spark-gpu-guard is trying this executor's GPU again");
+    announcer.post(new SparkListenerExecutorUnexcluded(System.currentTimeMillis(), executorId));
+    features.run(
+        Feature.PARKING,
+        () ->
+            Removals.remove(
+                spark, executorId, 0, "spark-gpu-guard is trying this executor's GPU again"));
     records.warn(
         "Parked executor " + executorId + " is being replaced, so that its GPU is tried again.");
   }

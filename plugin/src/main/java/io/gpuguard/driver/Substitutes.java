@@ -3,8 +3,12 @@ package io.gpuguard.driver;
 import io.gpuguard.spark.AllocationInternals;
 import java.util.Map;
 import java.util.Set;
+import org.apache.spark.SparkContext;
 
-/** Asks for one more executor for each that is parked, where the cluster manager takes a total. */
+/**
+ * Asks for one more executor for each that is parked or draining, where the cluster manager takes a
+ * total.
+ */
 final class Substitutes {
   /** Substitutes can land on a bad GPU too. Beyond a few, ask for at most as many again. */
   private static final int ALWAYS_ALLOWED = 4;
@@ -12,11 +16,11 @@ final class Substitutes {
   private final AllocationInternals allocation;
   private boolean anyParked;
 
-  Substitutes(AllocationInternals allocation) {
-    this.allocation = allocation;
+  Substitutes(SparkContext spark) {
+    allocation = new AllocationInternals(spark);
   }
 
-  void update(Set<String> parked) {
+  void update(Set<String> parked) throws ReflectiveOperationException {
     if (anyParked || !parked.isEmpty()) {
       allocation.hide(parked);
       Map<Integer, Integer> byProfile = allocation.countByProfile(parked);

@@ -6,6 +6,8 @@ import io.gpuguard.device.Blamer;
 import io.gpuguard.device.GpuIdentity;
 import io.gpuguard.device.GpuMonitor;
 import io.gpuguard.executor.evidence.Failure;
+import io.gpuguard.executor.halt.Reports;
+import io.gpuguard.executor.status.StatusUpdates;
 import io.gpuguard.incident.Detection;
 import io.gpuguard.incident.Health;
 import io.gpuguard.shim.Cuda;
@@ -13,7 +15,7 @@ import io.gpuguard.support.Impatient;
 import org.jspecify.annotations.Nullable;
 
 /** After a failure that no dead context explains, asks whether the GPU itself is the cause. */
-final class DeviceCheck {
+public final class DeviceCheck {
   private final GpuIdentity identity;
   private final GpuMonitor monitor;
   private final @Nullable Cuda cuda;
@@ -24,7 +26,7 @@ final class DeviceCheck {
   private final Impatient driver;
   private int reportedStage = -1;
 
-  DeviceCheck(
+  public DeviceCheck(
       Settings settings,
       GpuIdentity identity,
       GpuMonitor monitor,

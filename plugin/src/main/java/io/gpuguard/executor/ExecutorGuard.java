@@ -5,21 +5,40 @@ import io.gpuguard.detect.Watchdog;
 import io.gpuguard.device.Assignment;
 import io.gpuguard.device.GpuIdentity;
 import io.gpuguard.device.GpuMonitor;
+import io.gpuguard.executor.drain.Handover;
 import io.gpuguard.executor.evidence.CoreDump;
 import io.gpuguard.executor.evidence.Evidence;
 import io.gpuguard.executor.evidence.RecentLogs;
 import io.gpuguard.executor.evidence.RunningTasks;
+import io.gpuguard.executor.evidence.UnverifiedTasks;
 import io.gpuguard.executor.evidence.Verdict;
+import io.gpuguard.executor.halt.Exit;
+import io.gpuguard.executor.halt.Gate;
+import io.gpuguard.executor.halt.Halt;
+import io.gpuguard.executor.halt.HangWatch;
+import io.gpuguard.executor.halt.Reports;
+import io.gpuguard.executor.halt.SparksExit;
+import io.gpuguard.executor.isolation.Admission;
 import io.gpuguard.executor.python.PythonWorkers;
+import io.gpuguard.executor.status.Parking;
+import io.gpuguard.executor.status.StatusUpdates;
 import io.gpuguard.incident.Detection;
+import io.gpuguard.protocol.DriverLink;
+import io.gpuguard.protocol.ExecutorStatus;
 import io.gpuguard.shim.Shim;
-import io.gpuguard.spark.ExecutorInternals;
+import io.gpuguard.spark.Clues;
+import io.gpuguard.spark.ExecutorHome;
+import io.gpuguard.spark.Feature;
+import io.gpuguard.spark.Features;
 import io.gpuguard.support.Background;
 import io.gpuguard.support.Optionally;
 import io.gpuguard.support.Threads;
+import io.gpuguard.support.VerifyHook;
 import java.io.IOException;
+import java.util.Objects;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.Future;
+import org.apache.commons.lang3.StringUtils;
 import org.apache.spark.api.plugin.PluginContext;
 import org.apache.spark.resource.ResourceInformation;
 import org.jspecify.annotations.Nullable;
@@ -36,6 +55,9 @@ final class ExecutorGuard {
   private final Settings settings;
 
   private final Verdict verdict = new Verdict();
+  private final Features features = new Features();
+  private final UnverifiedTasks unverified = new UnverifiedTasks(this::hasVouched);
+  private final WaysOut waysOut;
   private final Gate gate;
 
   private final Exit exit;
@@ -57,8 +79,9 @@ final class ExecutorGuard {
     this.context = context;
     settings = new Settings(context.conf());
     RunningTasks tasks = new RunningTasks();
-    String host = ExecutorInternals.host(context);
-    gate = new Gate(verdict, settings.halts);
+    DriverLink driver = DriverLink.through(context);
+    String host = host();
+    gate = new Gate(verdict, settings.halts, tasks);
     Shim shim = loadShim(settings);
     exit = new Exit(shim);
     ResourceInformation gpus =
@@ -93,23 +116,45 @@ final class ExecutorGuard {
             context.executorID(),
             host,
             tasks,
+            unverified,
             watchdog,
             identity,
             monitor,
             coreDump,
             logs == null ? null : logs::lines);
-    reports = new Reports(settings, context, evidence);
-    handover = new Handover(settings, context, tasks, this::verifiedAllResults);
+    reports = new Reports(settings, driver, evidence);
+    handover =
+        new Handover(
+            settings, features, context.executorID(), driver, tasks, this::verifiedAllResults);
     python = new PythonWorkers(reports::of);
     updates =
-        new StatusUpdates(settings, context, host, watchdog, identity, monitor, python, tasks);
-    check = new ContextCheck(verdict, watchdog);
+        new StatusUpdates(
+            settings, context, host, watchdog, identity, monitor, python, tasks, handover);
+    check = new ContextCheck(verdict, watchdog, unverified, settings.halts);
+    waysOut = new WaysOut(settings, features, check, gate, driver);
     DeviceCheck device =
         new DeviceCheck(
             settings, identity, monitor, shim == null ? null : shim.cuda, reports, updates);
     hooks =
         new TaskHooks(
-            settings, gate, new Admission(settings, context::ask), tasks, check, device, python);
+            settings,
+            features,
+            waysOut,
+            gate,
+            new Admission(settings, driver),
+            tasks,
+            check,
+            device,
+            python);
+  }
+
+  private String host() {
+    String node = StringUtils.trimToNull(System.getenv(Clues.HOST_VARIABLE));
+    if (node != null || context.executorID().equals("driver")) {
+      return node != null ? node : context.hostname();
+    }
+    String sparks = features.get(Feature.HOST_NAMES, () -> ExecutorHome.host());
+    return sparks != null ? sparks : Objects.toString(System.getenv("HOSTNAME"), "unknown");
   }
 
   private static @Nullable Shim loadShim(Settings settings) {
@@ -138,7 +183,7 @@ final class ExecutorGuard {
     long nvmlDeadline = Threads.now() + settings.probeTimeout;
 
     // Mostly waiting, for NVML and then for the driver, so the rest of the start goes on beside it.
-    Future<@Nullable Object> withheld =
+    Future<ExecutorStatus.@Nullable Duty> duty =
         Background.start(
             () -> {
               monitor.start(nvmlDeadline);
@@ -149,12 +194,12 @@ final class ExecutorGuard {
     coreDump.watch(verdict, check::findsAlive);
     String workers =
         python.start(settings, context.conf(), watchdog != null, identity.isAssigned());
-    ExecutorInternals.beforeReplication(hooks::verify);
+    waysOut.guard();
     if (watchdog != null) {
       watchdog.start();
     }
     updates.registerMetrics(context.metricRegistry());
-    Object answer = Background.resultBy(withheld, nvmlDeadline + settings.haltDeadline);
+    ExecutorStatus.Duty answer = Background.resultBy(duty, nvmlDeadline + settings.haltDeadline);
     if (Parking.isCalledFor(answer, updates, settings.haltDeadline)) {
       stop();
       Parking.stay(updates, monitor.gpu(), exit);
@@ -188,7 +233,11 @@ final class ExecutorGuard {
 
   /** If not, a finished task may have left garbage, which is better lost than handed on. */
   private boolean verifiedAllResults() {
-    return settings.verifyResults && watchdog != null && watchdog.timeouts() == 0;
+    return settings.verifyResults && watchdog != null && unverified.isEmpty();
+  }
+
+  private boolean hasVouched(long probe) {
+    return watchdog == null || watchdog.hasVouched(probe);
   }
 
   private void wakeProbe() {
@@ -212,6 +261,7 @@ final class ExecutorGuard {
     gate.pass();
     stopped.countDown();
     python.stop();
+    new Optionally("could not withdraw its check").run(VerifyHook::unregister);
     monitor.close();
     if (watchdog != null) {
       watchdog.close();

@@ -5,9 +5,13 @@ import io.gpuguard.detect.ErrorStreak;
 import io.gpuguard.executor.evidence.Failure;
 import io.gpuguard.executor.evidence.RunningTask;
 import io.gpuguard.executor.evidence.RunningTasks;
+import io.gpuguard.executor.halt.Gate;
+import io.gpuguard.executor.isolation.Admission;
 import io.gpuguard.executor.python.PythonWorkers;
-import io.gpuguard.incident.ExecutorStatus.PythonCoverage;
-import io.gpuguard.spark.ExecutorInternals;
+import io.gpuguard.protocol.ExecutorStatus.PythonCoverage;
+import io.gpuguard.spark.Feature;
+import io.gpuguard.spark.Features;
+import io.gpuguard.spark.InputFiles;
 import io.gpuguard.support.Optionally;
 import org.apache.spark.ExceptionFailure;
 import org.apache.spark.TaskContext;
@@ -17,9 +21,9 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * What happens on a task's thread. A healthy first attempt pays for no RPC, and for one probe at
- * most.
+ * each way out.
  */
-final class TaskHooks {
+public final class TaskHooks {
   private final Settings settings;
   private final Gate gate;
   private final Admission admission;
@@ -28,17 +32,22 @@ final class TaskHooks {
   private final DeviceCheck device;
   private final PythonWorkers python;
   private final ErrorStreak streak;
-  private final ExecutorInternals internals = new ExecutorInternals();
+  private final Features features;
+  private final WaysOut waysOut;
   private final Optionally examining = new Optionally("could not examine a task's failure");
 
-  TaskHooks(
+  public TaskHooks(
       Settings settings,
+      Features features,
+      WaysOut waysOut,
       Gate gate,
       Admission admission,
       RunningTasks tasks,
       ContextCheck check,
       DeviceCheck device,
       PythonWorkers python) {
+    this.features = features;
+    this.waysOut = waysOut;
     this.gate = gate;
     this.admission = admission;
     this.tasks = tasks;
@@ -49,11 +58,11 @@ final class TaskHooks {
     streak = new ErrorStreak(settings.maxConsecutiveErrors);
   }
 
-  void started(TaskContext context) {
+  public void started(TaskContext context) {
     admission.enter(context);
     // Before it is listed: a task held at its start is no suspect.
     gate.pass();
-    RunningTask task = new RunningTask(context, internals.inputOfThisThread());
+    RunningTask task = new RunningTask(context, inputOfThisThread());
     tasks.started(task);
     // Only a listener sees the throwable behind a kill, a fetch failure or an unserialisable one.
     TaskFailureListener listener =
@@ -61,16 +70,22 @@ final class TaskHooks {
             thenPassGate(
                 () -> {
                   Failure failure = new Failure(thrown, task);
-                  task.failed(failure, internals.inputOfThisThread());
+                  task.failed(failure, inputOfThisThread());
                   examine(failure);
                 });
     context.addTaskFailureListener(listener);
+    waysOut.guard(context);
   }
 
-  void succeeded() {
+  private @Nullable Object inputOfThisThread() {
+    return features.get(Feature.INPUT_FILES, () -> InputFiles.noteOfThisThread());
+  }
+
+  public void succeeded() {
     tasks.currentFinished();
-    if (settings.verifyResults) {
-      verify();
+    RunningTask task = tasks.current();
+    if (settings.verifyResults && task != null) {
+      waysOut.check(task.context);
     }
     gate.pass();
     if (!settings.halts && python.coverage() == PythonCoverage.PROBED) {
@@ -79,15 +94,6 @@ final class TaskHooks {
     }
     streak.succeeded();
     ended();
-  }
-
-  /** Never returns if what has been computed so far can't be trusted. */
-  void verify() {
-    try {
-      check.ofResult();
-    } finally {
-      gate.pass();
-    }
   }
 
   /** Only this hook sees a failure to deserialise the task or to serialise its result. */

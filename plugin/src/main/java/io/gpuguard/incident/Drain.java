@@ -2,13 +2,10 @@ package io.gpuguard.incident;
 
 import com.fasterxml.jackson.annotation.JsonCreator;
 import com.fasterxml.jackson.annotation.JsonValue;
-import java.io.Serializable;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.List;
 import java.util.Locale;
 import org.apache.commons.lang3.EnumUtils;
-import org.jspecify.annotations.Nullable;
 
 /** What a halted executor handed on to its peers. docs/incidents.md describes each field. */
 public final class Drain extends Stored {
@@ -19,6 +16,7 @@ public final class Drain extends Stored {
     UNDER_WAY("under way"),
     COMPLETE("complete"),
     TIMED_OUT("cut short by spark.gpuGuard.drain.timeout"),
+    QUICKER_TO_REDO("cut short, because making the rest again is quicker"),
     REFUSED("cut short, because no peer would take more"),
     EXECUTOR_LOST("cut short by the executor's end"),
     NOTHING_TO_HAND_ON("not needed: there is nothing to hand on"),
@@ -47,49 +45,6 @@ public final class Drain extends Stored {
     }
   }
 
-  /** What the driver tells an executor to do. */
-  public static final class Order {
-    /** Pairs of a shuffle's id and a map task's. */
-    public final long[] mapOutputs;
-
-    public final List<String> peers;
-
-    public Order(long[] mapOutputs, List<String> peers) {
-      this.mapOutputs = mapOutputs;
-      this.peers = peers;
-    }
-
-    /** An executor's RPC layer can read only the JDK's types. */
-    public Object asAnswer() {
-      return new Object[] {mapOutputs, peers.toArray(new String[0])};
-    }
-
-    public static @Nullable Order fromAnswer(@Nullable Object answer) {
-      if (!(answer instanceof Object[])) {
-        return null;
-      }
-      Object[] parts = (Object[]) answer;
-      return new Order((long[]) parts[0], Arrays.asList((String[]) parts[1]));
-    }
-  }
-
-  /** An executor's last message. The driver counts the map outputs for itself. */
-  public static final class Report implements Serializable {
-    private static final long serialVersionUID = 1;
-
-    public final String executorId;
-    public final Outcome outcome;
-    public final int cachedBlocksSaved;
-    public final long bytes;
-
-    public Report(String executorId, Outcome outcome, int cachedBlocksSaved, long bytes) {
-      this.executorId = executorId;
-      this.outcome = outcome;
-      this.cachedBlocksSaved = cachedBlocksSaved;
-      this.bytes = bytes;
-    }
-  }
-
   public Outcome outcome = Outcome.UNKNOWN;
   public int mapOutputs;
   public int mapOutputsSaved;
@@ -105,15 +60,9 @@ public final class Drain extends Stored {
     return drain;
   }
 
-  /** A copy, with how it ended. */
-  public Drain ended(Report report, int outputsSaved, long took) {
-    Drain copy = copy(this, Drain.class);
-    copy.outcome = report.outcome;
-    copy.mapOutputsSaved = outputsSaved;
-    copy.cachedBlocksSaved = report.cachedBlocksSaved;
-    copy.bytes = report.bytes;
-    copy.millis = took;
-    return copy;
+  /** To fill in with how it ended. */
+  public Drain copy() {
+    return copy(this, Drain.class);
   }
 
   public String summary() {

@@ -39,6 +39,8 @@ public final class Incident extends Stored {
   public int derivedErrors;
   public List<Task> tasks = new ArrayList<>();
   public int tasksOmitted;
+  public @Nullable List<Task> unverified;
+  public @Nullable Integer unverifiedOmitted;
   public @Nullable List<Work> work;
   public boolean ranTasks;
   public @Nullable Boolean alone;

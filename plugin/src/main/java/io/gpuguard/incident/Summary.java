@@ -1,6 +1,7 @@
 package io.gpuguard.incident;
 
 import java.util.LinkedHashMap;
+import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.Objects;
@@ -70,6 +71,12 @@ public final class Summary {
     if (incident.exit != null && incident.exit.crashFile != null) {
       line(out, "The JVM's crash file, on that host: " + incident.exit.crashFile);
     }
+    if (incident.unverified != null) {
+      line(
+          out,
+          "Results may be WRONG. The probe was blocked while these tasks handed theirs on: "
+              + unverified(incident.unverified, incident.unverifiedOmitted));
+    }
     if (incident.drain != null) {
       line(out, incident.drain.summary());
     }
@@ -113,6 +120,15 @@ public final class Summary {
       return "would have halted";
     }
     return (worker.ended ? "ended" : "would have ended") + " Python worker " + worker.pid + " of";
+  }
+
+  private static String unverified(List<Incident.Task> tasks, @Nullable Integer omitted) {
+    int more = Math.max(0, tasks.size() - MAX_TASKS) + (omitted == null ? 0 : omitted);
+    return tasks.stream()
+            .limit(MAX_TASKS)
+            .map(task -> "stage " + task.stage + ", partition " + task.partition)
+            .collect(Collectors.joining("; "))
+        + (more == 0 ? "" : "; and " + more + " more");
   }
 
   private static String whose(Incident.Work work) {

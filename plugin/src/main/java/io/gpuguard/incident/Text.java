@@ -1,13 +1,28 @@
 package io.gpuguard.incident;
 
+import java.time.Instant;
+import java.time.ZoneOffset;
+import java.time.format.DateTimeFormatter;
+import java.util.Locale;
+
 /**
  * Makes a job's text safe for a log or a terminal, and bounds it. A limit is in bytes of UTF-8
  * after JSON escaping, so it holds wherever the text goes.
  */
 public final class Text {
   private static final String CUT = "...";
+  private static final DateTimeFormatter TIME =
+      DateTimeFormatter.ofPattern("yyyy-MM-dd HH:mm:ss", Locale.ROOT).withZone(ZoneOffset.UTC);
 
   private Text() {}
+
+  public static String time(Instant time) {
+    return TIME.format(time);
+  }
+
+  public static String count(long n, String noun) {
+    return n + " " + noun + (n == 1 ? "" : "s");
+  }
 
   public static String line(String text, int maxBytes) {
     return clean(text, maxBytes, false);

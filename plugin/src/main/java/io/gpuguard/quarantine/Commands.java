@@ -6,7 +6,7 @@ import io.gpuguard.incident.Ledger;
 import io.gpuguard.incident.Quarantine;
 import io.gpuguard.incident.Stored;
 import io.gpuguard.incident.Text;
-import io.gpuguard.report.Table;
+import io.gpuguard.report.render.Table;
 import io.gpuguard.store.FleetMemory;
 import io.gpuguard.store.RecordFiles;
 import java.io.IOException;
@@ -53,7 +53,7 @@ final class Commands {
       out.println("No GPU is withheld.");
     } else {
       Table table = new Table("Withheld", "Host", "GPU", "Until (UTC)", "By", "Reason");
-      inForce.forEach(q -> table.row(q.host, q.label(), Table.time(q.end()), q.author(), q.reason));
+      inForce.forEach(q -> table.row(q.host, q.label(), Text.time(q.end()), q.author(), q.reason));
       out.print(table);
     }
   }

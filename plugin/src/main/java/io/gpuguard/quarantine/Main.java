@@ -2,11 +2,11 @@ package io.gpuguard.quarantine;
 
 import io.gpuguard.incident.Text;
 import io.gpuguard.spark.EventLogs;
-import io.gpuguard.spark.Times;
 import io.gpuguard.store.FleetMemory;
 import io.gpuguard.store.RecordFiles;
 import io.gpuguard.support.Arguments;
 import io.gpuguard.support.Arguments.Misuse;
+import io.gpuguard.support.Times;
 import java.io.IOException;
 import java.io.PrintStream;
 import java.time.Duration;

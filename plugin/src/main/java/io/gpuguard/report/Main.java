@@ -4,6 +4,14 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.gpuguard.incident.Json;
 import io.gpuguard.incident.Text;
+import io.gpuguard.report.advice.Filter;
+import io.gpuguard.report.advice.Report;
+import io.gpuguard.report.read.Findings;
+import io.gpuguard.report.read.Progress;
+import io.gpuguard.report.read.Sources;
+import io.gpuguard.report.read.Spool;
+import io.gpuguard.report.render.Page;
+import io.gpuguard.report.render.Tables;
 import io.gpuguard.support.Arguments;
 import io.gpuguard.support.Arguments.Misuse;
 import java.io.File;

@@ -1,6 +1,6 @@
 package io.gpuguard.spark;
 
-import io.gpuguard.support.Optionally;
+import java.lang.reflect.Field;
 import java.lang.reflect.Method;
 import java.util.Collection;
 import java.util.HashMap;
@@ -9,6 +9,7 @@ import java.util.function.IntBinaryOperator;
 import org.apache.spark.SparkContext;
 import org.apache.spark.resource.ResourceProfile;
 import org.apache.spark.scheduler.cluster.CoarseGrainedSchedulerBackend;
+import org.apache.spark.scheduler.dynalloc.ExecutorMonitor;
 import scala.Tuple2;
 import scala.collection.immutable.$colon$colon;
 import scala.collection.immutable.List$;
@@ -21,9 +22,13 @@ public final class AllocationInternals {
    */
   private static final Integer MARK = ResourceProfile.UNKNOWN_RESOURCE_PROFILE_ID();
 
+  private static final Method HIDE =
+      Reflect.method(ExecutorMonitor.class, "executorsDecommissioned");
+  private static final Field TOTALS =
+      Reflect.declared(
+          CoarseGrainedSchedulerBackend.class, "requestedTotalExecutorsPerResourceProfile");
+
   private final SparkContext spark;
-  private final Optionally allocating =
-      new Optionally("can't ask this Spark for substitutes for parked executors");
   private final Map<Integer, Integer> added = new HashMap<>();
 
   public AllocationInternals(SparkContext spark) {
@@ -31,29 +36,19 @@ public final class AllocationInternals {
   }
 
   /** Keeps dynamic allocation from counting these executors as capacity, and from reaping them. */
-  public void hide(Collection<String> executorIds) {
-    allocating.run(
-        () -> {
-          if (spark.executorAllocationManager().isDefined()) {
-            Object monitor = spark.executorAllocationManager().get().executorMonitor();
-            for (Method method : monitor.getClass().getMethods()) {
-              // By name, because Seq is another type in each Scala version.
-              if (method.getName().equals("executorsDecommissioned")) {
-                for (String id : executorIds) {
-                  method.invoke(monitor, new $colon$colon<>(id, List$.MODULE$.<String>empty()));
-                }
-              }
-            }
-          }
-        });
+  public void hide(Collection<String> executorIds) throws ReflectiveOperationException {
+    if (spark.executorAllocationManager().isDefined()) {
+      Object monitor = spark.executorAllocationManager().get().executorMonitor();
+      for (String id : executorIds) {
+        HIDE.invoke(monitor, new $colon$colon<>(id, List$.MODULE$.<String>empty()));
+      }
+    }
   }
 
   public Map<Integer, Integer> countByProfile(Collection<String> executorIds) {
     Map<Integer, Integer> counts = new HashMap<>();
-    allocating.run(
-        () ->
-            executorIds.forEach(
-                id -> counts.merge(backend().getExecutorResourceProfileId(id), 1, Integer::sum)));
+    executorIds.forEach(
+        id -> counts.merge(backend().getExecutorResourceProfileId(id), 1, Integer::sum));
     return counts;
   }
 
@@ -62,14 +57,11 @@ public final class AllocationInternals {
    *
    * @param extra from a profile and the application's own total for it, how many to add
    */
-  public void requestExtra(IntBinaryOperator extra) {
-    allocating.run(
-        () -> {
-          if (adjustTotals(extra)) {
-            // Sends the totals as they stand.
-            backend().requestExecutors(0);
-          }
-        });
+  public void requestExtra(IntBinaryOperator extra) throws ReflectiveOperationException {
+    if (adjustTotals(extra)) {
+      // Sends the totals as they stand.
+      backend().requestExecutors(0);
+    }
   }
 
   /** Under Spark's own lock, so that no request of the application's is lost. */
@@ -78,8 +70,7 @@ public final class AllocationInternals {
     CoarseGrainedSchedulerBackend backend = backend();
     synchronized (backend) {
       scala.collection.mutable.HashMap<ResourceProfile, Integer> totals =
-          (scala.collection.mutable.HashMap<ResourceProfile, Integer>)
-              Reflect.field(backend, "requestedTotalExecutorsPerResourceProfile");
+          (scala.collection.mutable.HashMap<ResourceProfile, Integer>) TOTALS.get(backend);
       if (totals.isEmpty() && (spark.master().equals("yarn") || spark.master().startsWith("k8s"))) {
         totals.update(
             spark.resourceProfileManager().defaultResourceProfile(),

@@ -1,25 +1,27 @@
 package io.gpuguard.spark;
 
+import java.lang.reflect.Field;
+import java.lang.reflect.Method;
 import java.util.ArrayList;
-import java.util.Collection;
 import java.util.Collections;
 import java.util.List;
 import java.util.concurrent.Callable;
-import java.util.function.Supplier;
+import org.apache.commons.lang3.reflect.MethodUtils;
 import org.apache.spark.SparkEnv;
 import org.apache.spark.TaskContext;
+import org.apache.spark.network.BlockTransferService;
 import org.apache.spark.network.buffer.ManagedBuffer;
+import org.apache.spark.shuffle.MigratableResolver;
 import org.apache.spark.shuffle.ShuffleBlockInfo;
 import org.apache.spark.storage.BlockId;
 import org.apache.spark.storage.BlockInfo;
 import org.apache.spark.storage.BlockManager;
 import org.apache.spark.storage.BlockManagerId;
-import org.apache.spark.storage.BlockManagerMaster;
 import org.apache.spark.storage.StorageLevel;
 import org.jspecify.annotations.Nullable;
+import org.objenesis.ObjenesisHelper;
 import scala.Option;
 import scala.Tuple2;
-import scala.collection.Iterator;
 import scala.reflect.ClassTag;
 
 /**
@@ -27,27 +29,137 @@ import scala.reflect.ClassTag;
  * every file on the disk, those of held tasks too.
  */
 public final class BlockMigration {
-  private final BlockManager blocks = SparkEnv.get().blockManager();
+  private static final Method UPLOAD =
+      Reflect.method(BlockTransferService.class, "uploadBlockSync");
+  private static final Field RESOLVER = Reflect.declared(BlockManager.class, "migratableResolver");
+  private static final Field SETTLED = Reflect.declared(BlockManager.class, "bitmap$0");
 
   /** A map task's output, or a cached block. */
-  public final class Parcel {
-    public final boolean isCached;
-    private final Callable<List<Tuple2<BlockId, ManagedBuffer>>> reader;
-    private final StorageLevel level;
-    private final @Nullable ClassTag<?> type;
-
-    private Parcel(
-        Callable<List<Tuple2<BlockId, ManagedBuffer>>> reader,
-        StorageLevel level,
-        @Nullable ClassTag<?> type) {
-      this.reader = reader;
-      this.level = level;
-      this.type = type;
-      isCached = type != null;
-    }
-
+  public interface Parcel {
     /** Returns the bytes sent, which are none if it can't be read. Throws if the peer fails. */
-    public long sendTo(BlockManagerId peer) throws ReflectiveOperationException {
+    long sendTo(BlockManagerId peer) throws ReflectiveOperationException;
+  }
+
+  private BlockMigration() {}
+
+  private static BlockManager blocks() {
+    return SparkEnv.get().blockManager();
+  }
+
+  public static BlockManagerId address() {
+    return blocks().blockManagerId();
+  }
+
+  public static boolean hasShuffleService() {
+    return blocks().externalShuffleServiceEnabled();
+  }
+
+  /**
+   * Readies this executor to send and take map outputs, and returns whether it can. Call once the
+   * plugins have started: Spark 4 and spark-rapids make their shuffle managers late.
+   */
+  public static boolean prepareForMapOutputs() throws ReflectiveOperationException {
+    Object resolver = SparkEnv.get().shuffleManager().shuffleBlockResolver();
+    if (resolver instanceof MigratableResolver) {
+      return true;
+    }
+    try {
+      // From 26.04, spark-rapids keeps Spark's resolver behind one that can't migrate.
+      resolver = MethodUtils.invokeMethod(resolver, true, "wrapped");
+    } catch (NoSuchMethodException anotherKind) {
+      return false;
+    }
+    return resolver instanceof MigratableResolver && settleOn(resolver);
+  }
+
+  /** Sets a lazy value. Which bit marks it as set differs by release, so a blank copy is asked. */
+  @SuppressWarnings("ReferenceEquality")
+  private static boolean settleOn(Object resolver) throws IllegalAccessException {
+    BlockManager blank = ObjenesisHelper.newInstance(BlockManager.class);
+    for (int bit = 1; bit < 1 << Byte.SIZE; bit <<= 1) {
+      RESOLVER.set(blank, resolver);
+      SETTLED.set(blank, flags(bit));
+      try {
+        blank.migratableResolver();
+      } catch (RuntimeException anotherValuesBit) {
+        continue;
+      }
+      if (RESOLVER.get(blank) == resolver) {
+        synchronized (blocks()) {
+          RESOLVER.set(blocks(), resolver);
+          Object before = SETTLED.get(blocks());
+          SETTLED.set(blocks(), flags(before instanceof Byte ? (Byte) before | bit : bit));
+        }
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /** Scala keeps a boolean where a class has only one lazy value. */
+  private static Object flags(int bits) {
+    return SETTLED.getType() == boolean.class ? (Object) true : (Object) (byte) bits;
+  }
+
+  /** As Spark kills a task: its next read of a row fails. */
+  public static void markKilled(TaskContext task) {
+    task.markInterrupted("its executor's GPU context is dead");
+  }
+
+  public static Parcel mapOutput(int shuffle, long map) {
+    return parcel(
+        () ->
+            Reflect.list(
+                blocks()
+                    .migratableResolver()
+                    .getMigrationBlocks(new ShuffleBlockInfo(shuffle, map))),
+        StorageLevel.DISK_ONLY(),
+        null);
+  }
+
+  /**
+   * By RDD, those that can be read without running a job's code. One that was never vouched for is
+   * still locked by its task.
+   */
+  public static List<Tuple2<Integer, Parcel>> cachedBlocks() {
+    List<Tuple2<Integer, Parcel>> parcels = new ArrayList<>();
+    for (scala.collection.Iterator<Tuple2<BlockId, BlockInfo>> all =
+            blocks().blockInfoManager().entries();
+        all.hasNext(); ) {
+      BlockId id = all.next()._1();
+      Option<BlockInfo> info =
+          id.isRDD() ? blocks().blockInfoManager().lockForReading(id, false) : Option.empty();
+      if (info.isDefined() && isPlainData(id, info.get())) {
+        parcels.add(new Tuple2<>(id.asRDDId().get().rddId(), cached(id, info.get())));
+      }
+    }
+    return parcels;
+  }
+
+  /** Any other object in memory may stand for data on the GPU. Spark SQL's batches hold bytes. */
+  private static boolean isPlainData(BlockId id, BlockInfo info) {
+    return !info.level().deserialized()
+        || !blocks().memoryStore().contains(id)
+        || info.classTag()
+            .runtimeClass()
+            .getName()
+            .equals("org.apache.spark.sql.columnar.CachedBatch");
+  }
+
+  private static Parcel cached(BlockId id, BlockInfo info) {
+    StorageLevel level = info.level();
+    return parcel(
+        () -> Collections.singletonList(new Tuple2<>(id, blocks().getLocalBlockData(id))),
+        StorageLevel.apply(
+            level.useDisk(), level.useMemory(), level.useOffHeap(), level.deserialized(), 1),
+        info.classTag());
+  }
+
+  private static Parcel parcel(
+      Callable<List<Tuple2<BlockId, ManagedBuffer>>> reader,
+      StorageLevel level,
+      @Nullable ClassTag<?> type) {
+    return peer -> {
       List<Tuple2<BlockId, ManagedBuffer>> parts;
       try {
         parts = reader.call();
@@ -58,8 +170,8 @@ public final class BlockMigration {
       for (Tuple2<BlockId, ManagedBuffer> part : parts) {
         bytes += part._2().size();
         Reflect.call(
-            blocks.blockTransferService(),
-            "uploadBlockSync",
+            blocks().blockTransferService(),
+            UPLOAD,
             peer.host(),
             peer.port(),
             peer.executorId(),
@@ -69,97 +181,6 @@ public final class BlockMigration {
             type);
       }
       return bytes;
-    }
-  }
-
-  /** Has each task's metrics list the blocks that it stores. */
-  public static void trackWhatTasksStore() {
-    SparkEnv.get().conf().set("spark.taskMetrics.trackUpdatedBlockStatuses", "true");
-  }
-
-  /** Spark 4 makes its shuffle manager last. An upload before that breaks the executor for good. */
-  public static boolean canReceive() {
-    return SparkEnv.get().shuffleManager() != null;
-  }
-
-  public boolean hasShuffleService() {
-    return blocks.externalShuffleServiceEnabled();
-  }
-
-  public boolean isSupported() {
-    try {
-      return blocks.migratableResolver() != null;
-    } catch (ClassCastException anotherKindOfResolver) {
-      return false;
-    }
-  }
-
-  /** The other executors, less those that are parked or draining. */
-  public List<BlockManagerId> peers() throws ReflectiveOperationException {
-    return Reflect.list(
-        BlockManagerMaster.class
-            .getMethod("getPeers", BlockManagerId.class)
-            .invoke(blocks.master(), blocks.blockManagerId()));
-  }
-
-  /**
-   * From now on the driver hears of no block here. Else the next heartbeat, or a task that is still
-   * running, would offer garbage to its own retry. Peers' uploads fail too, and go elsewhere.
-   */
-  public void stopReporting() {
-    blocks.master().driverEndpoint_$eq(null);
-  }
-
-  public Parcel mapOutput(int shuffle, long map) {
-    return new Parcel(
-        () ->
-            Reflect.list(
-                blocks.migratableResolver().getMigrationBlocks(new ShuffleBlockInfo(shuffle, map))),
-        StorageLevel.DISK_ONLY(),
-        null);
-  }
-
-  /** Those that no held task stored, and that can be read without running a job's code. */
-  public List<Parcel> safeCachedBlocks(Supplier<Collection<TaskContext>> held)
-      throws ReflectiveOperationException {
-    // Locked first and for good: a task lists a block before it lets go, and none can replace it.
-    List<Tuple2<BlockId, BlockInfo>> locked = new ArrayList<>();
-    for (Iterator<Tuple2<BlockId, BlockInfo>> all = blocks.blockInfoManager().entries();
-        all.hasNext(); ) {
-      BlockId id = all.next()._1();
-      Option<BlockInfo> info =
-          id.isRDD() ? blocks.blockInfoManager().lockForReading(id, false) : Option.empty();
-      if (info.isDefined() && isPlainData(id, info.get())) {
-        locked.add(new Tuple2<>(id, info.get()));
-      }
-    }
-    for (TaskContext task : held.get()) {
-      for (Tuple2<BlockId, ?> stored :
-          Reflect.<Tuple2<BlockId, ?>>list(task.taskMetrics(), "updatedBlockStatuses")) {
-        locked.removeIf(block -> block._1().equals(stored._1()));
-      }
-    }
-    List<Parcel> parcels = new ArrayList<>();
-    locked.forEach(block -> parcels.add(cached(block._1(), block._2())));
-    return parcels;
-  }
-
-  /** Any other object in memory may stand for data on the GPU. Spark SQL's batches hold bytes. */
-  private boolean isPlainData(BlockId id, BlockInfo info) {
-    return !info.level().deserialized()
-        || !blocks.memoryStore().contains(id)
-        || info.classTag()
-            .runtimeClass()
-            .getName()
-            .equals("org.apache.spark.sql.columnar.CachedBatch");
-  }
-
-  private Parcel cached(BlockId id, BlockInfo info) {
-    StorageLevel level = info.level();
-    return new Parcel(
-        () -> Collections.singletonList(new Tuple2<>(id, blocks.getLocalBlockData(id))),
-        StorageLevel.apply(
-            level.useDisk(), level.useMemory(), level.useOffHeap(), level.deserialized(), 1),
-        info.classTag());
+    };
   }
 }

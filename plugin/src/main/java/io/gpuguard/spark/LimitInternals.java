@@ -3,24 +3,24 @@ package io.gpuguard.spark;
 import java.lang.reflect.Field;
 import org.apache.commons.lang3.reflect.FieldUtils;
 import org.apache.spark.SparkContext;
+import org.apache.spark.scheduler.DAGScheduler;
 import scala.collection.immutable.Set;
 
 /** Changes limits that Spark read once, at its start, and keeps in private fields. */
 public final class LimitInternals {
   private static final String COUNTED_PODS = "failedExecutorIds";
 
-  private final SparkContext spark;
+  private static final Field STAGE_ATTEMPTS =
+      Reflect.declared(DAGScheduler.class, "maxConsecutiveStageAttempts");
 
-  public LimitInternals(SparkContext spark) {
-    this.spark = spark;
-  }
+  private LimitInternals() {}
 
-  public void addStageAttempts(int more) throws IllegalAccessException {
-    add(spark.dagScheduler(), "maxConsecutiveStageAttempts", more);
+  public static void addStageAttempts(SparkContext spark, int more) throws IllegalAccessException {
+    add(spark.dagScheduler(), STAGE_ATTEMPTS.getName(), more);
   }
 
   /** In cluster mode, where YARN's application master is in this JVM. */
-  public void addOneToYarnsBudget() throws ReflectiveOperationException {
+  public static void addOneToYarnsBudget() throws ReflectiveOperationException {
     Object companion =
         Class.forName("org.apache.spark.deploy.yarn.ApplicationMaster$")
             .getField("MODULE$")
@@ -31,7 +31,8 @@ public final class LimitInternals {
   }
 
   /** Marks its pod's failure as counted already. Which class counts depends on the version. */
-  public void exemptPod(String executorId) throws ReflectiveOperationException {
+  public static void exemptPod(SparkContext spark, String executorId)
+      throws ReflectiveOperationException {
     Object backend = spark.schedulerBackend();
     for (Field field : backend.getClass().getDeclaredFields()) {
       Object part = Reflect.field(backend, field.getName());

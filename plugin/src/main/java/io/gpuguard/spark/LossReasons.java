@@ -2,6 +2,7 @@ package io.gpuguard.spark;
 
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import org.apache.commons.lang3.StringUtils;
 import org.jspecify.annotations.Nullable;
 
 /** Reads why an executor was lost. Spark gives a listener that only as text, of its own writing. */
@@ -26,5 +27,10 @@ public final class LossReasons {
   public static boolean wasIntended(String reason) {
     Matcher code = EXIT_CODE.matcher(reason);
     return INTENDED.matcher(code.find() ? reason.substring(0, code.start()) : reason).find();
+  }
+
+  /** The Spark UI's timeline puts an executor's loss reason into its page unescaped. */
+  static String withoutMarkup(String reason) {
+    return StringUtils.replaceChars(reason, "<>\"&", "[]'+");
   }
 }

@@ -1,5 +1,6 @@
 package io.gpuguard.spark;
 
+import java.lang.reflect.Field;
 import java.lang.reflect.Method;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -11,21 +12,36 @@ import org.jspecify.annotations.Nullable;
 final class Reflect {
   private Reflect() {}
 
+  /** For a class's initialiser, so that its feature is found at start not to work. */
+  static Field declared(Class<?> owner, String name) {
+    for (Field field : owner.getDeclaredFields()) {
+      // Scala lengthens the name of a private field that another class uses.
+      if (field.getName().equals(name) || field.getName().endsWith("$$" + name)) {
+        field.setAccessible(true);
+        return field;
+      }
+    }
+    throw new NoSuchFieldError(owner.getSimpleName() + "." + name);
+  }
+
+  /** The same, for a method whose signature differs between releases. */
+  static Method method(Class<?> owner, String name) {
+    return Arrays.stream(owner.getMethods())
+        .filter(candidate -> candidate.getName().equals(name))
+        .findFirst()
+        .orElseThrow(() -> new NoSuchMethodError(owner.getSimpleName() + "." + name));
+  }
+
   static Object field(Object owner, String name) throws IllegalAccessException {
     return FieldUtils.readField(owner, name, true);
   }
 
   /** Calls as Scala would: parameters that a later Spark has added get their defaults. */
-  static void call(Object owner, String name, @Nullable Object... given)
+  static void call(Object owner, Method method, @Nullable Object... given)
       throws ReflectiveOperationException {
-    Method method =
-        Arrays.stream(owner.getClass().getMethods())
-            .filter(candidate -> candidate.getName().equals(name))
-            .findFirst()
-            .orElseThrow(() -> new NoSuchMethodException(name));
     Object[] all = Arrays.copyOf(given, method.getParameterCount());
     for (int i = given.length; i < all.length; i++) {
-      all[i] = owner.getClass().getMethod(name + "$default$" + (i + 1)).invoke(owner);
+      all[i] = owner.getClass().getMethod(method.getName() + "$default$" + (i + 1)).invoke(owner);
     }
     method.invoke(owner, all);
   }

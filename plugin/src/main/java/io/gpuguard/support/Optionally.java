@@ -13,6 +13,11 @@ public final class Optionally {
   /** Work that may throw. */
   public interface Work {
     void run() throws Exception;
+
+    default boolean andSaySo() throws Exception {
+      run();
+      return true;
+    }
   }
 
   private final String warning;
@@ -24,12 +29,7 @@ public final class Optionally {
 
   /** Returns whether the work succeeded. */
   public boolean run(Work work) {
-    return get(
-            () -> {
-              work.run();
-              return true;
-            })
-        != null;
+    return get(work::andSaySo) != null;
   }
 
   /** Null if the work failed. */

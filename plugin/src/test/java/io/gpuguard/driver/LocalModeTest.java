@@ -9,7 +9,9 @@ import static org.awaitility.Awaitility.await;
 import ai.rapids.cudf.Exceptions;
 import io.gpuguard.GpuGuardPlugin;
 import io.gpuguard.simulated.SimulatedCuda.Control;
-import io.gpuguard.spark.DriverInternals;
+import io.gpuguard.spark.Feature;
+import io.gpuguard.spark.Features;
+import io.gpuguard.spark.Removals;
 import java.io.IOException;
 import java.io.StringWriter;
 import java.lang.reflect.Proxy;
@@ -166,10 +168,12 @@ class LocalModeTest {
   @Test
   void anUnexpectedPrivateApiIsReportedOnce() {
     try (JavaSparkContext spark = start()) {
-      DriverInternals internals = new DriverInternals(spark.sc());
-      internals.remove("1", 20, "");
-      internals.remove("2", 20, "");
-      assertThat(log.toString()).containsOnlyOnce("A halt is a plain exit");
+      Features features = new Features();
+      for (String id : Arrays.asList("1", "2")) {
+        assertThat(features.run(Feature.SPARING, () -> Removals.remove(spark.sc(), id, 20, "")))
+            .isFalse();
+      }
+      assertThat(log.toString()).containsOnlyOnce("failed at sparing");
     }
   }
 

@@ -2,8 +2,8 @@ package io.gpuguard.driver;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.gpuguard.incident.ExecutorStatus;
 import io.gpuguard.incident.Incident;
+import io.gpuguard.protocol.ExecutorStatus;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;

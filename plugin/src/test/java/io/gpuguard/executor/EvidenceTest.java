@@ -14,12 +14,16 @@ import io.gpuguard.executor.evidence.CoreDump;
 import io.gpuguard.executor.evidence.Evidence;
 import io.gpuguard.executor.evidence.Failure;
 import io.gpuguard.executor.evidence.RunningTasks;
+import io.gpuguard.executor.evidence.UnverifiedTasks;
 import io.gpuguard.executor.evidence.Verdict;
+import io.gpuguard.executor.halt.Gate;
+import io.gpuguard.executor.isolation.Admission;
 import io.gpuguard.executor.python.PythonWorkers;
 import io.gpuguard.incident.Detection;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Json;
 import io.gpuguard.incident.Summary;
+import io.gpuguard.spark.Features;
 import io.gpuguard.support.Threads;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -43,8 +47,11 @@ import org.junit.jupiter.params.provider.CsvSource;
  */
 class EvidenceTest {
   private final Verdict verdict = new Verdict();
-  private final Gate gate = new Gate(verdict, true);
   private final RunningTasks tasks = new RunningTasks();
+  private final Gate gate = new Gate(verdict, true, tasks);
+  private final Features features = new Features();
+  private final UnverifiedTasks unverified = new UnverifiedTasks(probe -> true);
+  private final ContextCheck check = new ContextCheck(verdict, null, unverified, true);
   private final Settings settings = new Settings(new SparkConf(false));
   private final GpuIdentity identity =
       new GpuIdentity(new Assignment(new String[0], Collections.emptyMap()));
@@ -52,10 +59,12 @@ class EvidenceTest {
   private final TaskHooks hooks =
       new TaskHooks(
           settings,
+          features,
+          new WaysOut(settings, features, check, gate, null),
           gate,
-          new Admission(settings, question -> null),
+          new Admission(settings, null),
           tasks,
-          new ContextCheck(verdict, null),
+          check,
           new DeviceCheck(settings, identity, monitor, null, null, null),
           new PythonWorkers(fault -> {}));
   private final SparkConf conf = new SparkConf(false);
@@ -67,6 +76,7 @@ class EvidenceTest {
             "1",
             "host",
             tasks,
+            unverified,
             null,
             identity,
             monitor,

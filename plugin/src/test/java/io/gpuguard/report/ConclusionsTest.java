@@ -11,6 +11,7 @@ import io.gpuguard.incident.Json;
 import io.gpuguard.incident.Quarantine;
 import io.gpuguard.incident.Samples;
 import io.gpuguard.incident.Stored;
+import io.gpuguard.incident.Text;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -156,7 +157,7 @@ class ConclusionsTest {
             release,
             Samples.record(Quarantine.WOULD_QUARANTINE, "a", 3, Duration.ofHours(1))));
     assertThat(run().out)
-        .containsPattern("GPU-0 .* in force .* " + Table.time(current.end()))
+        .containsPattern("GPU-0 .* in force .* " + Text.time(current.end()))
         .containsPattern("GPU-1 .* ended")
         .containsPattern("GPU-2 .* released")
         .containsPattern("GPU-3 .* trial only");

@@ -2,7 +2,6 @@ package io.gpuguard.it.benchmark;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.gpuguard.incident.ExecutorStatus;
 import io.gpuguard.incident.Gpu;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Json;
@@ -10,6 +9,7 @@ import io.gpuguard.it.harness.Cluster;
 import io.gpuguard.it.harness.Observer;
 import io.gpuguard.it.remote.Faults;
 import io.gpuguard.it.remote.Saboteur;
+import io.gpuguard.protocol.ExecutorStatus;
 import java.lang.management.ManagementFactory;
 import java.util.ArrayList;
 import java.util.List;

@@ -6,9 +6,12 @@ import io.gpuguard.it.harness.Cluster;
 import io.gpuguard.it.harness.ShuffleJob;
 import io.gpuguard.it.harness.Standalone;
 import io.gpuguard.it.remote.Faults;
+import io.gpuguard.it.remote.Marks;
 import io.gpuguard.it.remote.OwnShuffleManager;
 import org.apache.spark.SecurityManager;
+import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.deploy.ExternalShuffleService;
+import org.apache.spark.storage.StorageLevel;
 import org.junit.jupiter.api.Test;
 import scala.Option;
 
@@ -27,8 +30,29 @@ class ShuffleSetupCheck {
 
   @Test
   void aShuffleManagerThatCannotMigrate() throws Exception {
-    assertNoDrain(
-        cluster("spark.shuffle.manager", OwnShuffleManager.class.getName()), "cannot_migrate");
+    try (Cluster cluster =
+        cluster("spark.shuffle.manager", OwnShuffleManager.class.getName()).start()) {
+      new ShuffleJob(cluster).reduceWithOneFault();
+      assertThat(cluster.assertOneCleanHalt().at("/drain/outcome").asText())
+          .isEqualTo("cannot_migrate");
+
+      cluster.awaitExecutors(2);
+      Marks marks = cluster.marks();
+      JavaRDD<Integer> cached =
+          cluster
+              .numbers(2)
+              .map(
+                  i -> {
+                    boolean first = marks.set("made " + i);
+                    marks.await("made " + (1 - i));
+                    return first ? i : Faults.GARBAGE;
+                  })
+              .persist(StorageLevel.DISK_ONLY());
+      cached.count();
+      cluster.runOnce(Faults::killAndFail);
+      cluster.awaitDrain("complete");
+      assertThat(cached.collect()).as("cached blocks go all the same").containsExactly(0, 1);
+    }
   }
 
   @Test
@@ -56,8 +80,11 @@ class ShuffleSetupCheck {
   @Test
   void noPeer() throws Exception {
     try (Cluster cluster = new Cluster(1, 1).draining("1h").start()) {
+      JavaRDD<Integer> cached = cluster.numbers(1).persist(StorageLevel.DISK_ONLY());
+      cached.count();
       cluster.runOnce(Faults::killAndFail);
       assertThat(cluster.assertOneCleanHalt().at("/drain/outcome").asText()).isEqualTo("no_peer");
+      assertThat(cached.collect()).containsExactly(0);
     }
   }
 

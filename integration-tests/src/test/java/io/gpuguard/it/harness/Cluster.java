@@ -229,6 +229,14 @@ public final class Cluster implements AutoCloseable {
     return ids;
   }
 
+  public void signal(String executorId, String signal) throws IOException, InterruptedException {
+    assertThat(
+            new ProcessBuilder("kill", "-" + signal, processesOf(executorId).get(0))
+                .start()
+                .waitFor())
+        .isZero();
+  }
+
   /** The worker says this once it has reaped the process. */
   public void awaitExit(String executorId, int code) {
     await()

@@ -16,6 +16,10 @@ public final class SharedServer {
   private SharedServer() {}
 
   public static Cluster on(Cluster cluster) {
+    return fair(cluster).draining("0");
+  }
+
+  public static Cluster fair(Cluster cluster) {
     return cluster.apart().set("spark.scheduler.mode", "FAIR");
   }
 

@@ -12,6 +12,8 @@ import org.apache.spark.resource.ResourceInformation;
 
 /** What tasks do to their simulated GPU, and the real cuDF exceptions that they throw. */
 public final class Faults {
+  public static final int GARBAGE = -1000;
+
   private Faults() {}
 
   public static int myGpu() {
@@ -33,6 +35,12 @@ public final class Faults {
     SimulatedCuda.open(myGpu());
     Workload.launchIllegalWrite();
     Workload.synchronize();
+  }
+
+  /** What a task gets that swallows CUDA's errors. */
+  public static long compute(long right) {
+    SimulatedCuda.open(myGpu());
+    return Workload.compute() == 0 ? right : GARBAGE;
   }
 
   public static void killAndFail() {

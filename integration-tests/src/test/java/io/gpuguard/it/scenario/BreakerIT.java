@@ -15,6 +15,7 @@ import java.util.concurrent.Future;
 import org.apache.spark.SparkConf;
 import org.apache.spark.SparkContext;
 import org.apache.spark.scheduler.SparkListenerInterface;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import scala.Tuple2;
 
@@ -69,6 +70,7 @@ class BreakerIT {
    * a fault that it finds first names no job.
    */
   @Test
+  @Tag("promise")
   void backstopEndsAJobThatNeverGetsAsFarAsAPartition() throws Exception {
     try (Cluster cluster =
         new Cluster(1, 2).set("maxIncidentsPerPartition", 1).set("watchdog.interval", 0).start()) {

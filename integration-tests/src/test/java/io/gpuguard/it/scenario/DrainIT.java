@@ -25,6 +25,7 @@ import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.MethodOrderer;
 import org.junit.jupiter.api.Order;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.TestMethodOrder;
 import scala.Tuple2;
@@ -55,6 +56,7 @@ class DrainIT extends SharedCluster {
 
   @Test
   @Order(2)
+  @Tag("promise")
   void aFaultAmongReducersRunsNoMapTaskAgain() throws Exception {
     ShuffleJob job = new ShuffleJob(cluster);
     job.reduceWithOneFault();

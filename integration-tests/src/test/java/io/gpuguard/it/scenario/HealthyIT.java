@@ -17,12 +17,14 @@ import org.apache.spark.shuffle.MetadataFetchFailedException;
 import org.apache.spark.util.TaskCompletionListener;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 import scala.Tuple2;
 
 /** A false halt is the worst bug. One executor lives through all of these. */
+@Tag("promise")
 class HealthyIT extends SharedCluster {
 
   enum Hostile {

@@ -14,6 +14,7 @@ import java.util.concurrent.Future;
 import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.function.VoidFunction;
 import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -86,6 +87,7 @@ class IsolationIT extends SharedCluster {
   }
 
   @Test
+  @Tag("promise")
   void theCulpritIsNamedThoughANeighbourNoticesFirst() {
     Marks marks = cluster.marks();
     Future<?> job =

@@ -21,21 +21,35 @@ import scala.Tuple2;
 class ObstructedDrainIT {
   private static final int GARBAGE = -1;
 
-  private static boolean onTheFirstExecutor() {
-    return SparkEnv.get().executorId().equals("0");
+  /** With a local checkpoint on every executor, a drain never finds it quicker to give up. */
+  private static JavaRDD<Integer> irreplaceable(Cluster cluster, int executors, int slots) {
+    Marks marks = cluster.marks();
+    cluster.awaitExecutors(executors);
+    JavaRDD<Integer> kept =
+        cluster
+            .numbers(slots)
+            .map(
+                i -> {
+                  marks.set("" + i);
+                  for (int other = 0; other < slots; other++) {
+                    marks.await("" + other);
+                  }
+                  return i;
+                })
+            .persist(StorageLevel.DISK_ONLY());
+    kept.rdd().localCheckpoint();
+    kept.count();
+    return kept;
   }
 
-  private static void signalPeer(Cluster cluster, String signal) throws Exception {
-    assertThat(
-            new ProcessBuilder("kill", "-" + signal, cluster.processesOf("1").get(0))
-                .start()
-                .waitFor())
-        .isZero();
+  private static boolean onTheFirstExecutor() {
+    return SparkEnv.get().executorId().equals("0");
   }
 
   @Test
   void itExitsAtTheTimeOutThoughItsPeerIsSlowAndItsDriverStuck() throws Exception {
     try (Cluster cluster = new Cluster(2, 1).draining("3s").start()) {
+      JavaRDD<Integer> kept = irreplaceable(cluster, 2, 2);
       ShuffleJob job = new ShuffleJob(cluster);
       Marks marks = job.marks;
       Future<List<Tuple2<Integer, Integer>>> reducers =
@@ -50,7 +64,7 @@ class ObstructedDrainIT {
                 marks.await("ready");
               });
       marks.await("ready");
-      signalPeer(cluster, "STOP");
+      cluster.signal("1", "STOP");
       try {
         marks.set("frozen");
         Cluster.await().until(() -> !cluster.seen.incidents.isEmpty());
@@ -58,7 +72,7 @@ class ObstructedDrainIT {
         Cluster.await().until(() -> cluster.log.workers.indexOf("/0 finished") >= 0);
         assertThat(cluster.log.workers).containsPattern("/0 finished .* exitStatus 20\n");
       } finally {
-        signalPeer(cluster, "CONT");
+        cluster.signal("1", "CONT");
         Saboteur.DRIVER_STUCK.set(false);
       }
       assertThat(marks.isSet("driver stuck")).isTrue();
@@ -68,6 +82,7 @@ class ObstructedDrainIT {
       Cluster.await().until(() -> !cluster.seen.drains.isEmpty());
       assertThat(cluster.seen.drains.get(0).get("outcome").asText())
           .isIn("timed_out", "executor_lost");
+      kept.unpersist();
     }
   }
 
@@ -89,7 +104,9 @@ class ObstructedDrainIT {
   void aRetryThatEndsBeforeTheDrainIsNotRunAThirdTime() throws Exception {
     try (Cluster cluster = new Cluster(3, 1).draining("1h").start()) {
       Marks marks = cluster.marks();
-      cluster.awaitExecutors(3);
+      JavaRDD<Integer> kept = irreplaceable(cluster, 3, 3);
+      cluster.settle();
+      cluster.seen.succeeded.set(0);
       int maps = 12;
       Future<List<Tuple2<Integer, Integer>>> sum =
           cluster
@@ -108,17 +125,18 @@ class ObstructedDrainIT {
               .reduceByKey(Integer::sum, 1)
               .collectAsync();
       marks.await("ready");
-      signalPeer(cluster, "STOP");
+      cluster.signal("1", "STOP");
       try {
         marks.set("frozen");
         Cluster.await().until(() -> cluster.seen.succeeded.get() == maps - 1);
         assertThat(cluster.seen.removals).as("it is still draining").isEmpty();
       } finally {
-        signalPeer(cluster, "CONT");
+        cluster.signal("1", "CONT");
       }
       cluster.awaitExit("0", 20);
       marks.set("gone");
       assertThat(sum.get()).containsExactly(new Tuple2<>(0, maps * (maps - 1) / 2));
+      assertThat(kept.collect()).containsExactly(0, 1, 2);
     }
   }
 
@@ -131,6 +149,7 @@ class ObstructedDrainIT {
             .set("spark.executor.heartbeatInterval", "200ms")
             .set("spark.executor.heartbeat.maxFailures", 10_000)
             .start()) {
+      JavaRDD<Integer> kept = irreplaceable(cluster, 2, 6);
       // Used to the end, or Spark would clean its shuffle up and leave nothing to drain.
       ShuffleJob shuffle = new ShuffleJob(cluster);
       Marks marks = shuffle.marks;
@@ -146,7 +165,7 @@ class ObstructedDrainIT {
               .persist(StorageLevel.MEMORY_ONLY_SER());
       Future<List<Integer>> job = cached.collectAsync();
       marks.await("third");
-      signalPeer(cluster, "STOP");
+      cluster.signal("1", "STOP");
       marks.set("frozen");
       try {
         Cluster.await().until(() -> cluster.seen.spared.get() == 2);
@@ -154,7 +173,10 @@ class ObstructedDrainIT {
         Cluster.await()
             .until(
                 () ->
-                    cluster.executorLog("0").matches("(?s).*Putting block rdd_\\S+ failed.*")
+                    marks.isSet("stored")
+                            && cluster
+                                .executorLog("0")
+                                .matches("(?s).*stored as bytes.*Issue communicating with driver.*")
                         || !cluster.seen.removals.isEmpty()
                         || isOffered(cluster));
         assertThat(isOffered(cluster)).as("the driver would send readers to it").isFalse();
@@ -162,13 +184,14 @@ class ObstructedDrainIT {
         assertThat(cluster.seen.removals).as("it is still draining").isEmpty();
       } finally {
         // The drain's only peer dies.
-        signalPeer(cluster, "KILL");
+        cluster.signal("1", "KILL");
       }
       cluster.awaitExit("0", 20);
       cluster.awaitDrain("refused");
       assertThat(job.get()).containsExactly(0, 1, 2, 3, 4, 5);
       assertThat(cached.collect()).containsExactly(0, 1, 2, 3, 4, 5);
       shuffle.assertRight(shuffle.reduce(key -> {}));
+      kept.unpersist();
     }
   }
 
@@ -203,6 +226,7 @@ class ObstructedDrainIT {
       Thread.interrupted();
       LockSupport.parkNanos(5_000_000);
     }
+    marks.set("stored");
     return GARBAGE;
   }
 }

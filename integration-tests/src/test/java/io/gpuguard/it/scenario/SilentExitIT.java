@@ -18,6 +18,7 @@ import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.MethodOrderer;
 import org.junit.jupiter.api.Order;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.TestMethodOrder;
 
@@ -44,6 +45,7 @@ class SilentExitIT extends SharedCluster {
   }
 
   @Test
+  @Tag("promise")
   void aSegmentationFault() throws Exception {
     cluster.runOnce(Workload::crash);
     JsonNode incident = theOneIncident();

@@ -121,7 +121,7 @@ class WorkloadsIT extends SharedCluster {
                     .contains(
                         "failed after GPU incident "
                             + cluster.seen.lastIncident().get("id").asText()
-                            + ". Spark fails a barrier stage"));
+                            + "."));
   }
 
   private static JavaRDD<Integer> barrier() {

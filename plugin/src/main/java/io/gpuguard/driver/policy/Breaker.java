@@ -4,7 +4,7 @@ import io.gpuguard.config.Settings;
 import io.gpuguard.driver.policy.KnownGpus.KnownGpu;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Summary;
-import io.gpuguard.incident.Suspect;
+import io.gpuguard.protocol.Suspect;
 import java.util.Comparator;
 import java.util.LinkedHashMap;
 import java.util.LinkedHashSet;

@@ -1,7 +1,7 @@
 package io.gpuguard.driver.policy;
 
 import io.gpuguard.driver.policy.KnownGpus.KnownGpu;
-import io.gpuguard.incident.ExecutorStatus;
+import io.gpuguard.protocol.ExecutorStatus;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.HashSet;

@@ -7,11 +7,11 @@ import io.gpuguard.driver.policy.Jobs.Job;
 import io.gpuguard.driver.policy.KnownGpus.KnownGpu;
 import io.gpuguard.driver.policy.Quarantines.Grounds;
 import io.gpuguard.incident.Detection;
-import io.gpuguard.incident.ExecutorStatus;
 import io.gpuguard.incident.Gpu;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Quarantine;
-import io.gpuguard.incident.Suspect;
+import io.gpuguard.protocol.ExecutorStatus;
+import io.gpuguard.protocol.Suspect;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
@@ -19,6 +19,7 @@ import java.util.Objects;
 import java.util.Set;
 import java.util.function.Predicate;
 import java.util.stream.Collectors;
+import org.apache.spark.storage.BlockManagerId;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -317,11 +318,11 @@ public final class Policy {
     return executors.all().stream().map(Executor::status).collect(Collectors.toList());
   }
 
-  public synchronized List<String> executorsThatTakeBlocks() {
+  public synchronized List<BlockManagerId> executorsThatTakeBlocks() {
     Set<String> idle = parked.ids();
     return executors.all().stream()
-        .filter(executor -> executor.status().takesBlocks && !idle.contains(executor.id))
-        .map(executor -> executor.id)
+        .filter(executor -> executor.status().takesBlocksAt != null && !idle.contains(executor.id))
+        .map(executor -> Objects.requireNonNull(executor.status().takesBlocksAt))
         .collect(Collectors.toCollection(ArrayList::new));
   }
 

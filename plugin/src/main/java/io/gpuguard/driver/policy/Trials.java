@@ -2,7 +2,7 @@ package io.gpuguard.driver.policy;
 
 import io.gpuguard.driver.policy.KnownGpus.KnownGpu;
 import io.gpuguard.driver.policy.Quarantines.Grounds;
-import io.gpuguard.incident.ExecutorStatus;
+import io.gpuguard.protocol.ExecutorStatus;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;

@@ -2,9 +2,9 @@ package io.gpuguard.driver.record;
 
 import com.codahale.metrics.Gauge;
 import com.codahale.metrics.MetricRegistry;
-import io.gpuguard.incident.ExecutorStatus;
-import io.gpuguard.incident.ExecutorStatus.Coverage;
-import io.gpuguard.incident.ExecutorStatus.PythonCoverage;
+import io.gpuguard.protocol.ExecutorStatus;
+import io.gpuguard.protocol.ExecutorStatus.Coverage;
+import io.gpuguard.protocol.ExecutorStatus.PythonCoverage;
 import java.util.List;
 import java.util.Set;
 import java.util.function.Supplier;

@@ -12,7 +12,6 @@ import io.gpuguard.incident.Quarantine;
 import io.gpuguard.incident.Roots;
 import io.gpuguard.incident.Summary;
 import io.gpuguard.incident.Text;
-import io.gpuguard.spark.DriverInternals;
 import io.gpuguard.store.RecordFiles;
 import io.gpuguard.support.Threads;
 import java.time.Duration;
@@ -27,7 +26,7 @@ public final class Records {
   private static final long CLOSE_MILLIS = 10_000;
 
   private final boolean shares;
-  private final DriverInternals internals;
+  private final Announcer announcer;
   private final @Nullable IncidentDirectory directory;
   private final Outbox log = new Outbox("log");
   private final Roots roots = new Roots();
@@ -43,10 +42,10 @@ public final class Records {
       String incidentDir,
       boolean shares,
       Configuration hadoop,
-      DriverInternals internals,
+      Announcer announcer,
       MetricRegistry metrics) {
     this.shares = shares;
-    this.internals = internals;
+    this.announcer = announcer;
     directory = incidentDir.isEmpty() ? null : new IncidentDirectory(incidentDir, hadoop);
     incidents = metrics.counter("incidents");
     quarantines = metrics.counter("quarantines");
@@ -62,7 +61,7 @@ public final class Records {
     }
     incidents.inc();
     roots.add(new Roots.Brief(incident));
-    internals.post(new GpuIncidentEvent(incident));
+    announcer.post(new GpuIncidentEvent(incident));
     if (directory != null) {
       directory.write(RecordFiles.INCIDENTS, incident.id, incident);
     }
@@ -74,7 +73,7 @@ public final class Records {
     mapOutputsSaved.inc(drain.mapOutputsSaved);
     cachedBlocksSaved.inc(drain.cachedBlocksSaved);
     bytesSaved.inc(drain.bytes);
-    internals.post(new GpuDrainEvent(incident.id, drain));
+    announcer.post(new GpuDrainEvent(incident.id, drain));
     if (directory != null) {
       directory.write(RecordFiles.INCIDENTS, incident.id, incident);
     }
@@ -85,14 +84,14 @@ public final class Records {
   public synchronized void addQuarantine(Quarantine record, long term) {
     boolean real = record.kind.equals(Quarantine.QUARANTINE);
     boolean trial = record.kind.equals(Quarantine.WOULD_QUARANTINE);
-    record.applicationId = internals.applicationId();
+    record.applicationId = announcer.applicationId();
     record.stamp(record.applicationId + "-q" + ++numbered, Duration.ofMillis(term));
     if (directory != null && shares && !trial) {
       directory.share(record);
     }
     if (real || trial) {
       quarantines.inc(real ? 1 : 0);
-      internals.post(real ? new GpuQuarantineEvent(record) : new GpuWouldQuarantineEvent(record));
+      announcer.post(real ? new GpuQuarantineEvent(record) : new GpuWouldQuarantineEvent(record));
       if (directory != null) {
         directory.write(real ? RecordFiles.QUARANTINES : "trials", record.id, record);
       }

@@ -39,6 +39,7 @@ public final class Evidence {
   private final String executorId;
   private final String host;
   private final RunningTasks tasks;
+  private final UnverifiedTasks unverified;
   private final @Nullable Watchdog watchdog;
   private final GpuIdentity identity;
   private final GpuMonitor monitor;
@@ -51,6 +52,7 @@ public final class Evidence {
       String executorId,
       String host,
       RunningTasks tasks,
+      UnverifiedTasks unverified,
       @Nullable Watchdog watchdog,
       GpuIdentity identity,
       GpuMonitor monitor,
@@ -60,6 +62,7 @@ public final class Evidence {
     this.executorId = executorId;
     this.host = host;
     this.tasks = tasks;
+    this.unverified = unverified;
     this.watchdog = watchdog;
     this.identity = identity;
     this.monitor = monitor;
@@ -128,6 +131,7 @@ public final class Evidence {
       pieces.add("rmm", () -> rmm(root, running), figures -> incident.rmm = figures);
     }
     incident.derivedErrors = verdict.derivedErrors();
+    unverified.addTo(incident);
     return conclude(incident, pieces);
   }
 

@@ -3,7 +3,7 @@ package io.gpuguard.executor.evidence;
 import io.gpuguard.cudf.Cudf;
 import io.gpuguard.detect.Classification;
 import io.gpuguard.detect.CudaCode;
-import io.gpuguard.spark.ExecutorInternals;
+import io.gpuguard.spark.Clues;
 import org.jspecify.annotations.Nullable;
 
 /** One task's failure. */
@@ -24,7 +24,7 @@ public final class Failure {
     this.shows = Classification.of(thrown);
     this.code = Cudf.code(shows.cudaException());
     this.task = task;
-    this.unstartedStage = task == null ? ExecutorInternals.stageOfThisThread() : null;
+    this.unstartedStage = task == null ? Clues.stageOfThisThread() : null;
   }
 
   /** cuDF calls any error fatal that repeats, even a GPU that is merely full. */

@@ -1,7 +1,7 @@
 package io.gpuguard.executor.evidence;
 
 import io.gpuguard.incident.Incident;
-import io.gpuguard.spark.ExecutorInternals;
+import io.gpuguard.spark.InputFiles;
 import io.gpuguard.support.Threads;
 import org.apache.spark.TaskContext;
 import org.jspecify.annotations.Nullable;
@@ -20,7 +20,7 @@ public final class RunningTask {
   /** What the failure listener saw. Spark may hide it from the end hook. */
   private volatile @Nullable Failure failure;
 
-  /** Its work is over, and it can no longer fail. */
+  /** Its work is over or held at the gate, and it can no longer fail. */
   volatile boolean finished;
 
   public RunningTask(TaskContext context, @Nullable Object input) {
@@ -41,18 +41,24 @@ public final class RunningTask {
   }
 
   @Nullable String inputFile() throws ReflectiveOperationException {
-    String latest = ExecutorInternals.inputFile(inputAtFailure);
-    return latest != null ? latest : ExecutorInternals.inputFile(input);
+    Object last = inputAtFailure;
+    String latest = last == null ? null : InputFiles.nameIn(last);
+    return latest != null || input == null ? latest : InputFiles.nameIn(input);
   }
 
   Incident.Task describe(long verdictTime) {
+    Incident.Task task = numbersOf(context);
+    task.ranMillis = Math.max(0, verdictTime - startedAt);
+    return task;
+  }
+
+  static Incident.Task numbersOf(TaskContext context) {
     Incident.Task task = new Incident.Task();
     task.stage = context.stageId();
     task.stageAttempt = context.stageAttemptNumber();
     task.partition = context.partitionId();
     task.attempt = context.attemptNumber();
     task.taskId = context.taskAttemptId();
-    task.ranMillis = Math.max(0, verdictTime - startedAt);
     return task;
   }
 }

@@ -1,14 +1,13 @@
 package io.gpuguard.executor.evidence;
 
-import io.gpuguard.spark.ExecutorInternals;
 import io.gpuguard.support.Threads;
 import java.util.ArrayList;
-import java.util.Collection;
 import java.util.Comparator;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.locks.LockSupport;
+import java.util.function.Consumer;
 import java.util.stream.Collectors;
 import org.apache.spark.TaskContext;
 import org.jspecify.annotations.Nullable;
@@ -16,14 +15,14 @@ import org.jspecify.annotations.Nullable;
 /** The running tasks, by thread: Spark's end hooks say nothing of which task they are for. */
 public final class RunningTasks {
   private final Map<Thread, RunningTask> running = new ConcurrentHashMap<>();
-  private volatile boolean anyStarted;
+  private volatile int most;
 
   /** The latest task to start, if it found no other running. */
   private @Nullable RunningTask withoutCompany;
 
   public synchronized void started(RunningTask task) {
-    anyStarted = true;
     running.put(task.thread, task);
+    most = Math.max(most, running.size());
     withoutCompany = running.size() == 1 ? task : null;
   }
 
@@ -50,16 +49,12 @@ public final class RunningTasks {
     }
   }
 
-  public Collection<TaskContext> contexts() {
-    return running.values().stream().map(task -> task.context).collect(Collectors.toList());
-  }
-
   /**
    * Interrupts those that are at work, and returns the ids of any that still are at the deadline.
    */
-  public List<Long> stopAll(long deadline) {
+  public List<Long> stopAll(Consumer<TaskContext> markKilled, long deadline) {
     for (RunningTask task : atWork()) {
-      ExecutorInternals.markKilled(task.context);
+      markKilled.accept(task.context);
       task.thread.interrupt();
     }
     while (!atWork().isEmpty() && Threads.now() < deadline) {
@@ -83,7 +78,12 @@ public final class RunningTasks {
   }
 
   boolean anyStarted() {
-    return anyStarted;
+    return most > 0;
+  }
+
+  /** The most that have run at once. */
+  public int slots() {
+    return Math.max(1, most);
   }
 
   public List<RunningTask> latestFirst() {

@@ -4,9 +4,9 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.gpuguard.config.Settings;
 import io.gpuguard.executor.evidence.WorkerFault;
-import io.gpuguard.incident.ExecutorStatus.PythonCoverage;
 import io.gpuguard.incident.Json;
 import io.gpuguard.incident.Text;
+import io.gpuguard.protocol.ExecutorStatus.PythonCoverage;
 import io.gpuguard.support.Optionally;
 import io.gpuguard.support.Threads;
 import java.io.File;

@@ -8,7 +8,7 @@ import io.gpuguard.detect.CudaCode.Kind;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.shim.Cuda;
 import io.gpuguard.shim.Shim;
-import io.gpuguard.spark.ExecutorInternals;
+import io.gpuguard.spark.ExecutorHome;
 import java.io.File;
 import java.io.IOException;
 import java.io.InputStream;
@@ -51,7 +51,7 @@ final class WorkerModule {
     }
     // Spark gives each worker this JVM's variable, and Java has no public way to set one.
     environment = (Map<String, String>) FieldUtils.readField(System.getenv(), "m", true);
-    File directory = ExecutorInternals.scratchDirectory();
+    File directory = ExecutorHome.scratchDirectory();
     for (String file : FILES) {
       copy(WorkerModule.class.getResourceAsStream(file), new File(directory, file));
     }

@@ -3,7 +3,7 @@ package io.gpuguard.driver.policy;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.gpuguard.incident.Incident;
-import io.gpuguard.incident.Suspect;
+import io.gpuguard.protocol.Suspect;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;

@@ -1,14 +1,14 @@
 package io.gpuguard.driver.policy;
 
-import io.gpuguard.executor.ExecutorModel;
-import io.gpuguard.executor.ExecutorModel.Attempt;
+import io.gpuguard.executor.isolation.ExecutorModel;
+import io.gpuguard.executor.isolation.ExecutorModel.Attempt;
 import io.gpuguard.incident.Blame;
 import io.gpuguard.incident.Detection;
 import io.gpuguard.incident.Gpu;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Quarantine;
 import io.gpuguard.incident.Samples;
-import io.gpuguard.incident.Suspect;
+import io.gpuguard.protocol.Suspect;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;

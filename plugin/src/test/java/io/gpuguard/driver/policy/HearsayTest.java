@@ -2,11 +2,11 @@ package io.gpuguard.driver.policy;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.gpuguard.incident.ExecutorStatus;
 import io.gpuguard.incident.Gpu;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Quarantine;
 import io.gpuguard.incident.Samples;
+import io.gpuguard.protocol.ExecutorStatus;
 import java.time.Duration;
 import java.util.Arrays;
 import java.util.Random;

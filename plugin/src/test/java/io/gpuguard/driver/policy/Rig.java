@@ -4,11 +4,11 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.gpuguard.config.Settings;
 import io.gpuguard.incident.Blame;
-import io.gpuguard.incident.ExecutorStatus;
 import io.gpuguard.incident.Gpu;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Quarantine;
 import io.gpuguard.incident.Samples;
+import io.gpuguard.protocol.ExecutorStatus;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;

@@ -4,10 +4,10 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.gpuguard.incident.Blame;
 import io.gpuguard.incident.Detection;
-import io.gpuguard.incident.ExecutorStatus;
 import io.gpuguard.incident.Gpu;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Samples;
+import io.gpuguard.protocol.ExecutorStatus;
 import java.util.Arrays;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;

@@ -1,0 +1,140 @@
+package io.gpuguard.it.chaos;
+
+import static java.util.stream.Collectors.toList;
+
+import io.gpuguard.it.harness.Cluster;
+import io.gpuguard.it.remote.Faults;
+import java.io.File;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.Iterator;
+import java.util.List;
+import java.util.Random;
+import java.util.stream.LongStream;
+import org.apache.commons.io.FileUtils;
+import org.apache.spark.HashPartitioner;
+import org.apache.spark.api.java.JavaRDD;
+import org.apache.spark.api.java.function.MapFunction;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Encoders;
+import org.apache.spark.sql.Row;
+import org.apache.spark.sql.SparkSession;
+import org.apache.spark.storage.StorageLevel;
+import scala.Tuple2;
+
+/** Jobs that pass the numbers below {@link #ROWS} through the GPU, and should give them back. */
+final class KnownAnswers {
+  static final int ROWS = 480;
+  static final List<Long> RIGHT = LongStream.range(0, ROWS).boxed().collect(toList());
+
+  enum Kind {
+    SHUFFLE,
+    ADAPTIVE_SQL,
+    CACHE_ON_TWO_BRANCHES,
+    REPARTITION_IN_ANY_ORDER,
+    FILES,
+    FILES_BY_COMMITTER_2
+  }
+
+  private static final String[] LEVELS =
+      ("MEMORY_ONLY MEMORY_ONLY_2 MEMORY_ONLY_SER MEMORY_ONLY_SER_2 MEMORY_AND_DISK MEMORY_AND_DISK_2 "
+              + "MEMORY_AND_DISK_SER MEMORY_AND_DISK_SER_2 DISK_ONLY DISK_ONLY_2 DISK_ONLY_3 OFF_HEAP")
+          .split(" ");
+
+  private final Cluster cluster;
+  private final ChaoticGpu gpu;
+  private final SparkSession session = SparkSession.builder().getOrCreate();
+
+  KnownAnswers(Cluster cluster, ChaoticGpu gpu) {
+    this.cluster = cluster;
+    this.gpu = gpu;
+  }
+
+  List<Long> run(Kind kind, Random random) throws IOException {
+    ChaoticGpu used = gpu;
+    JavaRDD<Long> numbers = cluster.spark.parallelize(RIGHT, 6).map(used::compute);
+    switch (kind) {
+      case SHUFFLE:
+        return numbers
+            .mapToPair(n -> new Tuple2<>(n % 7, n))
+            .partitionBy(new HashPartitioner(5))
+            .values()
+            .map(used::compute)
+            .collect();
+      case ADAPTIVE_SQL:
+        Dataset<Long> joined = rows().join(rows().distinct(), "value").as(Encoders.LONG());
+        return joined.map((MapFunction<Long, Long>) used::compute, Encoders.LONG()).collectAsList();
+      case CACHE_ON_TWO_BRANCHES:
+        return onTwoBranches(
+            numbers.persist(StorageLevel.fromString(LEVELS[random.nextInt(LEVELS.length)])), used);
+      case REPARTITION_IN_ANY_ORDER:
+        // With one last task, Spark can always roll the job back.
+        return numbers
+            .repartition(6)
+            .mapPartitions(KnownAnswers::inAnyOrder)
+            .repartition(6)
+            .map(used::compute)
+            .coalesce(1)
+            .collect();
+      default:
+        return throughFiles(kind == Kind.FILES ? 1 : 2);
+    }
+  }
+
+  private Dataset<Long> rows() {
+    return session
+        .range(0, ROWS, 1, 6)
+        .map((MapFunction<Long, Long>) gpu::compute, Encoders.LONG());
+  }
+
+  /** One branch works on slowly after caching, while the other is quick to read. */
+  private static List<Long> onTwoBranches(JavaRDD<Long> cached, ChaoticGpu used) {
+    try {
+      JavaRDD<Long> slow =
+          cached
+              .filter(n -> n % 2 == 0)
+              .map(
+                  n -> {
+                    Faults.workFor(4);
+                    return used.compute(n);
+                  });
+      return slow.union(cached.filter(n -> n % 2 != 0)).collect();
+    } finally {
+      cached.unpersist(false);
+    }
+  }
+
+  private static Iterator<Long> inAnyOrder(Iterator<Long> rows) {
+    List<Long> all = new ArrayList<>();
+    rows.forEachRemaining(all::add);
+    Collections.shuffle(all);
+    return all.iterator();
+  }
+
+  /** Garbage goes to a folder, or a file, which the task's retry won't write over. */
+  private List<Long> throughFiles(int committer) throws IOException {
+    File table = cluster.marks().file("table");
+    Dataset<Row> written =
+        committer == 1
+            ? rows().where("value < 80").toDF()
+            : rows().selectExpr("value", "value < 0 as wrong");
+    written
+        .write()
+        .option("mapreduce.fileoutputcommitter.algorithm.version", committer)
+        .partitionBy(committer == 1 ? new String[0] : new String[] {"wrong"})
+        .parquet(table.getPath());
+    List<Long> read =
+        new ArrayList<>(
+            session
+                .read()
+                .schema("value long")
+                .parquet(table.getPath())
+                .select("value")
+                .as(Encoders.LONG())
+                .collectAsList());
+    read.addAll(RIGHT.subList(committer == 1 ? 80 : ROWS, ROWS));
+    FileUtils.deleteQuietly(table);
+    return read;
+  }
+}

@@ -1,0 +1,85 @@
+package io.gpuguard.driver.fleet;
+
+import io.gpuguard.incident.Ledger;
+import io.gpuguard.store.FleetMemory;
+import io.gpuguard.store.RecordFiles;
+import io.gpuguard.support.Optionally;
+import io.gpuguard.support.Threads;
+import java.io.IOException;
+import java.time.Instant;
+import java.util.Collections;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.atomic.AtomicBoolean;
+import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.fs.Path;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** Reads the shared directory on a thread of its own, and keeps what it last saw. */
+public final class FleetWatch {
+  private static final Logger LOG = LoggerFactory.getLogger(FleetWatch.class);
+  private static final long INTERVAL_MILLIS = 15_000;
+  private static final long SLOW_MILLIS = 10_000;
+  private static final long IDLE = Long.MAX_VALUE;
+
+  private final String directory;
+  private final Configuration hadoop;
+  private final Optionally reading =
+      new Optionally(
+          "can't read the shared quarantines in spark.gpuGuard.incidentDir, and will keep trying");
+  private final AtomicBoolean warnedOfAFile = new AtomicBoolean();
+  private boolean warnedSlow;
+  private @Nullable FleetMemory memory;
+  private volatile @Nullable Ledger ledger;
+  private volatile long lookingSince = IDLE;
+
+  public FleetWatch(String directory, Configuration hadoop) {
+    this.directory = directory;
+    this.hadoop = hadoop;
+  }
+
+  public void start(CountDownLatch stopped) {
+    Threads.start(
+        "fleet",
+        () -> {
+          do {
+            Threads.despiteFullHeap(this::look);
+          } while (!Threads.await(stopped, Threads.now() + INTERVAL_MILLIS));
+        });
+  }
+
+  private void look() {
+    lookingSince = Threads.now();
+    Ledger seen = reading.get(() -> memory().look(Instant.now()));
+    lookingSince = IDLE;
+    if (seen != null || ledger == null) {
+      ledger = seen != null ? seen : new Ledger(Collections.emptyList());
+    }
+  }
+
+  private FleetMemory memory() throws IOException {
+    if (memory == null) {
+      memory = new FleetMemory(new RecordFiles(directory, hadoop), this::unreadable);
+    }
+    return memory;
+  }
+
+  private void unreadable(Path file) {
+    if (!warnedOfAFile.getAndSet(true)) {
+      LOG.warn(
+          "spark-gpu-guard ignores {} and any like it: it is no record that can be read.",
+          file.toUri());
+    }
+  }
+
+  /** Null until the first look has ended, well or badly. */
+  public @Nullable Ledger latest() {
+    if (!warnedSlow && Threads.now() - SLOW_MILLIS > lookingSince) {
+      warnedSlow = true;
+      LOG.warn(
+          "spark.gpuGuard.incidentDir is slow to read. This application goes on without news of shared quarantines.");
+    }
+    return ledger;
+  }
+}

@@ -1,0 +1,98 @@
+package io.gpuguard.executor.drain;
+
+import io.gpuguard.incident.Drain.Outcome;
+import io.gpuguard.protocol.DrainOrder;
+import io.gpuguard.spark.BlockMigration.Parcel;
+import io.gpuguard.support.Optionally;
+import io.gpuguard.support.Threads;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+import java.util.Queue;
+import java.util.concurrent.ConcurrentLinkedQueue;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.IntConsumer;
+import org.apache.spark.storage.BlockManagerId;
+import org.jspecify.annotations.Nullable;
+
+/** Spreads parcels over peers. Each lane keeps to one peer, so a slow one holds up only its own. */
+final class Uploads {
+  private static final int LANES = 4;
+  private static final long LOOK_MILLIS = 100;
+
+  private final Queue<IntConsumer> waiting = new ConcurrentLinkedQueue<>();
+  private final Stakes stakes;
+  private final List<BlockManagerId> peers;
+  private final AtomicInteger cachedBlocks = new AtomicInteger();
+  private final AtomicLong bytes = new AtomicLong();
+  private final Optionally sending = new Optionally("could not hand a block on to a peer");
+  private volatile boolean refused;
+
+  Uploads(List<BlockManagerId> peers, int slots) {
+    stakes = new Stakes(slots, Threads.now());
+    this.peers = new ArrayList<>(peers);
+    Collections.shuffle(this.peers);
+  }
+
+  void add(Parcel parcel, boolean isCached, @Nullable Long redoMillis) {
+    stakes.add(redoMillis);
+    waiting.add(
+        lane -> {
+          long sent = send(parcel, lane);
+          bytes.addAndGet(sent);
+          cachedBlocks.addAndGet(isCached && sent > 0 ? 1 : 0);
+          stakes.sent(redoMillis, Threads.now());
+        });
+  }
+
+  DrainOrder.End run(String executorId, long deadline) {
+    CountDownLatch busy = new CountDownLatch(LANES);
+    for (int i = 0; i < LANES; i++) {
+      int lane = i;
+      Threads.start(
+          "drain",
+          () -> {
+            for (IntConsumer next = waiting.poll(); next != null; next = waiting.poll()) {
+              next.accept(lane);
+            }
+            busy.countDown();
+          });
+    }
+    Outcome outcome = await(busy, deadline);
+    return new DrainOrder.End(executorId, outcome, cachedBlocks.get(), bytes.get());
+  }
+
+  private Outcome await(CountDownLatch busy, long deadline) {
+    while (!Threads.await(busy, Math.min(deadline, Threads.now() + LOOK_MILLIS))) {
+      if (Threads.now() >= deadline) {
+        return Outcome.TIMED_OUT;
+      } else if (stakes.isQuickerToRedo(Threads.now())) {
+        return Outcome.QUICKER_TO_REDO;
+      }
+    }
+    return refused ? Outcome.REFUSED : Outcome.COMPLETE;
+  }
+
+  private long send(Parcel parcel, int lane) {
+    for (BlockManagerId peer = peerOf(lane); peer != null; peer = peerOf(lane)) {
+      BlockManagerId to = peer;
+      Long sent = sending.get(() -> parcel.sendTo(to));
+      if (sent != null) {
+        return sent;
+      }
+      drop(peer);
+    }
+    refused = true;
+    return 0;
+  }
+
+  private synchronized @Nullable BlockManagerId peerOf(int lane) {
+    return peers.isEmpty() ? null : peers.get(lane % peers.size());
+  }
+
+  private synchronized void drop(BlockManagerId peer) {
+    peers.remove(peer);
+  }
+}

@@ -1,0 +1,123 @@
+package io.gpuguard.executor.halt;
+
+import io.gpuguard.config.Settings;
+import io.gpuguard.executor.drain.Handover;
+import io.gpuguard.executor.evidence.CoreDump;
+import io.gpuguard.executor.evidence.Evidence;
+import io.gpuguard.executor.evidence.Verdict;
+import io.gpuguard.incident.Incident;
+import io.gpuguard.incident.Summary;
+import io.gpuguard.protocol.IncidentReport;
+import io.gpuguard.support.Background;
+import io.gpuguard.support.Threads;
+import java.util.concurrent.Future;
+import java.util.stream.Stream;
+import org.apache.commons.lang3.SerializationUtils;
+import org.jspecify.annotations.Nullable;
+
+/** What follows a verdict. Its threads wait from the start: a full heap could start none. */
+public final class Halt {
+  private static final long WRITE_WAIT_MILLIS = 100;
+
+  private final Settings settings;
+  private final Reports reports;
+  private final Handover handover;
+  private final Verdict verdict;
+  private final Evidence evidence;
+  private final CoreDump coreDump;
+  private final Exit exit;
+  private final LastWords lastWords;
+
+  public Halt(
+      Settings settings,
+      Reports reports,
+      Handover handover,
+      Verdict verdict,
+      Evidence evidence,
+      CoreDump coreDump,
+      Exit exit) {
+    this.settings = settings;
+    this.reports = reports;
+    this.handover = handover;
+    this.verdict = verdict;
+    this.evidence = evidence;
+    this.coreDump = coreDump;
+    this.exit = exit;
+    lastWords = new LastWords(settings);
+  }
+
+  public void arm() {
+    afterVerdict("halt", this::halt);
+    // Ends the process whatever has become of the other thread.
+    long longest = Math.max(settings.haltDeadline, settings.drainTimeout);
+    afterVerdict("deadline", () -> exitAt(verdict.reachedAt() + longest));
+    if (longest > settings.haltDeadline) {
+      afterVerdict(
+          "deadline-without-drain",
+          () -> {
+            if (!Threads.await(handover.begun, verdict.reachedAt() + settings.haltDeadline)) {
+              exitAt(0);
+            }
+          });
+    }
+  }
+
+  private void halt() {
+    // 1. Hold the tasks. The gate has done so since the verdict.
+    long start = verdict.reachedAt();
+    try {
+      // 2. Say so on stderr.
+      Future<@Nullable Boolean> line = lastWords.announce(evidence.outline(verdict));
+      // 3. Gather the evidence.
+
+      Incident incident = evidence.gather(verdict, start + settings.evidenceTime);
+      incident.drain =
+          Background.resultBy(Background.start(handover::offer), start + 2 * settings.evidenceTime);
+      incident.halted = settings.halts;
+      Future<@Nullable Boolean> message = lastWords.leaveTerminationMessage(incident);
+      Future<@Nullable Boolean> flushed = Background.start(exit::flushNativeOutput);
+      // 4. Tell the driver, which records it and removes this executor or has it drain.
+      IncidentReport.Receipt receipt = reports.tellDriver(incident, start);
+      long patience = Threads.now() + WRITE_WAIT_MILLIS;
+      Stream.of(line, message, flushed).forEach(write -> Background.succeeds(write, patience));
+      if (receipt == null || !receipt.recorded) {
+        lastWords.printUnrecorded(incident);
+      }
+      if (receipt != null && receipt.drain != null) {
+        handover.run(receipt.drain, start);
+      }
+    } catch (OutOfMemoryError e) {
+      lastWords.printOutOfMemory();
+    } finally {
+      // 5. Exit.
+      exitAt(0);
+    }
+  }
+
+  private void exitAt(long time) {
+    if (settings.halts) {
+      try {
+        coreDump.await(verdict.reachedAt());
+      } finally {
+        exit.at(time, Incident.EXIT_CODE);
+      }
+    }
+  }
+
+  private void afterVerdict(String thread, Runnable work) {
+    Threads.start(
+        thread,
+        () -> {
+          if (verdict.await()) {
+            work.run();
+          }
+        });
+  }
+
+  /** Loads the classes of a halt ahead of time, which is most of what one costs. */
+  public void rehearse() {
+    Incident incident = evidence.rehearse(Threads.now() + settings.haltDeadline);
+    lastWords.firstLine(incident);
+    Summary.of(SerializationUtils.clone(incident));
+  }
+}

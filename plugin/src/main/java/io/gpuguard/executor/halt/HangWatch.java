@@ -1,0 +1,49 @@
+package io.gpuguard.executor.halt;
+
+import io.gpuguard.config.Settings;
+import io.gpuguard.detect.Watchdog;
+import io.gpuguard.executor.evidence.Verdict;
+import io.gpuguard.incident.Detection;
+import io.gpuguard.support.Threads;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** Notices a probe that stays blocked. A long kernel doesn't block it: it never waits for one. */
+public final class HangWatch {
+  private static final Logger LOG = LoggerFactory.getLogger(HangWatch.class);
+
+  private final Settings settings;
+  private final Watchdog watchdog;
+  private final Verdict verdict;
+  private boolean warned;
+  private boolean overdue;
+
+  public HangWatch(Settings settings, Watchdog watchdog, Verdict verdict) {
+    this.settings = settings;
+    this.watchdog = watchdog;
+    this.verdict = verdict;
+  }
+
+  public void look() {
+    long blocked = watchdog.blockedMillis();
+    boolean wasOverdue = overdue;
+    int code = watchdog.stickyCode();
+    overdue =
+        (settings.hangTimeout > 0 && blocked >= settings.hangTimeout && watchdog.cudaHasStarted())
+            || (code != 0 && blocked >= settings.confirmTimeout);
+    // Twice in a row, so that a long pause of the whole JVM is not taken for a hang.
+    if (overdue && wasOverdue) {
+      verdict.reach(Detection.HANG, code, null);
+    } else if (blocked >= settings.probeTimeout && !warned) {
+      warned = true;
+      // Elsewhere, in case the logger is stuck too.
+      Threads.start(
+          "helper",
+          () ->
+              LOG.warn(
+                  "spark-gpu-guard's probe has been blocked in the CUDA driver for {} ms, so only cuDF's"
+                      + " exceptions are being caught. spark.gpuGuard.hang.timeout halts such an executor.",
+                  blocked));
+    }
+  }
+}

@@ -1,0 +1,58 @@
+package io.gpuguard.executor.halt;
+
+import io.gpuguard.config.Settings;
+import io.gpuguard.executor.evidence.Evidence;
+import io.gpuguard.executor.evidence.Failure;
+import io.gpuguard.executor.evidence.Verdict;
+import io.gpuguard.executor.evidence.WorkerFault;
+import io.gpuguard.incident.Detection;
+import io.gpuguard.incident.Incident;
+import io.gpuguard.protocol.DriverLink;
+import io.gpuguard.protocol.IncidentReport;
+import io.gpuguard.support.Background;
+import io.gpuguard.support.Threads;
+import java.util.function.LongFunction;
+import org.jspecify.annotations.Nullable;
+
+/** Takes incidents to the driver, and waits so that it can act before Spark retries a task. */
+public final class Reports {
+  private final Settings settings;
+  private final DriverLink driver;
+  private final Evidence evidence;
+  private final LastWords lastWords;
+
+  public Reports(Settings settings, DriverLink driver, Evidence evidence) {
+    this.settings = settings;
+    this.driver = driver;
+    this.evidence = evidence;
+    lastWords = new LastWords(settings);
+  }
+
+  /** This and the next halt nothing. */
+  public void of(WorkerFault fault) {
+    send(deadline -> evidence.gather(fault, settings.halts, deadline));
+  }
+
+  /** The code is 0 if there is none. */
+  public void of(Detection detection, int code, Failure failure) {
+    Verdict finding = new Verdict();
+    finding.reach(detection, code, failure);
+    send(deadline -> evidence.gather(finding, deadline));
+  }
+
+  private void send(LongFunction<Incident> gatherBy) {
+    long start = Threads.now();
+    Incident incident = gatherBy.apply(start + settings.evidenceTime);
+    IncidentReport.Receipt receipt = tellDriver(incident, start);
+    if (receipt == null || !receipt.recorded) {
+      Threads.start("helper", () -> lastWords.printUnrecorded(incident));
+    }
+  }
+
+  /** Null unless the driver answers in time. */
+  IncidentReport.@Nullable Receipt tellDriver(Incident incident, long foundAt) {
+    return Background.resultBy(
+        Background.start(() -> driver.ask(new IncidentReport(incident))),
+        foundAt + settings.answerTime);
+  }
+}

@@ -1,0 +1,55 @@
+package io.gpuguard.executor.status;
+
+import io.gpuguard.executor.halt.Exit;
+import io.gpuguard.incident.Gpu;
+import io.gpuguard.protocol.ExecutorStatus.Duty;
+import io.gpuguard.support.Background;
+import io.gpuguard.support.Optionally;
+import io.gpuguard.support.Threads;
+import java.util.concurrent.CountDownLatch;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** Keeps a new executor inside the plugin's init while its GPU is withheld. */
+public final class Parking {
+  private static final Logger LOG = LoggerFactory.getLogger(Parking.class);
+  private static final long POLL_MILLIS = 1000;
+
+  private static final long UNDECIDED_MILLIS = 200;
+
+  private Parking() {}
+
+  /** The driver is undecided for a few seconds at most, and its silence means no. */
+  public static boolean isCalledFor(
+      @Nullable Duty firstAnswer, StatusUpdates updates, long patience) {
+    Duty answer = firstAnswer;
+    while (answer == Duty.WAIT) {
+      Threads.await(new CountDownLatch(1), Threads.now() + UNDECIDED_MILLIS);
+      answer =
+          Background.resultBy(
+              Background.start(updates::askWhetherToStart), Threads.now() + patience);
+    }
+    return answer == Duty.PARK;
+  }
+
+  /**
+   * Never returns, so that no later plugin's init meets the GPU and exits. That blocks the
+   * executor's inbox, so it has to find out for itself when it is released or the driver has gone.
+   */
+  public static void stay(StatusUpdates updates, @Nullable Gpu gpu, Exit exit) {
+    LOG.warn("spark-gpu-guard has parked this executor: {} is quarantined.", Gpu.label(gpu));
+    CountDownLatch never = new CountDownLatch(1);
+    try {
+      new Optionally("has lost the driver, so this parked executor exits")
+          .run(
+              () -> {
+                do {
+                  Threads.await(never, Threads.now() + POLL_MILLIS);
+                } while (updates.tellDriver() == Duty.PARK);
+              });
+    } finally {
+      exit.now(0);
+    }
+  }
+}

@@ -1,0 +1,81 @@
+package io.gpuguard.protocol;
+
+import io.gpuguard.incident.Gpu;
+import java.util.ArrayList;
+import java.util.List;
+import org.apache.spark.storage.BlockManagerId;
+import org.jspecify.annotations.Nullable;
+
+/** What an executor tells the driver of itself. */
+public final class ExecutorStatus implements Question<ExecutorStatus.Duty> {
+  public static final long INTERVAL_MILLIS = 30_000;
+
+  private static final long serialVersionUID = 1;
+
+  /** What the executor is to do. */
+  public enum Duty {
+    WORK,
+    /** One that is starting asks again in a moment. */
+    WAIT,
+    PARK
+  }
+
+  /** What the probe can see. */
+  public enum Coverage {
+    TYPES_ONLY(0),
+    NO_CONTEXT(1),
+    WATCHING(2);
+
+    public final int gauge;
+
+    Coverage(int gauge) {
+      this.gauge = gauge;
+    }
+  }
+
+  /** Whether Python workers probe themselves. */
+  public enum PythonCoverage {
+    UNPROBED(0),
+    NO_WORKER(1),
+    PROBED(2);
+
+    public final int gauge;
+
+    PythonCoverage(int gauge) {
+      this.gauge = gauge;
+    }
+  }
+
+  public String executorId = "";
+  public String host = "";
+
+  /** It is still in the plugin's init, where Spark offers it no task. */
+  public boolean starting;
+
+  /** Where a draining peer may upload to, once it may. */
+  public @Nullable BlockManagerId takesBlocksAt;
+
+  public @Nullable Gpu gpu;
+
+  /** Empty unless it was assigned more than one. */
+  public List<Gpu> gpus = new ArrayList<>();
+
+  /** It was assigned a GPU, or has had a context. */
+  public boolean usesGpu;
+
+  /** NVML's evidence that the GPU should get no more tasks. */
+  public @Nullable String sickness;
+
+  public boolean sicknessIsTheHosts;
+  public @Nullable Long eccAtStart;
+  public @Nullable String crashFile;
+
+  /** Its JVM is set to end a heap error just as it ends a crash. */
+  public boolean abortsOnFullHeap;
+
+  public Coverage coverage = Coverage.TYPES_ONLY;
+  public PythonCoverage python = PythonCoverage.UNPROBED;
+  public long probeMicros;
+  public long probeTimeouts;
+  public boolean probeBlocked;
+}

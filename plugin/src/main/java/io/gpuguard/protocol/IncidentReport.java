@@ -1,0 +1,32 @@
+package io.gpuguard.protocol;
+
+import io.gpuguard.incident.Incident;
+import java.io.Serializable;
+import org.jspecify.annotations.Nullable;
+
+/** An incident, on its way to the driver. */
+public final class IncidentReport implements Question<IncidentReport.Receipt> {
+  private static final long serialVersionUID = 1;
+
+  /** What the driver has made of it. */
+  public static final class Receipt implements Serializable {
+    private static final long serialVersionUID = 1;
+
+    /** If not, the executor prints it. */
+    public final boolean recorded;
+
+    /** Null if the executor has no reason to stay. */
+    public final @Nullable DrainOrder drain;
+
+    public Receipt(boolean recorded, @Nullable DrainOrder drain) {
+      this.recorded = recorded;
+      this.drain = drain;
+    }
+  }
+
+  public final Incident incident;
+
+  public IncidentReport(Incident incident) {
+    this.incident = incident;
+  }
+}

@@ -1,0 +1,132 @@
+package io.gpuguard.report.read;
+
+import com.fasterxml.jackson.databind.JsonNode;
+import io.gpuguard.incident.Drain;
+import io.gpuguard.incident.Incident;
+import io.gpuguard.incident.Ledger;
+import io.gpuguard.incident.Quarantine;
+import io.gpuguard.incident.Reading;
+import io.gpuguard.incident.Stored;
+import io.gpuguard.incident.Text;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.util.ArrayList;
+import java.util.Collection;
+import java.util.Comparator;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.TreeMap;
+import java.util.stream.Collectors;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The records read so far, each once however many files hold it, and a count of what was skipped.
+ */
+public final class Findings {
+  static final String NOT_A_LOG = "not a log";
+
+  private final @Nullable Spool spool;
+  private final Map<String, Sighting> incidents = new HashMap<>();
+  private final Map<String, Drain> drains = new HashMap<>();
+  private final Map<String, Quarantine> quarantines = new HashMap<>();
+  private final Map<String, Application> applications = new TreeMap<>();
+  private final Map<String, Integer> skipped = new TreeMap<>();
+  private String firstSkippedIn = "";
+
+  /** With no spool, only what the tables need is kept. */
+  public Findings(@Nullable Spool spool) {
+    this.spool = spool;
+  }
+
+  void add(JsonNode json, String file) {
+    try {
+      Stored record = Reading.record(json);
+      if (record instanceof Incident) {
+        Incident incident = (Incident) record;
+        incidents.merge(
+            incident.id,
+            new Sighting(incident, spool == null ? 0 : spool.put(incident)),
+            (first, second) -> first.completeness > second.completeness ? first : second);
+      } else {
+        quarantines.put(((Quarantine) record).id, (Quarantine) record);
+      }
+    } catch (Reading.Unusable e) {
+      skip(String.valueOf(e.getMessage()), file);
+    } catch (IOException e) {
+      // Unchecked, or it would pass for an input file that can't be read.
+      throw new UncheckedIOException(
+          "can't write to the temporary directory: " + e.getMessage(), e);
+    }
+  }
+
+  void addDrain(String incidentId, Drain drain) {
+    drains.put(incidentId, drain);
+  }
+
+  /** One whose event log is being read. */
+  Application application(String id) {
+    return applications.computeIfAbsent(id, Application::new);
+  }
+
+  public Collection<Application> applications() {
+    return applications.values();
+  }
+
+  /** Records of the first release name no user, but their event log does. */
+  public String ownerOf(Sighting incident) {
+    Application logged = applications.get(incident.applicationId);
+    return incident.user != null ? incident.user : logged != null ? logged.user : "";
+  }
+
+  void skip(String why, String file) {
+    if (skipped.isEmpty()) {
+      firstSkippedIn = file;
+    }
+    skipped.merge(why, 1, Integer::sum);
+  }
+
+  /** Oldest first. */
+  public List<Sighting> incidents() {
+    List<Sighting> all = new ArrayList<>(incidents.values());
+    all.sort(Comparator.comparing((Sighting incident) -> incident.time).thenComparing(i -> i.id));
+    return all;
+  }
+
+  public Incident whole(Sighting sighting) {
+    try {
+      Incident incident = Objects.requireNonNull(spool).get(sighting.place);
+      Drain drain = drains.get(incident.id);
+      return drain == null ? incident : incident.drained(drain);
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+  }
+
+  public Ledger ledger() {
+    return new Ledger(quarantines.values());
+  }
+
+  public int skipped() {
+    return skipped.values().stream().mapToInt(Integer::intValue).sum();
+  }
+
+  /** Whether something that may have been an incident was skipped, and none was read. */
+  public boolean noneCouldBeRead() {
+    return incidents.isEmpty() && skipped() > skipped.getOrDefault(NOT_A_LOG, 0);
+  }
+
+  public @Nullable String warning() {
+    return skipped.isEmpty()
+        ? null
+        : "Warning: skipped "
+            + skipped()
+            + " ("
+            + skipped.entrySet().stream()
+                .map(e -> e.getValue() + " " + e.getKey())
+                .collect(Collectors.joining(", "))
+            + "), the first in "
+            + Text.line(firstSkippedIn, 1024);
+  }
+}

@@ -1,0 +1,92 @@
+package io.gpuguard.report.read;
+
+import io.gpuguard.device.Blamer;
+import io.gpuguard.incident.Blame;
+import io.gpuguard.incident.Drain;
+import io.gpuguard.incident.Gpu;
+import io.gpuguard.incident.Incident;
+import io.gpuguard.incident.Roots;
+import io.gpuguard.incident.Summary;
+import java.time.Instant;
+import java.util.Objects;
+import org.jspecify.annotations.Nullable;
+
+/** The little of an incident that the tables need. Its strings are shared with its like. */
+public final class Sighting {
+  final String id;
+  public final String faultId;
+  public final Instant time;
+  public final String applicationId;
+  public final String applicationName;
+  final @Nullable String user;
+  public final String callSite;
+  public final String host;
+  public final @Nullable Gpu gpu;
+  public final String gpuKey;
+  public final String cause;
+  public final String causeKey;
+  public final Blame.Target blame;
+  public final String evidence;
+  public final String advice;
+  public final boolean bystander;
+  public final boolean nvmlConvicts;
+  public final boolean trial;
+
+  /** The stage and partition of the first task listed, or -1. */
+  public final long partition;
+
+  /** Of two copies of an incident, the driver's says more, and its later one more still. */
+  final int completeness;
+
+  /** Where the whole record is in the {@link Spool}. */
+  final long place;
+
+  Sighting(Incident incident, long place) {
+    this.place = place;
+    id = incident.id;
+    faultId = incident.sameFaultAs != null ? incident.sameFaultAs : id;
+    time = Instant.parse(incident.time);
+    applicationId = incident.applicationId.intern();
+    applicationName = incident.applicationName.intern();
+    Incident.Work work =
+        incident.work == null || incident.work.isEmpty()
+            ? new Incident.Work()
+            : incident.work.get(0);
+    String owner = work.connectUser != null ? work.connectUser : incident.user;
+    user = owner == null ? null : owner.intern();
+    callSite = Objects.toString(work.callSite, "").intern();
+    host = incident.host.intern();
+    gpu = incident.gpu;
+    if (gpu != null) {
+      gpu.uuid = shared(gpu.uuid);
+      gpu.name = shared(gpu.name);
+      gpu.pciBusId = shared(gpu.pciBusId);
+      gpu.address = shared(gpu.address);
+    }
+    gpuKey = Gpu.key(host, gpu).intern();
+    cause = Summary.root(incident).intern();
+    causeKey = new Roots.Brief(incident).key.intern();
+    blame = incident.blame.target;
+    evidence = incident.blame.evidence.intern();
+    advice = incident.blame.advice.intern();
+    bystander = incident.blame.bystander;
+    nvmlConvicts = Blamer.nvmlConvicts(incident);
+    trial = incident.wasATrial();
+    partition =
+        incident.tasks.stream()
+            .findFirst()
+            .map(task -> ((long) task.stage << 32) + task.partition)
+            .orElse(-1L);
+    completeness =
+        (incident.sameFaultAs != null || incident.user != null ? 1 : 0)
+            + (incident.drain != null && incident.drain.outcome != Drain.Outcome.UNDER_WAY ? 1 : 0);
+  }
+
+  private static @Nullable String shared(@Nullable String text) {
+    return text == null ? null : text.intern();
+  }
+
+  public boolean blamesTheDevice() {
+    return blame == Blame.Target.HARDWARE || blame == Blame.Target.HOST;
+  }
+}

@@ -1,0 +1,176 @@
+package io.gpuguard.report.render;
+
+import static io.gpuguard.incident.Text.time;
+
+import io.gpuguard.incident.Gpu;
+import io.gpuguard.incident.Quarantine;
+import io.gpuguard.report.advice.Inferred;
+import io.gpuguard.report.advice.Report;
+import io.gpuguard.report.advice.Tally;
+import java.util.ArrayList;
+import java.util.Comparator;
+import java.util.List;
+import java.util.Locale;
+import java.util.function.BiConsumer;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
+
+/** The tables that the terminal and the page share. */
+public final class Tables {
+  private static final int MAX_ROWS = 100;
+  private static final int MAX_JOBS_NAMED = 3;
+
+  private Tables() {}
+
+  public static Table advice(Report report) {
+    return filled(
+        new Table("What to do", "Action", "What", "Why, and the next step"),
+        report.advice,
+        (table, one) -> table.row(one.action.phrase, one.subject, one.why));
+  }
+
+  /** Those that have rows. */
+  public static List<Table> details(Report report) {
+    return Stream.of(
+            byGpu(report),
+            byApplication(report),
+            byCause(report),
+            quarantines(report),
+            inferred(report))
+        .filter(table -> !table.isEmpty())
+        .collect(Collectors.toList());
+  }
+
+  private static Table byGpu(Report report) {
+    return filled(
+        new Table(
+            "By host and GPU", "Host", "GPU", "Faults", "Incidents", "Apps", "Blame", "Last (UTC)"),
+        Tally.byGpu(report.incidents),
+        (table, t) ->
+            table.row(
+                t.latest().host,
+                Gpu.label(t.gpu),
+                t.faults,
+                incidents(t),
+                t.applications(),
+                blame(t),
+                time(t.latest().time)));
+  }
+
+  private static Table byApplication(Report report) {
+    return filled(
+        new Table(
+            "By application and owner",
+            "Application",
+            "Name",
+            "Owner",
+            "Incidents",
+            "GPUs",
+            "Blame",
+            "Last (UTC)"),
+        Tally.byApplication(report.incidents, report.findings::ownerOf),
+        (table, t) ->
+            table.row(
+                t.latest().applicationId,
+                t.latest().applicationName,
+                String.valueOf(t.owner),
+                incidents(t),
+                t.gpus(),
+                blame(t),
+                time(t.latest().time)));
+  }
+
+  private static Table byCause(Report report) {
+    return filled(
+        new Table("By cause", "Incidents", "Hosts", "Blame", "Cause"),
+        Tally.byCause(report.incidents),
+        (table, t) -> table.row(incidents(t), t.hosts(), blame(t), t.latest().cause));
+  }
+
+  private static Table quarantines(Report report) {
+    List<Quarantine> inForceAndNewestFirst = new ArrayList<>(report.quarantines);
+    inForceAndNewestFirst.sort(
+        Comparator.comparing(report::isInForce).thenComparing(Quarantine::from).reversed());
+    return filled(
+        new Table(
+            "Quarantines", "Host", "GPU", "State", "From (UTC)", "Until (UTC)", "By", "Reason"),
+        inForceAndNewestFirst,
+        (table, q) ->
+            table.row(
+                q.host,
+                q.label(),
+                report.stateOf(q),
+                time(q.from()),
+                time(q.end()),
+                q.author(),
+                (q.onSuspicion ? "On suspicion: " : "") + q.reason));
+  }
+
+  private static Table inferred(Report report) {
+    return filled(
+        new Table(
+            "Without the plugin (inferred from the text of failures)",
+            "Host",
+            "Fatal task failures",
+            "Exits with 20",
+            "Apps",
+            "Task time lost",
+            "Jobs that failed"),
+        report.inferred,
+        (table, host) ->
+            table.row(
+                host.host.isEmpty() ? "unknown" : host.host,
+                host.fatalTaskFailures,
+                host.exitsWith20,
+                host.applications,
+                duration(host.taskMillisLost),
+                jobs(host.failedJobs)));
+  }
+
+  private static String duration(long millis) {
+    return millis < 7_200_000
+        ? String.format(Locale.ROOT, "%.1f s", millis / 1000.0)
+        : String.format(Locale.ROOT, "%.1f h", millis / 3_600_000.0);
+  }
+
+  private static String jobs(List<Inferred.FailedJob> failed) {
+    return failed.isEmpty()
+        ? "none"
+        : failed.stream()
+                .limit(MAX_JOBS_NAMED)
+                .map(
+                    j ->
+                        "job "
+                            + j.jobId
+                            + " of "
+                            + j.applicationName
+                            + " ("
+                            + j.applicationId
+                            + ", "
+                            + j.user
+                            + ")")
+                .collect(Collectors.joining(", "))
+            + (failed.size() > MAX_JOBS_NAMED
+                ? " and " + (failed.size() - MAX_JOBS_NAMED) + " more"
+                : "");
+  }
+
+  private static String incidents(Tally tally) {
+    return tally.incidents() + (tally.trials() == 0 ? "" : " (" + tally.trials() + " trial)");
+  }
+
+  private static String blame(Tally tally) {
+    return tally.blame().entrySet().stream()
+        .map(e -> tally.blame().size() == 1 ? e.getKey() : e.getKey() + " " + e.getValue())
+        .collect(Collectors.joining(", "));
+  }
+
+  private static <T> Table filled(Table table, List<T> all, BiConsumer<Table, T> addRow) {
+    all.stream().limit(MAX_ROWS).forEach(one -> addRow.accept(table, one));
+    if (all.size() > MAX_ROWS) {
+      table.footnote =
+          "And " + (all.size() - MAX_ROWS) + " more. Narrow the report, or use --json.";
+    }
+    return table;
+  }
+}

@@ -1,0 +1,18 @@
+package io.gpuguard.spark;
+
+import java.lang.reflect.Field;
+import org.apache.spark.BarrierTaskContext;
+import org.apache.spark.TaskContext;
+import org.apache.spark.rpc.RpcEndpointRef;
+
+/** A barrier task meets its peers, and hands them its message, by asking the driver. */
+public final class BarrierRequests {
+  private static final Field COORDINATOR =
+      Reflect.declared(BarrierTaskContext.class, "barrierCoordinator");
+
+  private BarrierRequests() {}
+
+  public static void precede(TaskContext task, Runnable check) throws IllegalAccessException {
+    COORDINATOR.set(task, CheckedEndpoint.after(check, (RpcEndpointRef) COORDINATOR.get(task)));
+  }
+}

@@ -1,0 +1,20 @@
+package io.gpuguard.spark;
+
+import org.apache.spark.SparkContext;
+import org.apache.spark.scheduler.ExecutorDecommissionInfo;
+import org.apache.spark.scheduler.cluster.CoarseGrainedSchedulerBackend;
+import scala.Option;
+
+/** Takes an executor out of work for good. It isn't told, so it stays alive and keeps its GPU. */
+public final class Decommissions {
+  private Decommissions() {}
+
+  public static void begin(SparkContext spark, String executorId, String reason) {
+    ((CoarseGrainedSchedulerBackend) spark.schedulerBackend())
+        .decommissionExecutor(
+            executorId,
+            new ExecutorDecommissionInfo(LossReasons.withoutMarkup(reason), Option.empty()),
+            false,
+            true);
+  }
+}

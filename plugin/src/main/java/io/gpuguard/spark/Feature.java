@@ -1,0 +1,35 @@
+package io.gpuguard.spark;
+
+/** Something that the plugin does through Spark's private API, which a fork may have changed. */
+public enum Feature {
+  COMMIT_CHECK("the check before a commit", "CommitRequests"),
+  CACHE_CHECK("the check before a block is cached", "BlockReports"),
+  BARRIER_CHECK("the check before a barrier", "BarrierRequests"),
+  SPARING("sparing a halted executor's tasks", "Removals"),
+  DRAIN(
+      "the drain",
+      "BlockMigration",
+      "BlockReports",
+      "MapOutputs",
+      "SchedulerInternals",
+      "Removals",
+      "Decommissions"),
+  PARKING("parking", "Decommissions", "Removals"),
+  SUBSTITUTES("substitutes", "AllocationInternals"),
+  WAITS("timing waits for a GPU", "SchedulerInternals"),
+  LIMITS("adjusting Spark's limits", "LimitInternals"),
+  EVENTS("listener events", "Bus"),
+  PYTHON("watching Python", "ExecutorHome"),
+  HOST_NAMES("naming hosts as Spark does", "ExecutorHome"),
+  INPUT_FILES("naming input files", "InputFiles");
+
+  public final String phrase;
+
+  /** By name, so that one which can't be loaded takes no other with it. */
+  final String adapters;
+
+  Feature(String phrase, String... adapters) {
+    this.phrase = phrase;
+    this.adapters = String.join(" ", adapters);
+  }
+}

@@ -1,0 +1,131 @@
+package io.gpuguard.spark;
+
+import java.lang.reflect.Field;
+import java.lang.reflect.Method;
+import java.util.ArrayList;
+import java.util.Comparator;
+import java.util.List;
+import org.apache.spark.MapOutputTrackerMaster;
+import org.apache.spark.ShuffleStatus;
+import org.apache.spark.SparkContext;
+import org.apache.spark.rdd.DeterministicLevel;
+import org.apache.spark.rdd.RDD;
+import org.apache.spark.scheduler.MapStatus;
+import org.apache.spark.scheduler.StageInfo;
+import org.apache.spark.scheduler.Task;
+import org.apache.spark.scheduler.TaskInfo;
+import org.apache.spark.scheduler.TaskSetManager;
+import org.apache.spark.storage.BlockManagerId;
+import org.apache.spark.storage.RDDInfo;
+import org.jspecify.annotations.Nullable;
+import scala.Option;
+import scala.Tuple2;
+import scala.collection.mutable.HashSet;
+
+/** What the driver knows of map outputs and cached blocks, and how it hears that they moved. */
+public final class MapOutputs {
+  private static final Field NOT_TO_RERUN =
+      Reflect.declared(TaskSetManager.class, "killedByOtherAttempt");
+  private static final Method RDDS = Reflect.method(StageInfo.class, "rddInfos");
+
+  /** A map task's output that Spark has accepted, as it has none of a held task's. */
+  public static final class MapOutput {
+    public final int shuffle;
+    public final long map;
+    private final ShuffleStatus all;
+    private final MapStatus status;
+
+    private MapOutput(int shuffle, ShuffleStatus all, MapStatus status) {
+      this.shuffle = shuffle;
+      this.all = all;
+      this.status = status;
+      map = status.mapId();
+    }
+
+    public boolean isOn(String executorId) {
+      return status.location().executorId().equals(executorId);
+    }
+
+    /**
+     * Changes only its address. Spark's own way would also bring back an output that it has
+     * discarded, and so mix two runs of a stage.
+     */
+    public void moveTo(BlockManagerId peer) {
+      status.updateLocation(peer);
+      all.invalidateSerializedMapOutputStatusCache();
+    }
+  }
+
+  private MapOutputs() {}
+
+  /** The newest shuffle's come first, as the likeliest to be read. */
+  public static List<MapOutput> on(SparkContext spark, String executorId) {
+    List<MapOutput> outputs = new ArrayList<>();
+    for (Tuple2<Integer, ShuffleStatus> shuffle :
+        Reflect.<Tuple2<Integer, ShuffleStatus>>list(tracker(spark).shuffleStatuses())) {
+      for (MapStatus status : shuffle._2().<MapStatus[]>withMapStatuses(MapStatus[]::clone)) {
+        if (status != null && status.location().executorId().equals(executorId)) {
+          outputs.add(new MapOutput(shuffle._1(), shuffle._2(), status));
+        }
+      }
+    }
+    outputs.sort(Comparator.comparingInt(output -> -output.shuffle));
+    return outputs;
+  }
+
+  public static boolean hasShuffle(SparkContext spark, int shuffle) {
+    return tracker(spark).containsShuffle(shuffle);
+  }
+
+  /** The shuffle that the stage writes. Null too if one lost output means redoing them all. */
+  public static @Nullable Integer repeatableShuffleOf(StageInfo stage)
+      throws ReflectiveOperationException {
+    return stage.shuffleDepId().isDefined()
+            && rdds(stage).stream()
+                .noneMatch(
+                    r -> r.outputDeterministicLevel().equals(DeterministicLevel.INDETERMINATE()))
+        ? (Integer) stage.shuffleDepId().get()
+        : null;
+  }
+
+  public static List<RDDInfo> rdds(StageInfo stage) throws ReflectiveOperationException {
+    return Reflect.list(RDDS.invoke(stage));
+  }
+
+  /** False once it is uncached, and for a local checkpoint, which has forgotten its lineage. */
+  public static boolean canRecompute(SparkContext spark, int cachedRdd) {
+    Option<RDD<?>> rdd = spark.persistentRdds().get(cachedRdd);
+    return rdd.isDefined() && !rdd.get().isLocallyCheckpointed();
+  }
+
+  /** Has the stages that are under way use the outputs where they now are. */
+  @SuppressWarnings("unchecked")
+  public static void adopt(SparkContext spark, String executorId, List<MapOutput> moved)
+      throws IllegalAccessException {
+    tracker(spark).incrementEpoch();
+    long epoch = tracker(spark).getEpoch();
+    synchronized (spark.taskScheduler()) {
+      for (TaskSetManager tasks : SchedulerInternals.taskSets(spark)) {
+        // An executor keeps the old addresses until it gets a task of a later epoch.
+        for (Task<?> task : tasks.tasks()) {
+          task.epoch_$eq(epoch);
+        }
+        // The one way to keep Spark from running a lost executor's finished map task again. From
+        // 3.4 it looks where the output is, but only believes in one that is on another host.
+        HashSet<Object> notToRerun = (HashSet<Object>) NOT_TO_RERUN.get(tasks);
+        moved.stream()
+            .filter(output -> tasks.taskInfos().contains(output.map))
+            .forEach(output -> notToRerun.add(output.map));
+        // It would also rerun a task that failed there and has since succeeded elsewhere.
+        Reflect.<TaskInfo>list(tasks.taskInfos().values()).stream()
+            .filter(task -> task.executorId().equals(executorId))
+            .filter(task -> task.failed() || task.killed())
+            .forEach(task -> notToRerun.add(task.taskId()));
+      }
+    }
+  }
+
+  private static MapOutputTrackerMaster tracker(SparkContext spark) {
+    return (MapOutputTrackerMaster) spark.env().mapOutputTracker();
+  }
+}

@@ -1,0 +1,54 @@
+package io.gpuguard.spark;
+
+import java.util.function.LongPredicate;
+import org.apache.spark.ExecutorLostFailure;
+import org.apache.spark.SparkContext;
+import org.apache.spark.TaskState;
+import org.apache.spark.scheduler.ExecutorExited;
+import org.apache.spark.scheduler.TaskSchedulerImpl;
+import org.apache.spark.scheduler.cluster.CoarseGrainedClusterMessages.RemoveExecutor;
+import org.apache.spark.scheduler.cluster.CoarseGrainedSchedulerBackend;
+import scala.Option;
+import scala.Tuple2;
+import scala.reflect.ClassTag$;
+
+/** Ends executors and tasks as "not caused by the application", so that no task is charged. */
+public final class Removals {
+  private Removals() {}
+
+  public static void remove(SparkContext spark, String executorId, int exitCode, String reason) {
+    ((CoarseGrainedSchedulerBackend) spark.schedulerBackend())
+        .driverEndpoint()
+        .send(
+            new RemoveExecutor(
+                executorId,
+                new ExecutorExited(exitCode, false, LossReasons.withoutMarkup(reason))));
+  }
+
+  /** Its cached objects may stand for data on the GPU, and Spark would forget them too late. */
+  public static void forgetBlocksOf(SparkContext spark, String executorId) {
+    spark.env().blockManager().master().removeExecutorAsync(executorId);
+  }
+
+  /** Ends some of its tasks as its removal would have: they run again. */
+  public static void rerunTasks(
+      SparkContext spark, String executorId, LongPredicate which, String reason) {
+    TaskSchedulerImpl scheduler = (TaskSchedulerImpl) spark.taskScheduler();
+    ExecutorLostFailure spared = new ExecutorLostFailure(executorId, false, Option.apply(reason));
+    synchronized (scheduler) {
+      for (Tuple2<Long, String> task :
+          Reflect.<Tuple2<Long, String>>list(scheduler.taskIdToExecutorId())) {
+        if (task._2().equals(executorId) && which.test(task._1())) {
+          scheduler.statusUpdate(
+              task._1(),
+              TaskState.FAILED(),
+              spark
+                  .env()
+                  .closureSerializer()
+                  .newInstance()
+                  .serialize(spared, ClassTag$.MODULE$.AnyRef()));
+        }
+      }
+    }
+  }
+}
