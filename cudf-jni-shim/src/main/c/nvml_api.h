@@ -23,6 +23,10 @@ struct nvml_event {
   unsigned int gpuInstanceId, computeInstanceId;
 };
 
+struct nvml_memory {
+  unsigned long long total, free, used;
+};
+
 #ifndef NVML_API_VERSION
 typedef int nvmlReturn_t;
 typedef int nvmlMemoryErrorType_t;
@@ -33,6 +37,7 @@ typedef struct nvmlEventSet_st *nvmlEventSet_t;
 typedef struct nvml_pci_info nvmlPciInfo_t;
 typedef struct nvml_field_value nvmlFieldValue_t;
 typedef struct nvml_event nvmlEventData_t;
+typedef struct nvml_memory nvmlMemory_t;
 #endif
 
 enum {
@@ -75,6 +80,8 @@ enum {
     (nvmlDevice_t, unsigned int *, unsigned int *, unsigned int *, unsigned int *))            \
   X(nvmlDeviceGetRetiredPagesPendingStatus, (nvmlDevice_t, nvmlEnableState_t *))               \
   X(nvmlDeviceGetFieldValues, (nvmlDevice_t, int, nvmlFieldValue_t *))                         \
+  X(nvmlDeviceGetMemoryInfo, (nvmlDevice_t, nvmlMemory_t *))                                   \
+  X(nvmlDeviceGetCurrentClocksEventReasons, (nvmlDevice_t, unsigned long long *))              \
   X(nvmlEventSetCreate, (nvmlEventSet_t *))                                                    \
   X(nvmlEventSetFree, (nvmlEventSet_t))                                                        \
   X(nvmlDeviceRegisterEvents, (nvmlDevice_t, unsigned long long, nvmlEventSet_t))              \

@@ -81,7 +81,8 @@ static long long recovery_action(nvmlDevice_t device) {
 
 long long nvml_device_figure(nvmlDevice_t device, enum nvml_figure which) {
   nvmlReturn_t code;
-  unsigned long long errors = 0;
+  unsigned long long errors = 0, reasons = 0;
+  nvmlMemory_t memory = {0};
   unsigned int corrected, uncorrected, pending = 0, failed = 0;
   nvmlEnableState_t retiring = 0;
   switch (which) {
@@ -97,6 +98,13 @@ long long nvml_device_figure(nvmlDevice_t device, enum nvml_figure which) {
       code = CALL(nvmlDeviceGetRetiredPagesPendingStatus, device, &retiring);
       return code ? -code : retiring != 0;
     case FIGURE_RECOVERY_ACTION: return recovery_action(whole(device));
+    case FIGURE_MEMORY_USED:
+    case FIGURE_MEMORY_TOTAL:
+      code = CALL(nvmlDeviceGetMemoryInfo, device, &memory);
+      return code ? -code : (long long)(which == FIGURE_MEMORY_USED ? memory.used : memory.total);
+    case FIGURE_CLOCK_EVENTS:
+      code = CALL(nvmlDeviceGetCurrentClocksEventReasons, whole(device), &reasons);
+      return code ? -code : (long long)(reasons & INT64_MAX);
   }
   return -ERROR_INVALID_ARGUMENT;
 }

@@ -14,6 +14,9 @@ enum nvml_figure {
   FIGURE_ROW_REMAP_FAILED,
   FIGURE_PAGE_RETIREMENT_PENDING,
   FIGURE_RECOVERY_ACTION,
+  FIGURE_MEMORY_USED,
+  FIGURE_MEMORY_TOTAL,
+  FIGURE_CLOCK_EVENTS,
 };
 
 // Returns the number of devices. Must have returned before any other function is called.

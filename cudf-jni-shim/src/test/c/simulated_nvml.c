@@ -214,6 +214,20 @@ nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldV
   return 0;
 }
 
+nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *memory) {
+  ENTER_HEALTH(device);
+  unsigned long long total = 16ULL << 30, used = state(device->index, "memory_used");
+  *memory = (nvmlMemory_t){.total = total, .free = total - used, .used = used};
+  return 0;
+}
+
+nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t device,
+                                                    unsigned long long *reasons) {
+  ENTER_HEALTH(device);
+  *reasons = state(device->index, "clock_events");
+  return 0;
+}
+
 nvmlReturn_t nvmlEventSetCreate(nvmlEventSet_t *events) {
   ENTER;
   *events = calloc(1, sizeof **events);

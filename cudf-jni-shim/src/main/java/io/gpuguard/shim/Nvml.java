@@ -25,6 +25,9 @@ public final class Nvml {
   public static final int ROW_REMAP_FAILED = 2;
   public static final int PAGE_RETIREMENT_PENDING = 3;
   public static final int RECOVERY_ACTION = 4;
+  public static final int MEMORY_USED = 5;
+  public static final int MEMORY_TOTAL = 6;
+  public static final int CLOCK_EVENTS = 7;
 
   Nvml() {}
 

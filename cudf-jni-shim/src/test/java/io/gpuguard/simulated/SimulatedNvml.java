@@ -31,6 +31,9 @@ public final class SimulatedNvml {
     REMAP_FAILED,
     RETIREMENT_PENDING,
     RECOVERY_ACTION,
+    /** Bytes, of 16 GiB. */
+    MEMORY_USED,
+    CLOCK_EVENTS,
     OTHER_MODEL,
     /** Every call about the device answers 999. */
     UNKNOWN_ERROR,

@@ -195,6 +195,9 @@ public final class Settings {
 
   public final boolean quarantineEnabled;
 
+  /** Also in a trial, which says what it would have quarantined. */
+  public final boolean judgesGpus;
+
   /** Whether quarantine is enabled and can work: a local application has no other executor. */
   public final boolean quarantines;
 
@@ -246,6 +249,7 @@ public final class Settings {
               + INCIDENT_DIR.name
               + " must be set");
     }
+    judgesGpus = halts ? quarantines : quarantineEnabled;
     sharesQuarantines = shared && quarantines;
     hostsArePods = conf.get("spark.master", "").startsWith("k8s");
     quarantineTimeout = read(conf, QUARANTINE_TIMEOUT);

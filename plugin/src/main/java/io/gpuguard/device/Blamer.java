@@ -8,7 +8,9 @@ import io.gpuguard.incident.Health;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Summary;
 import java.io.File;
+import java.util.Locale;
 import java.util.Map;
+import org.jspecify.annotations.Nullable;
 
 /** Tells the card from the code. NVML's evidence comes first, then what the CUDA code points at. */
 public final class Blamer {
@@ -26,13 +28,30 @@ public final class Blamer {
             || Boolean.TRUE.equals(health.pageRetirementPending));
   }
 
+  /**
+   * What NVML offers by way of a reason, should comparison find the GPU out. It convicts nothing.
+   */
+  public static @Nullable String reason(Health health) {
+    if (health.nvmlError != null) {
+      return "NVML can't reach it: it answers " + health.nvmlError + ".";
+    } else if (awaitsRepair(health)) {
+      return "It has an uncorrected ECC error and a pending repair.";
+    }
+    return health.memoryUsedBytes == null || health.memoryTotalBytes == null
+        ? null
+        : String.format(
+            Locale.ROOT,
+            "NVML shows %,d of its %,d MiB in use.",
+            health.memoryUsedBytes >> 20,
+            health.memoryTotalBytes >> 20);
+  }
+
   /** Whether the device itself bore the incident's blame out, as no job's error code can. */
   public static boolean nvmlConvicts(Incident incident) {
     Health health = incident.health;
     return incident.blame.convictsGpu()
         && health != null
-        && (new Diagnosis(health).reaches(Diagnosis.Level.EXPLAINS_A_FAULT)
-            || awaitsRepair(health));
+        && new Diagnosis(health).reaches(Diagnosis.Level.EXPLAINS_A_FAULT);
   }
 
   /** Whether an MPS server is there for this process to use. May block. */
@@ -48,7 +67,7 @@ public final class Blamer {
     if (health != null) {
       Diagnosis diagnosis = new Diagnosis(health);
       if (diagnosis.reaches(streak ? Diagnosis.Level.UNFIT : Diagnosis.Level.EXPLAINS_A_FAULT)) {
-        return Blame.of(diagnosis.target(), diagnosis.evidence(), diagnosis.advice());
+        return proven(Blame.of(diagnosis.target(), diagnosis.evidence(), diagnosis.advice()));
       } else if (incident.detectedBy == Detection.NO_CONTEXT && awaitsRepair(health)) {
         return Blame.of(
             Target.HARDWARE,
@@ -81,6 +100,11 @@ public final class Blamer {
     return byCode(pointsAt(incident), incident, nvml);
   }
 
+  private static Blame proven(Blame blame) {
+    blame.proven = true;
+    return blame;
+  }
+
   private static CudaCode.PointsAt pointsAt(Incident incident) {
     CudaCode code = incident.cudaCode == null ? null : CudaCode.of(incident.cudaCode);
     // A code that left the context alive says little about the cause of a streak.
@@ -108,10 +132,11 @@ public final class Blamer {
     String error = Summary.error(incident);
     switch (pointsAt) {
       case HARDWARE:
-        return Blame.of(
-            Target.HARDWARE,
-            error + " comes from the GPU's memory or links.",
-            "Reset the GPU, and replace it if this happens again.");
+        return proven(
+            Blame.of(
+                Target.HARDWARE,
+                error + " comes from the GPU's memory or links.",
+                "Reset the GPU, and replace it if this happens again."));
       case HOST:
         return Blame.of(
             Target.HOST,

@@ -77,6 +77,12 @@ public final class GpuMonitor {
     return device == null ? null : device.eccAtStart();
   }
 
+  /** What has been holding {@link #gpu} back, by the last reading. */
+  public @Nullable List<String> slowedBy() {
+    NvmlDevice device = focus();
+    return device == null ? null : device.slowdown.causes();
+  }
+
   /** Reads the health of {@link #gpu} now, or returns null if NVML can't. May block. */
   public @Nullable Health health() {
     NvmlSession open = session;

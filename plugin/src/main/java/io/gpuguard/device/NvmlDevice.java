@@ -30,6 +30,7 @@ final class NvmlDevice {
   private volatile long eccAtStart;
   private long events;
   private boolean wasUsable;
+  final Slowdown slowdown = new Slowdown();
   private final Map<Integer, Long> xidTimes = new ConcurrentSkipListMap<>();
 
   /** The handle may be NVML's refusal to give one. */
@@ -115,6 +116,9 @@ final class NvmlDevice {
     health.rowRemapPending = flag(Nvml.ROW_REMAP_PENDING, health);
     health.rowRemapFailed = flag(Nvml.ROW_REMAP_FAILED, health);
     health.pageRetirementPending = flag(Nvml.PAGE_RETIREMENT_PENDING, health);
+    health.memoryUsedBytes = amount(Nvml.MEMORY_USED, health);
+    health.memoryTotalBytes = amount(Nvml.MEMORY_TOTAL, health);
+    health.slowedBy = slowdown.note(figure(Nvml.CLOCK_EVENTS, health), now);
     return health;
   }
 
@@ -129,6 +133,11 @@ final class NvmlDevice {
       health.recoveryAction = "gpu_reset";
     }
     return value;
+  }
+
+  private @Nullable Long amount(int which, Health health) {
+    long value = figure(which, health);
+    return value < 0 ? null : value;
   }
 
   private @Nullable Boolean flag(int which, Health health) {

@@ -1,6 +1,5 @@
 package io.gpuguard.driver;
 
-import io.gpuguard.driver.policy.Partition;
 import io.gpuguard.driver.policy.Policy;
 import io.gpuguard.spark.Clues;
 import io.gpuguard.support.Threads;
@@ -33,7 +32,7 @@ final class SchedulerEvents extends SparkListener {
 
   @Override
   public void onJobEnd(SparkListenerJobEnd event) {
-    String incident = policy.jobEnded(event.jobId());
+    String incident = policy.jobEnded(event.jobId(), Threads.now());
     if (incident != null && !JobSucceeded$.MODULE$.equals(event.jobResult())) {
       LOG.warn(
           "Job {} failed after GPU incident {}. The two may be unrelated.",
@@ -46,18 +45,14 @@ final class SchedulerEvents extends SparkListener {
   public void onTaskStart(SparkListenerTaskStart event) {
     TaskInfo task = event.taskInfo();
     policy.taskStarted(
-        task.executorId(),
-        new Partition(event.stageId(), task.partitionId()),
-        task.attemptNumber(),
-        Threads.now());
+        task.executorId(), event.stageId(), task.partitionId(), task.taskId(), Threads.now());
   }
 
   @Override
   public void onTaskEnd(SparkListenerTaskEnd event) {
     if (event.reason() instanceof Success$) {
       TaskInfo task = event.taskInfo();
-      policy.taskSucceeded(
-          task.executorId(), new Partition(event.stageId(), task.partitionId()), Threads.now());
+      policy.taskSucceeded(task.executorId(), event.stageId(), task.partitionId(), Threads.now());
     }
   }
 

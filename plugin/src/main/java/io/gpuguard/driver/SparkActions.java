@@ -4,25 +4,31 @@ import com.codahale.metrics.Counter;
 import com.codahale.metrics.MetricRegistry;
 import io.gpuguard.driver.policy.Actions;
 import io.gpuguard.driver.policy.Stage;
+import io.gpuguard.driver.policy.Treatment;
 import io.gpuguard.driver.record.Announcer;
 import io.gpuguard.driver.record.Records;
 import io.gpuguard.incident.Quarantine;
 import io.gpuguard.spark.Decommissions;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
+import io.gpuguard.spark.Pauses;
 import io.gpuguard.spark.Removals;
 import io.gpuguard.spark.SchedulerInternals;
 import io.gpuguard.support.Optionally;
 import org.apache.spark.SparkContext;
 import org.apache.spark.scheduler.SparkListenerExecutorExcluded;
 import org.apache.spark.scheduler.SparkListenerExecutorUnexcluded;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
 
 /** Carries the policy's decisions out, and logs them. */
 final class SparkActions implements Actions {
+  private static final Logger LOG = LoggerFactory.getLogger(SparkActions.class);
+
   private final SparkContext spark;
   private final Features features;
   private final Announcer announcer;
-  private final SchedulerInternals scheduler;
+
   private final Records records;
   private final Counter breakerTrips;
   private final Counter jobsCancelled;
@@ -33,13 +39,12 @@ final class SparkActions implements Actions {
       SparkContext spark,
       Features features,
       Announcer announcer,
-      SchedulerInternals scheduler,
       Records records,
       MetricRegistry metrics) {
     this.spark = spark;
     this.features = features;
     this.announcer = announcer;
-    this.scheduler = scheduler;
+
     this.records = records;
     breakerTrips = metrics.counter("breakerTrips");
     jobsCancelled = metrics.counter("jobsCancelled");
@@ -61,30 +66,64 @@ final class SparkActions implements Actions {
 
   @Override
   public void abort(Stage stage, String reason) {
-    if (stage.isSubmitted()) {
-      scheduler.abort(stage.id, reason);
-    } else {
-      scheduler.barrierJobs.fail(stage.job, "Job " + stage.job + " cancelled because " + reason);
+    features.run(Feature.WAITS, () -> SchedulerInternals.abort(spark, stage.id, reason));
+  }
+
+  @Override
+  public void treat(String executorId, Treatment from, Treatment to, String reason) {
+    if (from == Treatment.PARKED) {
+      features.run(
+          Feature.PARKING,
+          () ->
+              Removals.remove(
+                  spark, executorId, 0, "spark-gpu-guard is trying this executor's GPU again"));
+      records.warn(
+          "Parked executor " + executorId + " is being replaced, so that its GPU is tried again.");
+      announcer.post(new SparkListenerExecutorUnexcluded(System.currentTimeMillis(), executorId));
+      return;
+    }
+    boolean done = stopOrResumeOffers(executorId, to, reason);
+    if (to.isParked()) {
+      records.warn(
+          "Executor "
+              + executorId
+              + (done ? " is parked: " : " could NOT be parked, and may still get tasks: ")
+              + reason
+              + (done && to == Treatment.PARKED && !substitutesCanCome()
+                  ? " No substitute can come: on standalone, that takes dynamic allocation."
+                  : ""));
+    } else if (to == Treatment.PAUSED && done) {
+      LOG.info("Executor {} is paused: {}", executorId, reason);
+    }
+    // Only the UI, the event log and users' listeners hear these. The scheduler doesn't.
+    if (done && to.isParked() != from.isParked()) {
+      long now = System.currentTimeMillis();
+      announcer.post(
+          to.isParked()
+              ? new SparkListenerExecutorExcluded(now, executorId, 0)
+              : new SparkListenerExecutorUnexcluded(now, executorId));
     }
   }
 
-  @Override
-  public void park(String executorId, String reason) {
-    features.run(Feature.PARKING, () -> Decommissions.begin(spark, executorId, reason));
-    announcer.post(new SparkListenerExecutorExcluded(System.currentTimeMillis(), executorId, 0));
-    records.warn("Executor " + executorId + " is parked: " + reason);
+  private boolean stopOrResumeOffers(String executorId, Treatment to, String reason) {
+    boolean paused = to == Treatment.PAUSED || to == Treatment.PARKED_BRIEFLY;
+    boolean done = features.run(Feature.PAUSING, () -> Pauses.set(spark, executorId, paused));
+    if (to == Treatment.WORKING) {
+      features.run(Feature.PAUSING, () -> Pauses.offerAgain(spark));
+    }
+    return to == Treatment.PARKED
+        ? features.run(Feature.PARKING, () -> Decommissions.begin(spark, executorId, reason))
+        : done;
+  }
+
+  private boolean substitutesCanCome() {
+    return !spark.master().matches("spark://.*|local-cluster.*")
+        || spark.getConf().getBoolean("spark.dynamicAllocation.enabled", false);
   }
 
   @Override
-  public void release(String executorId) {
-    announcer.post(new SparkListenerExecutorUnexcluded(System.currentTimeMillis(), executorId));
-    features.run(
-        Feature.PARKING,
-        () ->
-            Removals.remove(
-                spark, executorId, 0, "spark-gpu-guard is trying this executor's GPU again"));
-    records.warn(
-        "Parked executor " + executorId + " is being replaced, so that its GPU is tried again.");
+  public void warn(String message) {
+    records.warn(message);
   }
 
   @Override

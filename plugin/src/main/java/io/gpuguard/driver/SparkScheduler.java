@@ -2,36 +2,53 @@ package io.gpuguard.driver;
 
 import io.gpuguard.driver.policy.Scheduler;
 import io.gpuguard.driver.policy.Stage;
+import io.gpuguard.spark.Feature;
+import io.gpuguard.spark.Features;
 import io.gpuguard.spark.SchedulerInternals;
 import java.util.List;
+import java.util.concurrent.Callable;
+import org.apache.spark.SparkContext;
+import org.jspecify.annotations.Nullable;
 
-/** Answers the policy's questions from Spark's scheduler. */
+/** Answers the policy's questions from Spark's scheduler, or harmlessly where it can't be read. */
 final class SparkScheduler implements Scheduler {
-  private final SchedulerInternals scheduler;
+  private final SparkContext spark;
+  private final Features features;
 
-  SparkScheduler(SchedulerInternals scheduler) {
-    this.scheduler = scheduler;
+  SparkScheduler(SparkContext spark, Features features) {
+    this.spark = spark;
+    this.features = features;
   }
 
   @Override
-  public List<Stage> stages() {
-    List<Stage> stages = scheduler.stages(Stage::new);
-    stages.addAll(scheduler.barrierJobs.waiting(Stage::unsubmitted));
-    return stages;
+  public @Nullable List<Stage> stages() {
+    return features.get(
+        Feature.WAITS,
+        () -> {
+          List<Stage> stages = SchedulerInternals.stages(spark, Stage::new);
+          SchedulerInternals.jobsShortOfSlots(spark)
+              .forEach(job -> stages.add(Stage.unsubmitted(job)));
+          return stages;
+        });
   }
 
   @Override
   public int slots(int profile) {
-    return scheduler.slots(profile);
+    return read(() -> SchedulerInternals.slots(spark, profile), Integer.MAX_VALUE);
   }
 
   @Override
   public boolean suits(String executorId, int profile) {
-    return scheduler.suits(executorId, profile);
+    return read(() -> SchedulerInternals.suits(spark, executorId, profile), true);
   }
 
   @Override
   public boolean isAtWork(String executorId) {
-    return scheduler.isAtWork(executorId);
+    return read(() -> SchedulerInternals.isAtWork(spark, executorId), true);
+  }
+
+  private <T> T read(Callable<@Nullable T> question, T otherwise) {
+    T answer = spark.isLocal() ? null : features.get(Feature.WAITS, question);
+    return answer == null ? otherwise : answer;
   }
 }

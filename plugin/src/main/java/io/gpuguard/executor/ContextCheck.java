@@ -59,6 +59,10 @@ public final class ContextCheck {
     verdict.reach(Detection.ERROR_STREAK, failure.code, failure);
   }
 
+  boolean hasVerdict() {
+    return verdict.isReached();
+  }
+
   boolean seesAContext() {
     return watchdog != null && watchdog.seesAContext();
   }

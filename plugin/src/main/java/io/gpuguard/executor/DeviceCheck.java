@@ -6,15 +6,17 @@ import io.gpuguard.device.Blamer;
 import io.gpuguard.device.GpuIdentity;
 import io.gpuguard.device.GpuMonitor;
 import io.gpuguard.executor.evidence.Failure;
+import io.gpuguard.executor.evidence.RunningTask;
 import io.gpuguard.executor.halt.Reports;
 import io.gpuguard.executor.status.StatusUpdates;
 import io.gpuguard.incident.Detection;
 import io.gpuguard.incident.Health;
 import io.gpuguard.shim.Cuda;
 import io.gpuguard.support.Impatient;
+import io.gpuguard.support.Threads;
 import org.jspecify.annotations.Nullable;
 
-/** After a failure that no dead context explains, asks whether the GPU itself is the cause. */
+/** After a failure that no dead context explains, looks at the GPU and tells the driver. */
 public final class DeviceCheck {
   private final GpuIdentity identity;
   private final GpuMonitor monitor;
@@ -48,7 +50,8 @@ public final class DeviceCheck {
    *
    * @param explained there was a context, or the task's Python worker has said why not
    */
-  synchronized void afterFailure(Failure failure, int stage, boolean explained) {
+  synchronized void afterFailure(Failure failure, RunningTask task, boolean explained) {
+    int stage = task.context.stageId();
     if (!identity.usesGpu()) {
       return;
     }
@@ -67,6 +70,8 @@ public final class DeviceCheck {
         reports.of(Detection.NO_CONTEXT, code, failure);
       }
     }
+    String reason = health != null ? Blamer.reason(health) : monitor.nvmlState() + ".";
+    driver.get(() -> updates.tellOfFailure(task.describe(Threads.now()), reason, health));
   }
 
   private int whyCudaDidNotStart() {

@@ -109,9 +109,10 @@ public final class TaskHooks {
             return;
           } else if (streak.failed(fullest.shows, fullest.code)) {
             check.endOfStreak(fullest);
-          } else if (task != null) {
+            // In a trial, tasks go on failing on a dead context that a halt would have cured.
+          } else if (task != null && !check.hasVerdict()) {
             boolean explained = check.seesAContext() || python.hasSpokenSince(task.startedAt);
-            device.afterFailure(fullest, task.context.stageId(), explained);
+            device.afterFailure(fullest, task, explained);
           }
         });
     ended();

@@ -4,6 +4,7 @@ import com.fasterxml.jackson.annotation.JsonCreator;
 import com.fasterxml.jackson.annotation.JsonValue;
 import java.util.Locale;
 import org.apache.commons.lang3.EnumUtils;
+import org.jspecify.annotations.Nullable;
 
 /** Whose fault an incident is, why, and what to do next. */
 public final class Blame extends Stored {
@@ -34,6 +35,11 @@ public final class Blame extends Stored {
 
   /** Another process may be the cause, so this counts against neither GPU nor partition. */
   public boolean bystander;
+
+  /**
+   * The device itself says so, as no job could make it. A start-up code or an old error doesn't.
+   */
+  public @Nullable Boolean proven;
 
   public static Blame of(Target target, String evidence, String advice) {
     Blame blame = new Blame();

@@ -18,6 +18,7 @@ public enum Detection {
   NO_CONTEXT("a look at the GPU, after a task failed with no context"),
   FAILED_START("the executor's failure to start"),
   EXIT("its exit code"),
+  STALL("tasks that stood still"),
   /** A value from a later release. */
   UNKNOWN("unknown means");
 

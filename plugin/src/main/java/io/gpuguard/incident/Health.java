@@ -17,5 +17,8 @@ public final class Health extends Stored {
   public @Nullable Boolean rowRemapFailed;
   public @Nullable Boolean pageRetirementPending;
   public @Nullable String recoveryAction;
+  public @Nullable Long memoryUsedBytes;
+  public @Nullable Long memoryTotalBytes;
+  public @Nullable List<String> slowedBy;
   public List<Integer> xids = new ArrayList<>();
 }

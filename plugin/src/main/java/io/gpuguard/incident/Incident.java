@@ -62,27 +62,46 @@ public final class Incident extends Stored {
     host = Text.line(onHost, 256);
   }
 
-  /** The fault was a Python worker's, or there was no context to die. */
-  public boolean executorLivesOn() {
-    return pythonWorker != null || detectedBy == Detection.NO_CONTEXT;
+  /** What was hit, whether or not the plugin acted on it. */
+  public enum Kind {
+    /** The executor's own context died, or its tasks are stuck. */
+    HALT(true),
+    /** It died with no word. */
+    CRASH(true),
+    /** A later plugin failed to start, and the executor was left to exit by itself. */
+    FAILED_START(true),
+    /** A Python worker or its child, while the executor lives on. */
+    WORKER(false),
+    /** A task failed on a GPU where nothing starts. */
+    NO_CONTEXT(false);
+
+    public final boolean endsExecutor;
+
+    Kind(boolean endsExecutor) {
+      this.endsExecutor = endsExecutor;
+    }
+  }
+
+  public Kind what() {
+    if (detectedBy == Detection.NO_CONTEXT) {
+      return Kind.NO_CONTEXT;
+    } else if (pythonWorker != null) {
+      return Kind.WORKER;
+    } else if (exit != null) {
+      return Kind.CRASH;
+    }
+    return detectedBy == Detection.FAILED_START && !halted ? Kind.FAILED_START : Kind.HALT;
   }
 
   /** Whether it was under action=log. Earlier records say so only by what was not done. */
   public boolean wasATrial() {
-    boolean nothingToHalt =
-        exit != null || detectedBy == Detection.NO_CONTEXT || detectedBy == Detection.FAILED_START;
     return Boolean.TRUE.equals(trial)
-        || (pythonWorker != null ? !pythonWorker.ended : !halted && !nothingToHalt);
+        || (pythonWorker != null ? !pythonWorker.ended : what() == Kind.HALT && !halted);
   }
 
   /** Whether one task was running, and no other had run beside it. */
   public boolean faultedAlone() {
     return Boolean.TRUE.equals(alone);
-  }
-
-  /** Whether the task that reported it had not begun, and so is not among the running ones. */
-  public boolean failedBeforeStart() {
-    return exception != null && tasks.stream().noneMatch(task -> task.reporter);
   }
 
   /** A copy, with what only the driver knows. */

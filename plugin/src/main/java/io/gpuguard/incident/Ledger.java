@@ -1,5 +1,7 @@
 package io.gpuguard.incident;
 
+import static java.util.stream.Collectors.toSet;
+
 import java.time.Instant;
 import java.util.ArrayList;
 import java.util.Collection;
@@ -9,14 +11,17 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.function.Function;
 import java.util.stream.Collectors;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
 
 /**
  * What the records of many applications add up to. It needs no lock and trusts no order: a record
  * is never changed, and a release names the records that it ends.
  */
 public final class Ledger {
-  public static final int SUSPICIONS_TO_QUARANTINE = 3;
+  private static final int APPLICATIONS_NAMED = 3;
 
   private final Map<String, Quarantine> records = new LinkedHashMap<>();
   private final Set<String> ended = new HashSet<>();
@@ -58,17 +63,49 @@ public final class Ledger {
   public List<Quarantine> fromSuspicions() {
     Map<String, List<Quarantine>> byGpu = new LinkedHashMap<>();
     Map<String, Quarantine> latest = new LinkedHashMap<>();
-    for (Quarantine suspicion : of(Quarantine.SUSPICION)) {
-      if (!wasReleased(suspicion)) {
-        List<Quarantine> open = byGpu.computeIfAbsent(suspicion.subject(), k -> new ArrayList<>());
-        open.removeIf(earlier -> earlier.end().isBefore(suspicion.from()));
-        open.add(suspicion);
-        if (open.size() >= SUSPICIONS_TO_QUARANTINE) {
-          latest.put(suspicion.subject(), addedUp(open));
-        }
+    List<Quarantine> all = of(Quarantine.SUSPICION);
+    all.removeIf(this::wasReleased);
+    for (Quarantine suspicion : all) {
+      List<Quarantine> open = byGpu.computeIfAbsent(suspicion.subject(), k -> new ArrayList<>());
+      open.removeIf(earlier -> earlier.end().isBefore(suspicion.from()));
+      open.add(suspicion);
+      if (open.size() >= Comparison.FEWEST && standOut(open, all)) {
+        latest.put(suspicion.subject(), addedUp(open));
       }
     }
     return new ArrayList<>(latest.values());
+  }
+
+  /**
+   * Beside the other GPUs of the same applications, whose work is alike, and of the whole fleet.
+   */
+  private static boolean standOut(List<Quarantine> here, List<Quarantine> all) {
+    String subject = here.get(0).subject();
+    Instant from = here.get(0).from();
+    Set<String> applications = here.stream().map(record -> record.applicationId).collect(toSet());
+    List<Quarantine> others = new ArrayList<>(all);
+    others.removeIf(other -> other.subject().equals(subject) || other.end().isBefore(from));
+    List<Quarantine> alike = new ArrayList<>(others);
+    alike.removeIf(other -> !applications.contains(other.applicationId));
+    return Stream.of(alike, others)
+        .allMatch(
+            rest ->
+                Comparison.standsOut(
+                    here.size(),
+                    sum(here, record -> record.tries),
+                    rest.size(),
+                    // The two may count the same tasks.
+                    Math.max(
+                        sum(here, record -> record.succeededElsewhere),
+                        sum(rest, record -> record.tries) - rest.size())));
+  }
+
+  private static long sum(List<Quarantine> records, Function<Quarantine, @Nullable Long> count) {
+    return records.stream()
+        .map(count)
+        .mapToLong(
+            n -> n == null ? Comparison.UNKNOWN_TRIES : Math.max(1, Math.min(n, Integer.MAX_VALUE)))
+        .sum();
   }
 
   private static Quarantine addedUp(List<Quarantine> suspicions) {
@@ -82,7 +119,7 @@ public final class Ledger {
             + suspicions.stream()
                 .map(suspicion -> suspicion.applicationId)
                 .distinct()
-                .limit(SUSPICIONS_TO_QUARANTINE)
+                .limit(APPLICATIONS_NAMED)
                 .collect(Collectors.joining(", "))
             + ".";
     return quarantine;

@@ -35,6 +35,9 @@ public final class Quarantine extends Stored {
   public boolean onSuspicion;
   public String reason = "";
   public @Nullable List<String> ends;
+  public @Nullable Health health;
+  public @Nullable Long tries;
+  public @Nullable Long succeededElsewhere;
 
   public static boolean isKind(String kind) {
     return kind.equals(QUARANTINE)
@@ -112,7 +115,7 @@ public final class Quarantine extends Stored {
         (kind.equals(WOULD_QUARANTINE) ? "Would have quarantined " : "Quarantined ")
             + label()
             + (host.isEmpty() ? "" : " on " + host)
-            + (onSuspicion ? " on suspicion" : "")
+            + (onSuspicion ? " by comparison" : "")
             + " until "
             + until
             + ": "

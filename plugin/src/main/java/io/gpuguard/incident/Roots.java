@@ -20,8 +20,10 @@ public final class Roots {
     final String root;
     final String place;
     public final String key;
+    public final String incidentId;
 
     public Brief(Incident incident) {
+      incidentId = incident.id;
       root = Summary.root(incident) + " [blame: " + incident.blame.target + "]";
       place = Text.line(incident.host, 100);
       // Addresses and counts in a message differ from run to run.

@@ -110,16 +110,14 @@ public final class Summary {
 
   private static String action(Incident incident) {
     Incident.Worker worker = incident.pythonWorker;
-    if (incident.halted) {
-      return "halted";
-    } else if (incident.exit != null || incident.detectedBy == Detection.FAILED_START) {
-      return "saw the end of";
-    } else if (incident.detectedBy == Detection.NO_CONTEXT) {
+    if (incident.what() == Incident.Kind.NO_CONTEXT) {
       return "found no way to use the GPU of";
-    } else if (worker == null) {
-      return "would have halted";
+    } else if (worker != null) {
+      return (worker.ended ? "ended" : "would have ended") + " Python worker " + worker.pid + " of";
     }
-    return (worker.ended ? "ended" : "would have ended") + " Python worker " + worker.pid + " of";
+    return incident.what() != Incident.Kind.HALT
+        ? "saw the end of"
+        : incident.halted ? "halted" : "would have halted";
   }
 
   private static String unverified(List<Incident.Task> tasks, @Nullable Integer omitted) {

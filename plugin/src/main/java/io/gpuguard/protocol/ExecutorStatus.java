@@ -68,6 +68,7 @@ public final class ExecutorStatus implements Question<ExecutorStatus.Duty> {
 
   public boolean sicknessIsTheHosts;
   public @Nullable Long eccAtStart;
+  public @Nullable List<String> slowedBy;
   public @Nullable String crashFile;
 
   /** Its JVM is set to end a heap error just as it ends a crash. */

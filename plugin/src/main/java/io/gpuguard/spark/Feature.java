@@ -15,6 +15,7 @@ public enum Feature {
       "Removals",
       "Decommissions"),
   PARKING("parking", "Decommissions", "Removals"),
+  PAUSING("trying a partition on another GPU", "Pauses"),
   SUBSTITUTES("substitutes", "AllocationInternals"),
   WAITS("timing waits for a GPU", "SchedulerInternals"),
   LIMITS("adjusting Spark's limits", "LimitInternals"),

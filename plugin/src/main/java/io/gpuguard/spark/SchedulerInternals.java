@@ -1,6 +1,5 @@
 package io.gpuguard.spark;
 
-import io.gpuguard.support.Optionally;
 import java.util.ArrayList;
 import java.util.List;
 import org.apache.spark.SparkContext;
@@ -16,76 +15,69 @@ import scala.Option;
 public final class SchedulerInternals {
   /** Makes the caller's view of a stage. */
   public interface StageMaker<T> {
-    T make(int id, int job, int profile, int slotsNeeded, int runningTasks);
+    T make(int id, int job, int profile, boolean barrier, int slotsNeeded, int runningTasks);
   }
 
-  public final BarrierJobs barrierJobs;
-  private final SparkContext spark;
-  private final Optionally reading =
-      new Optionally(
-          "can't read the scheduler of this Spark, so a job that quarantine starves will wait");
-  private final Optionally aborting = new Optionally("can't abort a stage on this Spark");
-
-  public SchedulerInternals(SparkContext spark) {
-    this.spark = spark;
-    barrierJobs = new BarrierJobs(spark);
-  }
+  private SchedulerInternals() {}
 
   /** Takes no lock: the pools are concurrent queues, and a count may be a moment old. */
-  public <T> List<T> stages(StageMaker<T> maker) {
+  public static <T> List<T> stages(SparkContext spark, StageMaker<T> maker) {
     List<T> stages = new ArrayList<>();
-    reading.run(
-        () -> {
-          for (TaskSetManager tasks : taskSets(spark)) {
-            stages.add(
-                maker.make(
-                    tasks.stageId(),
-                    tasks.priority(),
-                    tasks.taskSet().resourceProfileId(),
-                    tasks.isBarrier() ? tasks.numTasks() : 1,
-                    tasks.runningTasks()));
-          }
-        });
+    for (TaskSetManager tasks : taskSets(spark)) {
+      stages.add(
+          maker.make(
+              tasks.stageId(),
+              tasks.priority(),
+              tasks.taskSet().resourceProfileId(),
+              tasks.isBarrier(),
+              tasks.isBarrier() ? tasks.numTasks() : 1,
+              tasks.runningTasks()));
+    }
     return stages;
   }
 
-  public void abort(int stage, String reason) {
-    aborting.run(
-        () ->
-            taskSets(spark).stream()
-                .filter(tasks -> tasks.stageId() == stage)
-                .forEach(tasks -> tasks.abort(reason, Option.empty())));
+  /** Barrier jobs that Spark won't accept until there are more slots. They have no event. */
+  public static List<Integer> jobsShortOfSlots(SparkContext spark) {
+    List<Integer> jobs = new ArrayList<>();
+    if (spark.dagScheduler() != null) {
+      spark
+          .dagScheduler()
+          .barrierJobIdToNumTasksCheckFailures()
+          .keySet()
+          .forEach(job -> jobs.add((Integer) job));
+    }
+    return jobs;
   }
 
-  public int slots(int profile) {
-    Integer slots =
-        reading.get(() -> spark.schedulerBackend().maxNumConcurrentTasks(profile(profile)));
-    return slots == null ? Integer.MAX_VALUE : slots;
+  public static void abort(SparkContext spark, int stage, String reason) {
+    taskSets(spark).stream()
+        .filter(tasks -> tasks.stageId() == stage)
+        .forEach(tasks -> tasks.abort(reason, Option.empty()));
   }
 
-  public boolean suits(String executorId, int profile) {
-    return Boolean.TRUE.equals(
-        reading.get(
-            () -> {
-              int own =
-                  ((CoarseGrainedSchedulerBackend) spark.schedulerBackend())
-                      .getExecutorResourceProfileId(executorId);
-              // From Spark 3.4, a profile that asks nothing of executors runs on the default ones.
-              return own == profile
-                  || (own == ResourceProfile.DEFAULT_RESOURCE_PROFILE_ID()
-                      && profile(profile).executorResourcesJMap().isEmpty()
-                      && spark.executorAllocationManager().isEmpty());
-            }));
+  public static int slots(SparkContext spark, int profile) {
+    return spark
+        .schedulerBackend()
+        .maxNumConcurrentTasks(spark.resourceProfileManager().resourceProfileFromId(profile));
   }
 
-  /** True if that can't be told. */
-  public boolean isAtWork(String executorId) {
-    return !Boolean.FALSE.equals(
-        reading.get(() -> ((TaskSchedulerImpl) spark.taskScheduler()).isExecutorBusy(executorId)));
+  public static boolean suits(SparkContext spark, String executorId, int profile) {
+    int own =
+        ((CoarseGrainedSchedulerBackend) spark.schedulerBackend())
+            .getExecutorResourceProfileId(executorId);
+    // From Spark 3.4, a profile that asks nothing of executors runs on the default ones.
+    return own == profile
+        || (own == ResourceProfile.DEFAULT_RESOURCE_PROFILE_ID()
+            && spark
+                .resourceProfileManager()
+                .resourceProfileFromId(profile)
+                .executorResourcesJMap()
+                .isEmpty()
+            && spark.executorAllocationManager().isEmpty());
   }
 
-  private ResourceProfile profile(int id) {
-    return spark.resourceProfileManager().resourceProfileFromId(id);
+  public static boolean isAtWork(SparkContext spark, String executorId) {
+    return ((TaskSchedulerImpl) spark.taskScheduler()).isExecutorBusy(executorId);
   }
 
   static List<TaskSetManager> taskSets(SparkContext spark) {

@@ -118,13 +118,14 @@ class QuarantineCommandTest {
 
   @Test
   void aReleaseClearsTheSuspicionsThatAddedUp() throws IOException {
-    for (String application : new String[] {"a", "b", "c", "d"}) {
+    for (String application : new String[] {"a", "b", "c", "d", "e"}) {
       Quarantine suspicion =
           Samples.record(Quarantine.SUSPICION, application, 0, Duration.ofHours(1));
       suspicion.gpu.uuid = UUID;
+      suspicion.tries = 1L;
       FleetMemory.add(files, suspicion);
-      if (application.equals("c")) {
-        assertThat(run(0, "list")).contains("3 incidents whose work then succeeded");
+      if (application.equals("d")) {
+        assertThat(run(0, "list")).contains("4 incidents whose work then succeeded");
         run(0, "release", UUID);
       }
     }

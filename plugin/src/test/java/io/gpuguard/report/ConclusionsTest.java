@@ -90,14 +90,28 @@ class ConclusionsTest {
 
   @Test
   void aStrayFaultOrASecondBadCardHidesNone() throws IOException {
-    for (int i = 0; i < 12; i++) {
+    for (int i = 0; i < 16; i++) {
       fault("nightly", 0);
-      fault("team-" + i % 4, 1 + i / 6);
+      fault("team-" + i % 4, 1);
+      fault("stray", 2 + i);
     }
-    fault("nightly", 3);
     assertThat(advice())
-        .containsExactlyInAnyOrder(
-            "cordon_gpu GPU-0", "cordon_gpu GPU-1", "cordon_gpu GPU-2", "fix_job nightly");
+        .containsExactlyInAnyOrder("cordon_gpu GPU-0", "cordon_gpu GPU-1", "fix_job stray");
+  }
+
+  @Test
+  void faultsThatFallOnBothGpusByChanceConvictNeither() throws IOException {
+    for (int i = 0; i < 12; i++) {
+      fault("job-" + i % 6, i < 8 ? 0 : 1);
+    }
+    assertThat(advice()).noneMatch(row -> row.startsWith("cordon_gpu"));
+  }
+
+  @Test
+  void oneFaultThatPassedIsNoReasonToFixAJobAndTheSmokeTestsGetsNoAdvice() throws IOException {
+    fault("once", 0);
+    fault("spark-gpu-guard smoke test", 1);
+    assertThat(advice()).containsExactly("investigate once");
   }
 
   @Test
@@ -117,9 +131,11 @@ class ConclusionsTest {
       incident.health = new Health();
       incident.health.uncorrectedEccSinceStart = 2L;
     }
-    for (String job : Arrays.asList("unlucky", "a", "b", "c")) {
-      fault(job, 3);
-    }
+    Arrays.asList("unlucky", "a", "b", "c").forEach(job -> fault(job, 3));
+    Quarantine compared = Samples.record(Quarantine.QUARANTINE, "run-6", 3, Duration.ofHours(1));
+    compared.onSuspicion = true;
+    compared.tries = 4L;
+    records.add(compared);
     assertThat(advice())
         .doesNotHaveDuplicates()
         .hasSize(4)
@@ -163,7 +179,7 @@ class ConclusionsTest {
         .containsPattern("GPU-3 .* trial only");
     assertThat(advice()).containsExactly("none GPU-2");
     fault("later", 2).time = Instant.now().plusSeconds(60).toString();
-    assertThat(advice()).containsExactly("fix_job later", "none GPU-2");
+    assertThat(advice()).containsExactly("investigate later", "none GPU-2");
     JsonNode json = run("--json").json();
     assertThat(json.get("quarantines")).hasSize(3);
     assertThat(json.get("inForce")).extracting(JsonNode::asText).containsExactly(current.id);

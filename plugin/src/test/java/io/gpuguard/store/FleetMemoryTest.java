@@ -127,24 +127,34 @@ class FleetMemoryTest {
   }
 
   @Test
-  void threeSuspicionsWithinATermAddUpForAWholeTerm() throws IOException {
-    add(shifted(record(SUSPICION, "too-old", 0, ofHours(1)), ofMinutes(-70)));
-    add(shifted(record(SUSPICION, "a", 0, ofHours(1)), ofMinutes(-5)));
-    add(record(SUSPICION, "elsewhere", 1, ofHours(1)));
-    add(record(SUSPICION, "b", 0, ofHours(1)));
+  void suspicionsThatStandOutWithinATermAddUpForAWholeTerm() throws IOException {
+    add(shifted(suspicion("too-old", 0, ofHours(1)), ofMinutes(-70)));
+    add(shifted(suspicion("a", 0, ofHours(1)), ofMinutes(-5)));
+    add(suspicion("elsewhere", 1, ofHours(1)));
+    add(suspicion("b", 0, ofHours(1)));
+    add(suspicion("c", 0, ofHours(1)));
     assertThat(inForce(Duration.ZERO)).isEmpty();
-    add(record(SUSPICION, "c", 0, ofHours(1)));
+    add(suspicion("d", 0, ofHours(1)));
     assertThat(inForce(ofMinutes(58)))
         .extracting(q -> q.gpu.uuid + ": " + q.reason)
-        .containsExactly("GPU-0: 3 incidents whose work then succeeded on other GPUs, in a, b, c.");
+        .containsExactly("GPU-0: 4 incidents whose work then succeeded on other GPUs, in a, b, c.");
     assertThat(inForce(ofMinutes(61))).isEmpty();
+  }
+
+  /** Of a GPU on which no task has succeeded. */
+  private static Quarantine suspicion(String application, int gpu, Duration term) {
+    Quarantine suspicion = record(SUSPICION, application, gpu, term);
+    suspicion.tries = 1L;
+    suspicion.succeededElsewhere = 20L;
+    return suspicion;
   }
 
   @Test
   void suspicionsThatHaveRunOutStillHoldUpTheQuarantineThatTheyAddedUpTo() throws IOException {
-    add(shifted(record(SUSPICION, "a", 0, ofDays(10)), ofDays(-9)));
-    add(shifted(record(SUSPICION, "b", 0, ofDays(10)), ofDays(-9)));
-    add(record(SUSPICION, "c", 0, ofDays(10)));
+    for (String application : Arrays.asList("a", "b", "c")) {
+      add(shifted(suspicion(application, 0, ofDays(10)), ofDays(-9)));
+    }
+    add(suspicion("d", 0, ofDays(10)));
     assertThat(inForce(ofDays(9))).hasSize(1);
     assertThat(inForce(ofDays(11))).isEmpty();
   }

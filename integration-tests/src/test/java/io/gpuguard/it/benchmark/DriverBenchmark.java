@@ -5,16 +5,22 @@ import static org.assertj.core.api.Assertions.assertThat;
 import io.gpuguard.incident.Gpu;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Json;
+import io.gpuguard.incident.Quarantine;
 import io.gpuguard.it.harness.Cluster;
 import io.gpuguard.it.harness.Observer;
 import io.gpuguard.it.remote.Faults;
 import io.gpuguard.it.remote.Saboteur;
 import io.gpuguard.protocol.ExecutorStatus;
+import io.gpuguard.protocol.IncidentReport;
+import io.gpuguard.store.FleetMemory;
+import io.gpuguard.store.RecordFiles;
 import java.lang.management.ManagementFactory;
+import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.TimeUnit;
 import java.util.function.IntFunction;
+import org.apache.hadoop.conf.Configuration;
 import org.apache.logging.log4j.Level;
 import org.apache.logging.log4j.core.config.Configurator;
 import org.apache.spark.SecurityManager;
@@ -24,6 +30,7 @@ import org.apache.spark.rpc.RpcEndpointRef;
 import org.apache.spark.rpc.RpcEnv;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.api.io.TempDir;
 import scala.Option;
 import scala.concurrent.Await;
 import scala.concurrent.Future;
@@ -88,10 +95,52 @@ class DriverBenchmark {
     }
   }
 
+  /** On the thread that answers executors, with no transport. */
+  @Test
+  void aThousandExecutorsStartUnderAThousandSharedRecords(@TempDir Path shared) throws Exception {
+    RecordFiles files = new RecordFiles(shared.toString(), new Configuration());
+    for (int i = 0; i < 1000; i++) {
+      Quarantine record = Quarantine.of(Quarantine.QUARANTINE, "host-" + 2 * i, gpu(2 * i), "");
+      record.onSuspicion = i % 2 == 0;
+      record.stamp("other-" + i, java.time.Duration.ofHours(1));
+      FleetMemory.add(files, record);
+    }
+    for (int round = 0; round < ROUNDS; round++) {
+      try (Cluster cluster =
+          new Cluster(1, 1)
+              .set("incidentDir", shared)
+              .set("quarantine.shared", true)
+              .set("spark.executorEnv.CUDA_VISIBLE_DEVICES", 0)
+              .start()) {
+        cluster.run(1, i -> {});
+        RpcEnv driver = cluster.spark.sc().env().rpcEnv();
+        ask(
+            "starts",
+            driver.setupEndpointRef(driver.address(), ENDPOINT),
+            Cluster.PLUGIN,
+            1000,
+            i -> {
+              ExecutorStatus status = status(100 + i);
+              status.starting = true;
+              return status;
+            });
+        Cluster.await().until(() -> cluster.metric("executors.parked") == 500);
+      }
+    }
+    Figures.print(
+        "", "1,000 executors start under 1,000 shared records, ms: " + figures.spread("starts"));
+  }
+
   private void ask(String name, RpcEndpointRef endpoint, String plugin, IntFunction<Object> message)
       throws Exception {
+    ask(name, endpoint, plugin, EXECUTORS, message);
+  }
+
+  private void ask(
+      String name, RpcEndpointRef endpoint, String plugin, int count, IntFunction<Object> message)
+      throws Exception {
     List<PluginMessage> messages = new ArrayList<>();
-    for (int i = 0; i < EXECUTORS; i++) {
+    for (int i = 0; i < count; i++) {
       messages.add(new PluginMessage(plugin, message.apply(i)));
     }
     long start = System.nanoTime();
@@ -116,12 +165,12 @@ class DriverBenchmark {
     return status;
   }
 
-  private static Incident incident(String json, int executor) {
+  private static IncidentReport incident(String json, int executor) {
     Incident incident = Json.MAPPER.convertValue(Observer.parse(json), Incident.class);
     incident.id = incident.executorId = "" + executor;
     incident.host = "host-" + executor % EXECUTORS;
     incident.gpu = gpu(executor);
     incident.tasks.forEach(task -> task.partition = executor);
-    return incident;
+    return new IncidentReport(incident);
   }
 }

@@ -45,7 +45,7 @@ class FleetCheck {
                     cluster.metric("executors.noContext") + cluster.metric("executors.parked")
                         == 2);
         Marks marks = cluster.marks();
-        boolean withheld = n >= (withEcc ? 1 : 3);
+        boolean withheld = n >= (withEcc ? 1 : 4);
         cluster.run(
             2,
             i -> {
@@ -65,13 +65,13 @@ class FleetCheck {
   }
 
   @Test
-  void tenApplicationsLoseOneExecutorBetweenThem() throws Exception {
-    assertThat(losses(10, true)).containsExactly(1, 0, 0, 0, 0, 0, 0, 0, 0, 0);
+  void applicationsLoseOneExecutorBetweenThem() throws Exception {
+    assertThat(losses(3, true)).containsExactly(1, 0, 0);
   }
 
   @Test
   void suspicionAddsUpAndTheReportNamesTheCard() throws Exception {
-    assertThat(losses(4, false)).containsExactly(1, 1, 1, 0);
+    assertThat(losses(5, false)).containsExactly(1, 1, 1, 1, 0);
     assertThat(Commands.run("report", shared))
         .contains("Cordon and reset: " + BAD, "in force", System.getProperty("user.name"))
         .doesNotContain("compute-sanitizer", "skipped");

@@ -69,15 +69,15 @@ class PeerCheck {
             "--conf",
             "spark.executorEnv.CUDA_VISIBLE_DEVICES=0",
             "--conf",
-            "spark.gpuGuard.quarantine.waitForGpu=2s",
+            "spark.gpuGuard.maxIncidentsPerPartition=1",
             Artifacts.smokeTest(),
             "1");
     assertThat(result.output)
         .contains(
             "cudaErrorInsufficientDriver (35): ai.rapids.cudf.CudaFatalException",
             "Blame: host",
-            "cancelled because spark-gpu-guard found no usable GPU",
-            "saw 1 GPU incident(s) and 1 quarantine(s)");
+            "undid its work 4 times",
+            "and 0 quarantine(s)");
     assertThat(result.status).isOne();
   }
 }

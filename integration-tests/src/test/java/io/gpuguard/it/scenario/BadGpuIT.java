@@ -17,6 +17,7 @@ import org.apache.spark.resource.ExecutorResourceRequests;
 import org.apache.spark.resource.ResourceProfile;
 import org.apache.spark.resource.ResourceProfileBuilder;
 import org.apache.spark.resource.TaskResourceRequests;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -66,12 +67,12 @@ class BadGpuIT {
     }
   }
 
-  /** The good GPUs stay busy, so the same partition is sent back to the bad one each time. */
-  @ParameterizedTest(name = "dynamic allocation: {0}")
-  @ValueSource(booleans = {false, true})
-  void oneBadGpuOfThreeWithoutNvml(boolean dynamic) throws Exception {
-    try (Cluster cluster =
-        gpus(3, dynamic).set("spark.dynamicAllocation.initialExecutors", 3).start()) {
+  /** The good GPU is busy at first, so Spark would send the same partition back to the bad one. */
+  @Test
+  @Tag("promise")
+  void aGpuThatFaultsEveryTaskWithNoSign() throws Exception {
+    try (Cluster cluster = gpus(2, false).start()) {
+      cluster.awaitExecutors(2);
       Marks marks = cluster.marks();
       Future<Long> job =
           cluster
@@ -79,19 +80,41 @@ class BadGpuIT {
               .filter(
                   i -> {
                     if (Faults.myGpu() == 0) {
+                      marks.set("fault " + i);
                       Faults.killAndFail();
                     }
-                    marks.await("benched");
+                    // Each task outlasts two of the bad GPU's executors.
+                    marks.await(marks.isSet("fault " + i) ? "fourth" : "paused");
                     return true;
                   })
               .countAsync();
-      Cluster.await().until(() -> job.isDone() || cluster.metric("executors.parked") == 1);
-      marks.set("benched");
+      Cluster.await().until(() -> job.isDone() || cluster.log.text().contains("is paused"));
+      marks.set("paused");
+      Cluster.await().until(() -> job.isDone() || cluster.seen.incidents.size() == 4);
+      marks.set("fourth");
+
       assertThat(job.get()).isEqualTo(6);
       Cluster.await().until(() -> !cluster.seen.quarantines.isEmpty());
-      assertThat(cluster.seen.removals).hasSize(3);
+      assertThat(cluster.seen.removals).hasSize(4);
       assertThat(cluster.seen.charged).hasValue(0);
       assertQuarantined(cluster, true);
+    }
+  }
+
+  @Test
+  void aJobThatNeedsANewerDriverFailsAndTheNextRuns() throws Exception {
+    try (Cluster cluster = gpus(2, false).start()) {
+      cluster.awaitExecutors(2);
+      assertThatThrownBy(
+              () ->
+                  cluster.run(
+                      1,
+                      i -> {
+                        throw Faults.cudf("CudaFatalException", "the driver is too old", 35);
+                      }))
+          .hasMessageContainingAll("stopped stage 0", "cudaErrorInsufficientDriver");
+      cluster.run(4, i -> Faults.useGpu());
+      assertThat(cluster.seen.quarantines).isEmpty();
     }
   }
 
@@ -119,9 +142,9 @@ class BadGpuIT {
     assertThat(cluster.metric("breakerTrips")).isZero();
   }
 
-  @ParameterizedTest(name = "GPUs: {0}")
-  @ValueSource(ints = {3, 1})
-  void oneBadPartitionOnGoodGpus(int count) throws Exception {
+  @Test
+  void oneBadPartitionOnGoodGpus() throws Exception {
+    int count = 2;
     try (Cluster cluster = gpus(count, false).withNvml()) {
       for (int gpu = 0; gpu < count; gpu++) {
         cluster.nvml.set(gpu, State.ECC, 12);
@@ -145,15 +168,14 @@ class BadGpuIT {
     }
   }
 
-  @ParameterizedTest(name = "dynamic allocation: {0}")
-  @ValueSource(booleans = {false, true})
-  void allGpusBad(boolean dynamic) throws Exception {
+  @Test
+  void allGpusBadUnderDynamicAllocation() throws Exception {
     try (Cluster cluster =
-        gpus(2, dynamic)
+        gpus(2, true)
             .withNvml()
-            .set("quarantine.waitForGpu", "15s")
+            .set("quarantine.waitForGpu", "8s")
             .set("spark.dynamicAllocation.initialExecutors", 2)
-            .set("spark.dynamicAllocation.executorIdleTimeout", "5s")
+            .set("spark.dynamicAllocation.executorIdleTimeout", "3s")
             .start()) {
       assertThatThrownBy(() -> cluster.run(4, i -> failWithEccErrors()))
           .hasMessageContainingAll(

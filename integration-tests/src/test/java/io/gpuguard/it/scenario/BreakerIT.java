@@ -14,6 +14,7 @@ import java.util.Arrays;
 import java.util.concurrent.Future;
 import org.apache.spark.SparkConf;
 import org.apache.spark.SparkContext;
+import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.scheduler.SparkListenerInterface;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
@@ -22,7 +23,7 @@ import scala.Tuple2;
 class BreakerIT {
   /** Four incidents are also where Spark gives up on fetch failures. */
   @Test
-  void withoutIsolationItListsTheSuspectsAndSparesAJobThatSharesTheExecutor() throws Exception {
+  void withoutIsolationItGoesByTheReporterAndSparesAJobThatSharesTheExecutor() throws Exception {
     try (Cluster cluster = new Cluster(1, 2).set("isolation.maxWait", 0).start()) {
       Marks marks = cluster.marks();
       Future<Long> neighbour =
@@ -49,10 +50,9 @@ class BreakerIT {
                             }
                           }))
           .hasMessageContainingAll(
-              "spark-gpu-guard stopped stage 2. The culprit is unproven",
+              "spark-gpu-guard stopped stage 2, partition 2. The culprit is unproven",
               "4 x CUDA_ERROR_ILLEGAL_ADDRESS (700)",
-              "on 127.0.0.1",
-              "Suspects: stage 2, partition 2; stage 0, partition 0")
+              "on 127.0.0.1")
           .hasMessageNotContaining("FetchFailed");
       marks.set("bad job over");
       assertThat(neighbour.get()).isOne();
@@ -70,20 +70,18 @@ class BreakerIT {
    * a fault that it finds first names no job.
    */
   @Test
-  @Tag("promise")
   void backstopEndsAJobThatNeverGetsAsFarAsAPartition() throws Exception {
     try (Cluster cluster =
         new Cluster(1, 2).set("maxIncidentsPerPartition", 1).set("watchdog.interval", 0).start()) {
       Marks marks = cluster.marks();
       Future<?> neighbour = cluster.numbers(1).foreachAsync(i -> marks.await("bad job over"));
       assertThatThrownBy(() -> cluster.spark.parallelize(Arrays.asList(new Poison()), 1).count())
-          .hasMessageContainingAll(
-              "5 GPU incidents with no partition to blame", "CUDA_ERROR_ILLEGAL_ADDRESS");
+          .hasMessageContainingAll("undid its work 4 times", "CUDA_ERROR_ILLEGAL_ADDRESS");
       marks.set("bad job over");
       neighbour.get();
       cluster.settle();
-      assertThat(cluster.seen.incidents).hasSize(5);
-      assertThat(cluster.seen.incidentsBeforeJobFailed).isEqualTo(5);
+      assertThat(cluster.seen.incidents).hasSize(4);
+      assertThat(cluster.seen.incidentsBeforeJobFailed).isEqualTo(4);
     }
   }
 
@@ -127,6 +125,50 @@ class BreakerIT {
       assertThatThrownBy(() -> cluster.run(1, i -> Faults.killAndFail()))
           .hasMessageContainingAll("Job aborted", "spark-gpu-guard stopped stage 0, partition 0");
       assertThat(cluster.log.text()).contains("could not cancel");
+    }
+  }
+
+  /** The one executor has run two stages, and dies idle each time that it holds the map output. */
+  @Test
+  @Tag("promise")
+  void backstopEndsAJobWhoseLateKernelKeepsLosingItsMapOutput() throws Exception {
+    try (Cluster cluster =
+        new Cluster(1, 1)
+            .set("maxIncidentsPerPartition", 1)
+            .set("watchdog.interval", "10ms")
+            .start()) {
+      JavaRDD<Integer> late =
+          cluster
+              .numbers(1)
+              .mapToPair(
+                  i -> {
+                    Faults.useGpu();
+                    return new Tuple2<>(i, i);
+                  })
+              .groupByKey(1)
+              .mapToPair(pair -> new Tuple2<>(pair._1(), 0))
+              .groupByKey(1)
+              .map(new LateKernel());
+      assertThatThrownBy(late::count).hasMessageContaining("undid its work 4 times");
+    }
+  }
+
+  /**
+   * It holds the last stage's task back until the watchdog has found the executor dead, and idle.
+   */
+  private static final class LateKernel
+      implements org.apache.spark.api.java.function.Function<
+          Tuple2<Integer, Iterable<Integer>>, Integer> {
+    @Override
+    public Integer call(Tuple2<Integer, Iterable<Integer>> pair) {
+      return pair._1();
+    }
+
+    private void readObject(ObjectInputStream in) throws InterruptedException {
+      if (Saboteur.executor != null) {
+        Faults.killContext();
+        Faults.waitForever();
+      }
     }
   }
 

@@ -18,13 +18,17 @@ class FailedStartIT {
       Marks marks = cluster.marks();
       marks.set("broken0");
       cluster.set(Saboteur.BROKEN_PREFIX, marks.file("broken")).start();
+      Cluster.await().until(() -> cluster.log.text().contains("is paused"));
+      assertThat(cluster.seen.quarantines).as("no task has run anywhere yet").isEmpty();
       cluster.run(4, i -> Faults.useGpu());
       Cluster.await().until(() -> cluster.metric("executors.parked") == 1);
-      JsonNode incident = cluster.assertOneCleanHalt();
+
+      JsonNode incident = cluster.seen.lastIncident();
       assertThat(incident.get("detectedBy").asText()).isEqualTo("failed_start");
       assertThat(incident.at("/exception/type").asText()).endsWith("CudaFatalException");
       assertThat(incident.at("/blame/target").asText()).isEqualTo("host");
-      assertThat(cluster.seen.removals).hasSize(1);
+      assertThat(cluster.seen.quarantines.get(0).get("reason").asText()).contains("(35)");
+      assertThat(cluster.seen.removals).hasSize(4);
     }
   }
 
@@ -36,7 +40,7 @@ class FailedStartIT {
             .set(Saboteur.BAD_SETTING, "lots")
             .start()) {
       assertThatThrownBy(() -> cluster.run(1, i -> {}))
-          .hasMessageContainingAll("5 x Failed start", "NumberFormatException", "lots");
+          .hasMessageContainingAll("4 x Failed start", "NumberFormatException", "lots");
       cluster.awaitExit("0", 1);
       assertThat(cluster.seen.quarantines).isEmpty();
     }

@@ -32,12 +32,18 @@ class WaitsIT {
   }
 
   @Test
-  void aBarrierJobThatNeedsAWithheldGpuFailsAndListsIt() throws Exception {
-    try (Cluster cluster = firstGpuSick(2).start()) {
+  void aBarrierJobThatNeedsAQuarantinedGpuFailsAndTheLogListsIt() throws Exception {
+    try (Cluster cluster =
+        firstGpuSick(2)
+            .set("spark.scheduler.barrier.maxConcurrentTasksCheck.interval", "1s")
+            .set("spark.scheduler.barrier.maxConcurrentTasksCheck.maxFailures", 4)
+            .start()) {
       Cluster.await().until(() -> cluster.metric("executors.parked") == 1);
       cluster.awaitExecutors(1);
       assertThatThrownBy(() -> cluster.barrier(2, Faults::useGpu).count())
-          .hasMessageContainingAll("too few", SimulatedCuda.uuid(0), "asks for a GPU reset");
+          .hasMessageContaining("slots");
+      assertThat(cluster.log.text())
+          .contains("too few", SimulatedCuda.uuid(0), "asks for a GPU reset");
       assertThat(cluster.barrier(1, Faults::useGpu).count()).isOne();
     }
   }

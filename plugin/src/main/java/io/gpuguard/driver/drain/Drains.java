@@ -12,6 +12,7 @@ import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
 import io.gpuguard.spark.MapOutputs;
 import io.gpuguard.spark.MapOutputs.MapOutput;
+import io.gpuguard.spark.Pauses;
 import io.gpuguard.spark.Removals;
 import io.gpuguard.support.Threads;
 import java.util.ArrayList;
@@ -108,6 +109,8 @@ public final class Drains extends SparkListener {
           .computeIfAbsent(output.shuffle, id -> new ArrayList<>())
           .add(output.map);
     }
+    // Spark decommissions no executor that is paused.
+    features.run(Feature.PAUSING, () -> Pauses.set(spark, executorId, false));
     if (features.run(Feature.DRAIN, () -> redoTimes.addTo(drain.order))
         && features.run(Feature.DRAIN, () -> Decommissions.begin(spark, executorId, reason))) {
       return drain.order;

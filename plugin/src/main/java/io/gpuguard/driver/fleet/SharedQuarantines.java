@@ -5,17 +5,24 @@ import io.gpuguard.incident.Ledger;
 import io.gpuguard.incident.Quarantine;
 import io.gpuguard.support.Threads;
 import java.time.Instant;
+import java.util.Comparator;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
 import java.util.function.Predicate;
+import org.jspecify.annotations.Nullable;
 
-/** Tells the policy what the shared directory says now. Terms run out even if it can't be read. */
+/**
+ * Tells the policy when the shared directory's word changes. Terms run out even if it can't be
+ * read.
+ */
 public final class SharedQuarantines {
   private final FleetWatch watch;
   private final Policy policy;
   private final Predicate<Quarantine> isOwn;
   private Set<String> ownReleased = new HashSet<>();
+  private @Nullable Ledger told;
+  private Instant nextEnd = Instant.MAX;
 
   public SharedQuarantines(FleetWatch watch, Policy policy, Predicate<Quarantine> isOwn) {
     this.watch = watch;
@@ -25,21 +32,25 @@ public final class SharedQuarantines {
 
   public void tick() {
     Ledger ledger = watch.latest();
-    if (ledger == null) {
+    Instant now = Instant.now();
+    if (ledger == null || (ledger.equals(told) && now.isBefore(nextEnd))) {
       return;
     }
     Set<String> released = new HashSet<>();
     for (Quarantine record : ledger.of(Quarantine.QUARANTINE)) {
-      if (ledger.wasReleased(record) && isOwn.test(record)) {
-        released.add(record.id);
-        if (!ownReleased.contains(record.id)) {
-          policy.operatorReleased(record);
-        }
+      if (ledger.wasReleased(record)
+          && isOwn.test(record)
+          && released.add(record.id)
+          && !ownReleased.contains(record.id)) {
+        policy.operatorReleased(record, Threads.now());
       }
     }
     ownReleased = released;
-    List<Quarantine> others = ledger.inForce(Instant.now());
+    List<Quarantine> others = ledger.inForce(now);
     others.removeIf(isOwn);
-    policy.othersWithhold(others, Threads.now());
+    policy.othersQuarantine(others, Threads.now());
+    told = ledger;
+    nextEnd =
+        others.stream().map(Quarantine::end).min(Comparator.naturalOrder()).orElse(Instant.MAX);
   }
 }

@@ -11,10 +11,10 @@ public interface Actions {
   /** Fails a stage by other means, after cancelling has left it running. */
   void abort(Stage stage, String reason);
 
-  void park(String executorId, String reason);
+  /** Leaving {@code PARKED} ends the executor, so that a new one takes its GPU. */
+  void treat(String executorId, Treatment from, Treatment to, String reason);
 
-  /** Ends a parked executor, so that a working one takes its GPU. */
-  void release(String executorId);
+  void warn(String message);
 
   /** Puts on record what has no id or times yet. The term is in milliseconds. */
   void announce(Quarantine record, long term);

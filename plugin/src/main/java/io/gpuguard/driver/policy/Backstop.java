@@ -1,92 +1,67 @@
 package io.gpuguard.driver.policy;
 
-import io.gpuguard.driver.policy.Jobs.Job;
-import io.gpuguard.driver.policy.KnownGpus.KnownGpu;
+import io.gpuguard.config.Settings;
+import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Roots;
 import io.gpuguard.incident.Summary;
+import java.util.BitSet;
 import java.util.HashMap;
 import java.util.HashSet;
+import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.Set;
 
-/** Ends a job that incidents would keep running for ever, though no partition can be blamed. */
+/**
+ * Is it nobody? One job's count. It has only so many partitions to finish for the first time, and
+ * between one and the next it may start over only so often, so it ends.
+ */
 final class Backstop {
-  private static final int INCIDENTS_FACTOR = 5;
-  private static final int ATTEMPTS_FACTOR = 10;
+  private static final int FACTOR = 4;
 
-  private static final class Count {
-    final Set<String> faults = new HashSet<>();
-    final Set<KnownGpu> excused = new HashSet<>();
-    final Roots roots = new Roots();
-  }
+  private final Map<Integer, BitSet> finished = new HashMap<>();
 
-  private final long limit;
-  private final Cancellations cancellations;
-  private final Map<Job, Count> counts = new HashMap<>();
+  private final Map<String, Roots.Brief> incidents = new LinkedHashMap<>();
+  private long lastCounted = Long.MIN_VALUE;
 
-  Backstop(int maxIncidentsPerPartition, Cancellations cancellations) {
-    this.limit = maxIncidentsPerPartition;
-    this.cancellations = cancellations;
-  }
-
-  /** Each job excuses each bad GPU once, and there are only so many GPUs. */
-  boolean excuse(Job job, KnownGpu gpu) {
-    return countOf(job).excused.add(gpu);
-  }
-
-  void count(Job job, Attribution attribution, long now) {
-    Count count = countOf(job);
-    if (!count.faults.add(attribution.faultId())) {
-      return;
-    }
-    count.roots.add(new Roots.Brief(attribution.incident));
-    if (count.faults.size() >= INCIDENTS_FACTOR * limit) {
-      cancellations.cancelJob(
-          job,
-          "spark-gpu-guard stopped it after "
-              + count.faults.size()
-              + " GPU incidents with no partition to blame, "
-              + INCIDENTS_FACTOR
-              + " times spark.gpuGuard.maxIncidentsPerPartition."
-              + count.roots
-              + "\nThe last incident: "
-              + Summary.of(attribution.incident),
-          now);
+  void succeeded(Partition partition) {
+    BitSet done = finished.computeIfAbsent(partition.stage, stage -> new BitSet());
+    if (!done.get(partition.index)) {
+      done.set(partition.index);
+      incidents.clear();
     }
   }
 
-  boolean isLastAttempt(int attempt) {
-    return attempt >= ATTEMPTS_FACTOR * limit;
-  }
-
-  /**
-   * The last resort. Success clears strikes, so a map stage whose output is lost as fast as it is
-   * made reaches no other limit. Nor does one whose faults always land on other jobs' tasks.
-   */
-  void lastAttemptStarted(Job job, Partition partition, int attempt, long now) {
-    // With fewer incidents than that, something else has been failing the task.
-    if (isLastAttempt(job.incidents())) {
-      cancellations.cancelJob(
-          job,
-          "spark-gpu-guard stopped it: GPU incidents keep undoing its work, and "
-              + partition
-              + " has been started again "
-              + attempt
-              + " times, at least "
-              + ATTEMPTS_FACTOR
-              + " times spark.gpuGuard.maxIncidentsPerPartition. The culprit is unproven."
-              + " The last incident was "
-              + job.lastIncident()
-              + ".",
-          now);
+  /** Counts only what ended work begun since the last count, so that a wave of halts is one. */
+  void count(Incident incident, long workBegan, long now) {
+    if (workBegan > lastCounted) {
+      incidents.put(incident.id, new Roots.Brief(incident));
+      lastCounted = now;
     }
   }
 
-  void forget(Job job) {
-    counts.remove(job);
+  /** Another job has been ended for these. */
+  void withdraw(Set<String> incidentIds) {
+    incidents.keySet().removeAll(incidentIds);
   }
 
-  private Count countOf(Job job) {
-    return counts.computeIfAbsent(job, key -> new Count());
+  Set<String> incidentIds() {
+    return new HashSet<>(incidents.keySet());
+  }
+
+  boolean isSpent(Settings settings) {
+    return incidents.size() >= (long) FACTOR * settings.maxIncidentsPerPartition;
+  }
+
+  String explain(Incident last) {
+    Roots roots = new Roots();
+    incidents.values().forEach(roots::add);
+    return "spark-gpu-guard stopped it: GPU incidents undid its work "
+        + incidents.size()
+        + " times in a row, which is "
+        + FACTOR
+        + " times spark.gpuGuard.maxIncidentsPerPartition. No partition is proven to be the cause."
+        + roots
+        + "\nThe last incident: "
+        + Summary.of(last);
   }
 }

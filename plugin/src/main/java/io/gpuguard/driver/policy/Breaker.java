@@ -1,177 +1,76 @@
 package io.gpuguard.driver.policy;
 
+import static java.util.stream.Collectors.toList;
+
 import io.gpuguard.config.Settings;
 import io.gpuguard.driver.policy.KnownGpus.KnownGpu;
+import io.gpuguard.driver.policy.Setback.Try;
 import io.gpuguard.incident.Incident;
+import io.gpuguard.incident.Roots;
 import io.gpuguard.incident.Summary;
+import io.gpuguard.incident.Text;
 import io.gpuguard.protocol.Suspect;
-import java.util.Comparator;
-import java.util.LinkedHashMap;
-import java.util.LinkedHashSet;
 import java.util.List;
-import java.util.Map;
-import java.util.Set;
-import java.util.function.Consumer;
-import java.util.stream.Collectors;
-import java.util.stream.Stream;
-import org.jspecify.annotations.Nullable;
+import java.util.Objects;
+import java.util.function.Predicate;
+import org.apache.commons.lang3.ObjectUtils;
 
-/** Bounds the incidents that a partition may be running in, since Spark no longer counts them. */
+/** Is it the partition? */
 final class Breaker {
-  private static final int MAX_PARTITIONS = 20_000;
-  private static final int MAX_SUSPECTS_NAMED = 10;
+  private static final int STRIKES_TO_SUSPECT = 2;
+  private static final long WINDOW_MARGIN_MILLIS = 2000;
 
-  private final long limit;
-  private final boolean isolating;
-  private final Cancellations cancellations;
-  private final Trials trials;
-  private final Map<Partition, Strikes> strikes = new LinkedHashMap<>();
+  private Breaker() {}
 
-  Breaker(Settings settings, Cancellations cancellations, Trials trials) {
-    this.limit = settings.maxIncidentsPerPartition;
-    this.isolating = settings.isolates;
-    this.cancellations = cancellations;
-    this.trials = trials;
+  static List<Try> strikes(Outcomes table, Partition partition) {
+    return table.triesOf(partition).stream().filter(one -> one.strikes).collect(toList());
   }
 
-  /** The incident must have a running task. */
-  void strike(Attribution attribution, long now) {
-    Incident incident = attribution.incident;
-    Set<Partition> running = new LinkedHashSet<>();
-    for (Incident.Task task : incident.tasks) {
-      Partition partition = new Partition(task.stage, task.partition);
-      if (running.add(partition)) {
-        strikesOf(partition).add(attribution, task, isolating);
-      }
-    }
-    if (attribution.sameFaultAs != null) {
-      noteSharing(attribution.sameFaultAs);
-    }
-    List<Partition> atLimit =
-        running.stream().filter(p -> strikesOf(p).count() >= limit).collect(Collectors.toList());
-    Partition culprit =
-        isolating ? convicted(atLimit, now) : likeliest(atLimit, incident.tasks.get(0));
-    if (culprit != null) {
-      cancellations.cancelStage(culprit.stage, explain(culprit, running, incident), now);
-      // Its neighbours are cleared of what it has been blamed for.
-      Set<String> explained = strikesOf(culprit).faultIds();
-      withdraw(others -> others.withdraw(explained));
-    }
-    while (strikes.size() > MAX_PARTITIONS) {
-      strikes.remove(strikes.keySet().iterator().next());
-    }
+  /** A fault of its own would come within its window, even on a cold executor. */
+  static Suspect suspect(List<Try> strikes) {
+    long longest =
+        strikes.stream()
+            .mapToLong(one -> ObjectUtils.defaultIfNull(one.task.ranMillis, 0L))
+            .max()
+            .orElse(0);
+    return strikes.size() < STRIKES_TO_SUSPECT
+        ? Suspect.NONE
+        : new Suspect(strikes.size(), 2 * longest + WINDOW_MARGIN_MILLIS);
   }
 
-  /** Alone on its executor is not alone, if the fault killed another stage's executor too. */
-  private void noteSharing(String faultId) {
-    long stages =
-        strikes.entrySet().stream()
-            .filter(each -> each.getValue().faultIds().contains(faultId))
-            .map(each -> each.getKey().stage)
-            .distinct()
-            .count();
-    if (stages > 1) {
-      strikes.values().forEach(own -> own.markShared(faultId));
+  /** Takes the strikes of a partition that has just had one, and whether it could leave a GPU. */
+  static boolean convicts(List<Try> strikes, Settings settings, Predicate<KnownGpu> canLeave) {
+    if (strikes.size() < settings.maxIncidentsPerPartition) {
+      return false;
     }
-  }
-
-  private @Nullable Partition convicted(List<Partition> atLimit, long now) {
-    for (Partition partition : atLimit) {
-      Strikes own = strikesOf(partition);
-      KnownGpu gpu = own.onlyGpu();
-      // Faulting alone on one GPU proves nothing while that GPU may be the cause.
-      if (own.faultedInIsolation() && (gpu == null || !trials.tryElsewhere(partition, gpu, now))) {
-        return partition;
-      }
+    Try last = strikes.get(strikes.size() - 1);
+    if (!settings.isolates) {
+      return last.alone || last.task.reporter;
     }
-    return mostSuspect(atLimit.stream().filter(this::atTwiceTheLimit));
+    // Faulting alone on one GPU proves nothing while that GPU may be the cause.
+    KnownGpu gpu = last.setback.gpu;
+    return last.faultedAlone()
+        && (gpu == null
+            || !canLeave.test(gpu)
+            || strikes.stream()
+                .anyMatch(one -> one.faultedAlone() && !gpu.equals(one.setback.gpu)));
   }
 
-  /** Without isolation, neighbours are retried together and tie. */
-  private @Nullable Partition likeliest(List<Partition> atLimit, Incident.Task first) {
-    if (!first.reporter) {
-      return mostSuspect(atLimit.stream());
-    }
-    Partition reporter = new Partition(first.stage, first.partition);
-    // CUDA errors are asynchronous, so the reporter may be innocent. Still, while the errors come
-    // from another stage, a long task is more likely their witness than their cause.
-    return atLimit.contains(reporter)
-        ? reporter
-        : mostSuspect(
-            atLimit.stream().filter(p -> p.stage == reporter.stage || atTwiceTheLimit(p)));
-  }
-
-  private boolean atTwiceTheLimit(Partition partition) {
-    return strikesOf(partition).count() >= 2 * limit;
-  }
-
-  /** Ties keep the incident's order: latest start first. */
-  private @Nullable Partition mostSuspect(Stream<Partition> partitions) {
-    return partitions
-        .max(
-            Comparator.comparing((Partition p) -> strikesOf(p).faultedAlone())
-                .thenComparingLong(p -> strikesOf(p).timesReporter()))
-        .orElse(null);
-  }
-
-  private String explain(Partition culprit, Set<Partition> running, Incident latest) {
-    Strikes own = strikesOf(culprit);
-    String count =
-        " was running in "
-            + own.count()
-            + " GPU incident(s), and spark.gpuGuard.maxIncidentsPerPartition is "
-            + limit
-            + "."
-            + own.roots();
-    String suspects =
-        Stream.concat(Stream.of(culprit), running.stream())
-            .distinct()
-            .filter(p -> strikesOf(p).count() >= limit)
-            .limit(MAX_SUSPECTS_NAMED)
-            .map(Partition::toString)
-            .collect(Collectors.joining("; "));
-    boolean proven = isolating ? own.faultedInIsolation() : own.faultedAlone();
+  static String explain(Partition culprit, List<Try> strikes, Settings settings, Incident last) {
+    Roots roots = new Roots();
+    strikes.forEach(one -> roots.add(Objects.requireNonNull(one.fault)));
     return "spark-gpu-guard stopped "
-        + (proven
-            ? culprit + ", which faulted alone. It" + count
-            : "stage "
-                + culprit.stage
-                + ". The culprit is unproven: no suspect could be run alone. One of this stage's"
-                + " partitions"
-                + count
-                + "\nSuspects: "
-                + suspects)
+        + culprit
+        + (last.faultedAlone()
+            ? ", which faulted alone."
+            : ". The culprit is unproven: it reported the fault, and no suspect is run alone.")
+        + " It was running in "
+        + Text.count(strikes.size(), "GPU incident")
+        + ", and spark.gpuGuard.maxIncidentsPerPartition is "
+        + settings.maxIncidentsPerPartition
+        + "."
+        + roots
         + "\nThe last incident: "
-        + Summary.of(latest);
-  }
-
-  /** Null unless the partition should run alone. */
-  @Nullable Suspect suspect(Partition partition) {
-    Strikes own = strikes.get(partition);
-    return isolating && own != null && own.isSuspect()
-        ? new Suspect(own.count(), own.window())
-        : null;
-  }
-
-  void succeeded(Partition partition) {
-    strikes.remove(partition);
-  }
-
-  /** A GPU that has been found bad takes the blame for what happened on it. */
-  void blame(KnownGpu gpu) {
-    withdraw(own -> own.withdraw(gpu));
-  }
-
-  void forget(Set<Integer> stages) {
-    strikes.keySet().removeIf(partition -> stages.contains(partition.stage));
-  }
-
-  private void withdraw(Consumer<Strikes> some) {
-    strikes.values().forEach(some);
-    strikes.values().removeIf(own -> own.count() == 0);
-  }
-
-  private Strikes strikesOf(Partition partition) {
-    return strikes.computeIfAbsent(partition, key -> new Strikes());
+        + Summary.of(last);
   }
 }

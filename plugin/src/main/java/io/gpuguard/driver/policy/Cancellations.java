@@ -50,9 +50,7 @@ final class Cancellations {
   void enforce(List<Stage> stages, long now) {
     for (Stage stage : stages) {
       Cancellation cancellation = of(stage.id);
-      // Spark can't cancel a job that it has not yet accepted.
-      if (cancellation != null
-          && (!stage.isSubmitted() || now - cancellation.at >= PATIENCE_MILLIS)) {
+      if (cancellation != null && now - cancellation.at >= PATIENCE_MILLIS) {
         actions.abort(stage, cancellation.reason);
       }
     }
@@ -70,12 +68,16 @@ final class Cancellations {
         : null;
   }
 
+  boolean covers(Job job) {
+    return underWay.containsKey(job.id);
+  }
+
   Set<Integer> jobIds() {
     return new HashSet<>(underWay.keySet());
   }
 
   /** Returns whether the plugin had cancelled it. */
-  boolean ended(Job job) {
+  boolean forget(Job job) {
     return underWay.remove(job.id) != null;
   }
 }

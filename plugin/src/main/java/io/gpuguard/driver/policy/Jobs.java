@@ -1,6 +1,9 @@
 package io.gpuguard.driver.policy;
 
+import static java.util.stream.Collectors.toList;
+
 import java.util.Collections;
+import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
@@ -8,7 +11,6 @@ import java.util.Set;
 import java.util.TreeMap;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Predicate;
-import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
 /** The active jobs and their stages: from Spark's events, and from the scheduler if one is lost. */
@@ -17,28 +19,30 @@ final class Jobs {
 
   static final class Job {
     final int id;
+    final Backstop backstop = new Backstop();
     private final Set<Integer> stages = new HashSet<>();
     private long lastSeen;
-    private int incidents;
-    private int halts;
-    private @Nullable String lastIncident;
+
+    /** In the whole application, since this job began. */
+    int halts;
+
+    @Nullable String lastIncident;
 
     private Job(int id) {
       this.id = id;
     }
 
-    /** In the whole application, since this job began. */
-    int incidents() {
-      return incidents;
-    }
-
-    @Nullable String lastIncident() {
-      return lastIncident;
+    boolean uses(int stage) {
+      return stages.contains(stage);
     }
   }
 
   private final Map<Integer, Job> active = new TreeMap<>();
+  private final Map<Integer, Stage> lastViews = new HashMap<>();
   private final Latest<Integer> endedStages = new Latest<>();
+
+  /** A barrier job that runs again has a new last stage, which goes by the first one's id. */
+  private final Map<Integer, Integer> firstRuns = new HashMap<>();
 
   void started(int id, Set<Integer> stages, long now) {
     Job job = active.computeIfAbsent(id, Job::new);
@@ -47,14 +51,30 @@ final class Jobs {
     stages.forEach(endedStages::remove);
   }
 
+  void ranAgain(int firstStage, int stage) {
+    firstRuns.put(stage, firstStage);
+  }
+
+  Partition partition(int stage, int index) {
+    return new Partition(firstRuns.getOrDefault(stage, stage), index);
+  }
+
   void observe(List<Stage> stages, long now) {
     for (Stage stage : stages) {
       List<Job> known = using(stage.id);
       known.forEach(job -> job.lastSeen = now);
-      if (known.isEmpty()) {
+      if (known.isEmpty() && stage.isSubmitted()) {
         started(stage.job, Collections.singleton(stage.id), now);
       }
+      if (stage.isSubmitted()) {
+        lastViews.put(stage.id, stage);
+      }
     }
+  }
+
+  /** As it was last seen, or else an ordinary one. */
+  Stage stage(int id) {
+    return lastViews.getOrDefault(id, new Stage(id, -1, 0, false, 1, 0));
   }
 
   /** Spark has probably failed to announce their end. */
@@ -67,23 +87,10 @@ final class Jobs {
     active.remove(job.id);
     Set<Integer> stages = new HashSet<>(job.stages);
     active.values().forEach(other -> stages.removeIf(other.stages::contains));
-    return stages;
-  }
-
-  void markEnded(Set<Integer> stages) {
+    lastViews.keySet().removeAll(stages);
+    firstRuns.keySet().removeAll(stages);
     stages.forEach(endedStages::add);
-  }
-
-  void sawIncident(String id, boolean halted) {
-    for (Job job : active.values()) {
-      job.incidents++;
-      job.halts += halted ? 1 : 0;
-      job.lastIncident = id;
-    }
-  }
-
-  int haltsInOldest() {
-    return active.values().stream().mapToInt(job -> job.halts).max().orElse(0);
+    return stages;
   }
 
   /** False for a stage that was never heard of: its faults must count against something. */
@@ -96,18 +103,10 @@ final class Jobs {
   }
 
   List<Job> using(int stage) {
-    return where(job -> job.stages.contains(stage));
+    return where(job -> job.uses(stage));
   }
 
-  List<Job> usingAny(Set<Integer> stages) {
-    return where(job -> !Collections.disjoint(job.stages, stages));
-  }
-
-  List<Job> usingNone(Set<Integer> stages) {
-    return where(job -> Collections.disjoint(job.stages, stages));
-  }
-
-  private List<Job> where(Predicate<Job> which) {
-    return active.values().stream().filter(which).collect(Collectors.toList());
+  List<Job> where(Predicate<Job> which) {
+    return active.values().stream().filter(which).collect(toList());
   }
 }

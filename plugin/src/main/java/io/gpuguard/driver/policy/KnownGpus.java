@@ -1,6 +1,7 @@
 package io.gpuguard.driver.policy;
 
 import io.gpuguard.incident.Gpu;
+import io.gpuguard.incident.Quarantine;
 import java.util.Collections;
 import java.util.HashMap;
 import java.util.HashSet;
@@ -42,6 +43,11 @@ final class KnownGpus {
 
     long lastSeen() {
       return lastSeen;
+    }
+
+    /** With no id or times yet. */
+    Quarantine record(String kind, String reason) {
+      return Quarantine.of(kind, host, isWholeHost() ? null : identity, reason);
     }
 
     @Override

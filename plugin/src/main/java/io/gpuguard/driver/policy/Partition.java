@@ -1,25 +1,20 @@
 package io.gpuguard.driver.policy;
 
-import io.gpuguard.incident.Incident;
-import java.util.LinkedHashSet;
-import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /** A partition of a stage, across the stage's attempts. */
 public final class Partition {
+  /**
+   * What an executor fails at that dies before its first task. Any task that succeeds settles it.
+   */
+  static final Partition START = new Partition(Integer.MIN_VALUE, 0);
+
   final int stage;
   final int index;
 
   public Partition(int stage, int index) {
     this.stage = stage;
     this.index = index;
-  }
-
-  /** Each once, in the incident's order. */
-  static Set<Partition> runningIn(Incident incident) {
-    Set<Partition> partitions = new LinkedHashSet<>();
-    incident.tasks.forEach(task -> partitions.add(new Partition(task.stage, task.partition)));
-    return partitions;
   }
 
   @Override

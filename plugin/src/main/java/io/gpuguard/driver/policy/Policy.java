@@ -1,312 +1,361 @@
 package io.gpuguard.driver.policy;
 
+import static java.util.stream.Collectors.joining;
+import static java.util.stream.Collectors.toList;
+
 import io.gpuguard.config.Settings;
-import io.gpuguard.driver.policy.Attribution.Target;
 import io.gpuguard.driver.policy.Executors.Executor;
 import io.gpuguard.driver.policy.Jobs.Job;
 import io.gpuguard.driver.policy.KnownGpus.KnownGpu;
-import io.gpuguard.driver.policy.Quarantines.Grounds;
+import io.gpuguard.driver.policy.Setback.Try;
+import io.gpuguard.incident.Blame;
 import io.gpuguard.incident.Detection;
-import io.gpuguard.incident.Gpu;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Quarantine;
+import io.gpuguard.incident.Roots;
 import io.gpuguard.protocol.ExecutorStatus;
+import io.gpuguard.protocol.ExecutorStatus.Duty;
 import io.gpuguard.protocol.Suspect;
-import java.util.ArrayList;
+import io.gpuguard.protocol.TaskFailure;
+import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
 import java.util.Objects;
 import java.util.Set;
 import java.util.function.Predicate;
-import java.util.stream.Collectors;
-import org.apache.spark.storage.BlockManagerId;
+import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Decides what follows from each thing that executors and the scheduler report. Every job ends,
- * because each incident counts against something finite. Times are the caller's, in milliseconds.
+ * Enters what executors and the scheduler report in the table of outcomes, and has the rulings on
+ * it carried out. Times are the caller's, in milliseconds.
  */
 public final class Policy {
   private static final int MAX_JOBS_NAMED = 8;
 
   private final Settings settings;
   private final Scheduler scheduler;
+  private final Actions actions;
+  private final Outcomes table = new Outcomes();
   private final Jobs jobs = new Jobs();
   private final Executors executors = new Executors();
-
   private final EccHistory eccHistory = new EccHistory();
+  private final Starvation starvation = new Starvation();
   private final KnownGpus gpus;
   private final Cancellations cancellations;
-  private final Attributions attributions;
-  private final Breaker breaker;
-  private final Backstop backstop;
   private final Quarantines quarantines;
-  private final Trials trials;
-  private final Hearsay hearsay;
-  private final ParkedExecutors parked;
-  private final Starvation starvation;
+  private final GpuRulings onGpus;
+  private final JobRulings onJobs;
 
   public Policy(Settings settings, Scheduler scheduler, Actions actions) {
     this.settings = settings;
     this.scheduler = scheduler;
+    this.actions = actions;
     gpus = new KnownGpus(settings.hostsArePods);
     cancellations = new Cancellations(jobs, actions);
-    quarantines = new Quarantines(settings.quarantineTimeout, actions);
-    trials = new Trials(settings.quarantineTimeout, quarantines, gpus, executors);
-    hearsay =
-        new Hearsay(
-            settings.sharesQuarantines, settings.hostsArePods, quarantines, trials, executors);
-    attributions = new Attributions(settings, jobs, cancellations, executors, gpus, quarantines);
-    breaker = new Breaker(settings, cancellations, trials);
-    backstop = new Backstop(settings.maxIncidentsPerPartition, cancellations);
-    parked = new ParkedExecutors(executors, quarantines, scheduler, actions);
-    starvation = new Starvation(settings.waitForGpu, scheduler, executors, gpus, quarantines);
+    quarantines = new Quarantines(settings, actions);
+    onGpus =
+        new GpuRulings(settings, scheduler, actions, table, jobs, executors, gpus, quarantines);
+    onJobs = new JobRulings(settings, table, jobs, cancellations);
   }
 
-  /** False for a second report of one executor's death, whichever side makes it. */
-  public synchronized boolean isNews(Incident incident) {
-    return incident.executorLivesOn() || executors.died(incident.executorId);
+  /** The id of an earlier incident on the same GPU whose fault this one shares. */
+  public synchronized @Nullable String sameFaultAs(Incident incident, long now) {
+    Setback shared = table.sharedWith(true, gpuOf(incident, now), began(incident, now), now);
+    return shared == null ? null : shared.id;
   }
 
-  /** Decides whom an incident counts against, and does nothing about it yet. */
-  public synchronized Attribution attribute(Incident incident, long now) {
-    List<Stage> stages = scheduler.stages();
-    jobs.observe(stages, now);
-    return attributions.of(incident, stages, now);
+  private @Nullable KnownGpu gpuOf(Incident incident, long now) {
+    return gpus.accused(incident.host, incident.gpu, quarantines::isConvicted, now);
   }
 
-  /** Counts an incident against its target. */
-  public synchronized void count(Attribution attribution, long now) {
-    Incident incident = attribution.incident;
-    if (attribution.target != Target.NOT_COUNTED) {
-      jobs.sawIncident(incident.id, incident.halted);
-    }
-    if (incident.halted || (settings.halts && incident.detectedBy == Detection.FAILED_START)) {
+  /** When the executor, or else the task, began that the incident ended. */
+  private long began(Incident incident, long now) {
+    Executor executor = executors.get(incident.executorId);
+    return incident.what().endsExecutor
+        ? executor == null ? now : executor.joinedAt
+        : incident.tasks.stream().mapToLong(task -> began(task, now)).min().orElse(now);
+  }
+
+  private static long began(Incident.Task task, long now) {
+    return now - (task.ranMillis == null ? 0 : task.ranMillis);
+  }
+
+  public synchronized void incident(Incident incident, long now) {
+    List<Stage> stages = observe(now);
+    KnownGpu gpu = gpuOf(incident, now);
+    long began = began(incident, now);
+    Executor executor = executors.get(incident.executorId);
+    if (incident.what().endsExecutor && settings.halts) {
       executors.left(incident.executorId);
-    } else if (attribution.gpu != null) {
-      executors.isOn(incident.executorId, attribution.gpu);
+      table.lost(incident.executorId);
+    } else if (executor != null && gpu != null && executor.gpus.size() <= 1) {
+      // A Python worker may name the GPU before the executor's next status does.
+      executor.gpus = Arrays.asList(gpu);
     }
-    switch (attribution.target) {
-      case GPU:
-        countAgainstGpu(attribution, Objects.requireNonNull(attribution.gpu), now);
-        break;
-      case PARTITIONS:
-        trials.suspect(attribution, Partition.runningIn(incident), now);
-        breaker.strike(attribution, now);
-        break;
-      case DOUBTED_GPU:
-      case CHARGED_TASKS:
-        trials.suspect(attribution, Partition.runningIn(incident), now);
-        break;
-      case NEIGHBOUR:
-      case UNUSED_GPU:
-        trials.suspect(attribution, Collections.emptySet(), now);
-        attribution.jobs.forEach(job -> backstop.count(job, attribution, now));
-        break;
-      case UNSTARTED_TASK:
-      case NOBODY:
-        attribution.jobs.forEach(job -> backstop.count(job, attribution, now));
-        break;
-      case NOT_COUNTED:
-        if (settings.quarantineEnabled && Attributions.convicts(incident)) {
-          KnownGpu gpu = gpus.accused(incident.host, incident.gpu, quarantines::isConvicted, now);
-          convictIf(gpu, incident.blame.evidence, now);
-        }
-        break;
-      case LEFTOVER_TASK:
-        break;
+    for (Job job : jobs.where(any -> settings.halts)) {
+      job.halts += incident.halted ? 1 : 0;
+      job.lastIncident = incident.id;
     }
-    if (incident.exit != null && attribution.gpu != null) {
-      convictIf(attribution.gpu, eccHistory.crashed(attribution.gpu, now), now);
+    if (gpu != null) {
+      String evidence =
+          Boolean.TRUE.equals(incident.blame.proven)
+              ? incident.blame.evidence
+              : incident.exit != null ? eccHistory.crashed(gpu, now) : null;
+      onGpus.convict(gpu, evidence, incident.health, now);
     }
-    if (quarantines.isWithheld(attribution.gpu)) {
-      parked.updateAll();
-    }
-  }
-
-  private void countAgainstGpu(Attribution attribution, KnownGpu gpu, long now) {
-    convictIf(gpu, attribution.incident.blame.evidence, now);
-    for (Job job : attribution.jobs) {
-      if (attribution.sameFaultAs == null && !(gpus.isDistinct(gpu) && backstop.excuse(job, gpu))) {
-        backstop.count(job, attribution, now);
-      }
-    }
-  }
-
-  /** Evidence needs no trial, and no cap holds it back. */
-  private void convictIf(@Nullable KnownGpu gpu, @Nullable String evidence, long now) {
-    if (gpu == null || evidence == null || quarantines.isConvicted(gpu)) {
+    if (onJobs.involvesALeftover(incident)) {
       return;
-    } else if (!settings.halts) {
-      quarantines.pretend(gpu, evidence, now);
-    } else {
-      quarantines.quarantine(gpu, Grounds.EVIDENCE, evidence, now);
-      trials.forget(gpu);
-      breaker.blame(gpu);
-      parked.updateAll();
+    } else if (gpu == null || !quarantines.isConvicted(gpu)) {
+      onGpus.changed(enter(incident, table.rowFor(incident.id, gpu, began, now)), now);
+    }
+    if (settings.halts) {
+      onJobs.count(incident, executor, stages, now);
+      onJobs.rule(
+          incident,
+          (partition, from) -> onGpus.canRun(partition, Collections.singleton(from), now),
+          now);
+    }
+    onGpus.pause(now);
+  }
+
+  private Setback enter(Incident incident, Setback row) {
+    row.lostAnExecutor |= incident.what().endsExecutor;
+    row.health = incident.health;
+    row.reason =
+        incident.blame.target == Blame.Target.APPLICATION ? row.reason : incident.blame.evidence;
+    Roots.Brief fault = new Roots.Brief(incident);
+    // A task that failed before it began is the likelier cause, and has no known partition.
+    for (Incident.Task task :
+        incident.unstartedStage == null ? incident.tasks : Collections.<Incident.Task>emptyList()) {
+      Try ended = table.add(row, jobs.partition(task.stage, task.partition), task);
+      ended.fault = fault;
+      ended.alone = incident.faultedAlone() && !incident.blame.bystander;
+      // Spark counts a worker's failure, but not a stall that is spared, or across a barrier job's
+      // runs.
+      ended.strikes =
+          incident.what().endsExecutor
+              || incident.detectedBy == Detection.STALL
+              || jobs.stage(task.stage).barrier;
+    }
+    if (!incident.ranTasks && incident.unstartedStage == null && incident.what().endsExecutor) {
+      table.add(row, Partition.START, new Incident.Task()).fault = fault;
+    }
+    return row;
+  }
+
+  public synchronized void taskFailed(TaskFailure failure, long now) {
+    Incident.Task task = failure.task;
+    Partition partition = jobs.partition(task.stage, task.partition);
+    Executor executor = executors.get(failure.executorId);
+    KnownGpu gpu = executor == null ? null : executor.gpu();
+    boolean isAnIncident =
+        table.triesOf(partition).stream().anyMatch(one -> one.task.taskId == task.taskId);
+    if (gpu != null && !isAnIncident && !jobs.hasEnded(task.stage)) {
+      observe(now);
+      Setback row = table.rowFor(null, gpu, began(task, now), now);
+      row.reason = failure.reason;
+      row.health = failure.health;
+      table.add(row, partition, task);
+      onGpus.pause(now);
     }
   }
 
-  /** Returns whether the executor's GPU is withheld. */
-  public synchronized boolean status(ExecutorStatus status, long now) {
-    boolean heeded = settings.halts ? settings.quarantines : settings.quarantineEnabled;
-    String sickness = heeded ? status.sickness : null;
-    List<KnownGpu> several = new ArrayList<>();
-    for (Gpu one : status.gpus) {
-      KnownGpu known = gpus.likely(status.host, one, quarantines::isConvicted, now);
-      if (known != null) {
-        several.add(known);
-      }
+  public synchronized void taskStarted(
+      String executorId, int stage, int index, long taskId, long now) {
+
+    table.started(jobs.partition(stage, index), executorId, taskId);
+    onGpus.pause(now);
+  }
+
+  public synchronized void taskSucceeded(String executorId, int stage, int index, long now) {
+    if (jobs.hasEnded(stage)) {
+      return;
+    }
+    Partition partition = jobs.partition(stage, index);
+    jobs.using(stage).forEach(job -> job.backstop.succeeded(partition));
+    Executor executor = executors.get(executorId);
+    if (executor != null) {
+      executor.lastStage = stage;
+      executor.lastSuccessAt = now;
+    }
+    for (Setback row : table.succeeded(partition, executor == null ? null : executor.gpu())) {
+      share(row);
+      onGpus.changed(row, now);
+    }
+    onGpus.pause(now);
+  }
+
+  /** For other applications to add up. */
+  private void share(Setback row) {
+    KnownGpu gpu = row.gpu;
+    if (settings.sharesQuarantines
+        && row.id != null
+        && gpu != null
+        && gpus.isDistinct(gpu)
+        && row.hasPassedElsewhere()) {
+      Quarantine record =
+          gpu.record(
+              Quarantine.SUSPICION,
+              "The work that incident " + row.id + " interrupted succeeded on other GPUs.");
+      // Its share of the work, so that the faults of one application add up to the whole.
+      long faults = Math.max(1, table.on(gpu).size());
+      record.tries = 1 + table.application.on(gpu) / faults;
+      record.succeededElsewhere =
+          row.tallies().stream().mapToLong(tally -> tally.beside(gpu)).min().orElse(0) / faults;
+      actions.announce(record, settings.quarantineTimeout);
+    }
+  }
+
+  public synchronized Duty status(ExecutorStatus status, long now) {
+    Executor executor = executors.heard(status, now);
+    if (executor == null) {
+      return Duty.WORK;
     }
     KnownGpu gpu =
-        sickness != null
+        status.sickness != null
             ? gpus.accused(status.host, status.gpu, quarantines::isConvicted, now)
             : gpus.likely(status.host, status.gpu, quarantines::isConvicted, now);
-    gpu = gpu == null && sickness == null && !several.isEmpty() ? several.get(0) : gpu;
-    Executor executor = executors.heard(status, gpu, several, now);
-    if (executor == null) {
-      return false;
-    } else if (gpu != null && sickness != null) {
-      convictIf(status.sicknessIsTheHosts ? gpus.wholeHost(status.host, now) : gpu, sickness, now);
-    } else if (gpu != null && settings.quarantines && status.eccAtStart != null) {
-      convictIf(gpu, eccHistory.started(gpu, status.executorId, status.eccAtStart, now), now);
+    executor.gpus =
+        Stream.concat(
+                Stream.of(gpu),
+                status.gpus.stream()
+                    .map(one -> gpus.likely(status.host, one, quarantines::isConvicted, now)))
+            .filter(Objects::nonNull)
+            .distinct()
+            .collect(toList());
+    if (gpu != null && status.sickness != null) {
+      onGpus.convict(
+          status.sicknessIsTheHosts ? gpus.wholeHost(status.host, now) : gpu,
+          status.sickness,
+          null,
+          now);
+    } else if (gpu != null && status.eccAtStart != null) {
+      onGpus.convict(
+          gpu, eccHistory.started(gpu, status.executorId, status.eccAtStart, now), null, now);
     }
-    // Its coming may be what lets another executor's GPU be spared.
-    if (status.starting && hearsay.review(now)) {
-      parked.updateAll();
-    }
-    return parked.update(executor);
-  }
-
-  /** Whether a starting executor whose GPU is not withheld should ask again before it works. */
-  public synchronized boolean isUndecided(String executorId, long now) {
-    Executor executor = executors.get(executorId);
-    return executor != null && hearsay.isUndecided(executor, now);
+    return onGpus.assign(executor, now);
   }
 
   /** All the quarantines in force that aren't this application's own. */
-  public synchronized void othersWithhold(List<Quarantine> records, long now) {
-    hearsay.heard(records);
-    hearsay.review(now);
-    parked.updateAll();
+  public synchronized void othersQuarantine(List<Quarantine> records, long now) {
+    onGpus.othersSay(records, now);
   }
 
   /** Ends one of this application's own quarantines. */
-  public synchronized void operatorReleased(Quarantine record) {
-    for (KnownGpu gpu : quarantines.withheld()) {
-      if (gpu.isWholeHost() == record.takesWholeHost()
-          && record.covers(gpu.host(), gpu.identity())) {
-        quarantines.pardon(gpu);
-      }
-    }
-    parked.updateAll();
-  }
-
-  public synchronized @Nullable ExecutorStatus lastStatus(String executorId) {
-    Executor executor = executors.get(executorId);
-    return executor == null ? null : executor.status();
-  }
-
-  /** Null unless the partition should run alone. */
-  public synchronized @Nullable Suspect suspect(Partition partition) {
-    return breaker.suspect(partition);
+  public synchronized void operatorReleased(Quarantine record, long now) {
+    quarantines.pardon(record);
+    onGpus.tick(now);
   }
 
   public synchronized void jobStarted(int id, Set<Integer> stages, long now) {
     jobs.started(id, stages, now);
   }
 
+  /** A barrier job's last stage is being run again, under another id. */
+  public synchronized void stageRunsAgain(int firstStage, int stage) {
+    jobs.ranAgain(firstStage, stage);
+  }
+
   /** Returns the id of the last incident in the job's life, unless the plugin cancelled it. */
-  public synchronized @Nullable String jobEnded(int id) {
+  public synchronized @Nullable String jobEnded(int id, long now) {
     Job job = jobs.get(id);
     if (job == null) {
       return null;
     }
-    jobs.markEnded(forget(job));
+    table.stagesEnded(jobs.remove(job));
+    onGpus.pause(now);
     notifyAll();
-    return cancellations.ended(job) ? null : job.lastIncident();
-  }
-
-  /** Returns the stages that no other job needs. */
-  private Set<Integer> forget(Job job) {
-    Set<Integer> stages = jobs.remove(job);
-    if (job.incidents() > 0) {
-      breaker.forget(stages);
-      trials.stagesEnded(stages);
-      backstop.forget(job);
-    }
-    return stages;
-  }
-
-  public synchronized void taskStarted(
-      String executorId, Partition partition, int attempt, long now) {
-    executors.taskSent(executorId, partition.stage);
-    if (backstop.isLastAttempt(attempt)) {
-      jobs.using(partition.stage)
-          .forEach(job -> backstop.lastAttemptStarted(job, partition, attempt, now));
-    }
-  }
-
-  public synchronized void taskSucceeded(String executorId, Partition partition, long now) {
-    breaker.succeeded(partition);
-    Executor executor = executors.get(executorId);
-    KnownGpu gpu = executor == null ? null : executor.gpu();
-    if (gpu != null) {
-      trials.succeeded(partition, gpu, now);
-    }
+    return cancellations.forget(job) ? null : job.lastIncident;
   }
 
   public synchronized void executorLeft(String id) {
     executors.left(id);
+    table.lost(id);
   }
 
   /** Lets time pass: waits run out, quarantines expire, and what is no longer needed goes. */
   public synchronized void tick(long now) {
-    List<Stage> stages = scheduler.stages();
-    jobs.observe(stages, now);
-    List<Stage> starved = starvation.overdue(stages, now);
-    if (!starved.isEmpty() && trials.giveUp()) {
-      starvation.restart();
-    } else {
-      for (Stage stage : starved) {
-        jobs.using(stage.id)
-            .forEach(job -> cancellations.cancelJob(job, starvation.explain(), now));
-      }
-    }
+    List<Stage> stages = observe(now);
+    executors.forgetSilent(now);
+    Set<KnownGpu> inUse = executors.gpusInUse();
+    long past = now - settings.quarantineTimeout;
+    Predicate<KnownGpu> gone =
+        gpu -> gpu.lastSeen() < past && !inUse.contains(gpu) && !quarantines.remembers(gpu);
+    table.forget(past, gone);
+    onGpus.tick(now);
+    gpus.forget(gone);
+    eccHistory.forget(gone);
+    starvation.note(stages, onGpus.capacity::lacksOnlyHeld, now);
+    stages.stream()
+        .filter(stage -> starvation.hasLasted(stage, settings.waitForGpu))
+        .collect(toList())
+        .forEach(stage -> relieve(stage, now));
     cancellations.enforce(stages, now);
-    quarantines.expire(now);
-    trials.tick(now);
-    parked.updateAll();
-    forgetThePast(now);
   }
 
-  private void forgetThePast(long now) {
-    for (Job job : jobs.longUnseen(now)) {
-      forget(job);
-      cancellations.ended(job);
+  /** Gives a starved stage back what can be given, or else ends its jobs. */
+  private void relieve(Stage stage, long now) {
+    if (!starvation.hasLasted(stage, settings.waitForGpu)) {
+      return;
     }
-    executors.forgetSilent(now);
-    attributions.expire(now);
-    Set<KnownGpu> inUse = executors.gpusInUse();
-    Predicate<KnownGpu> past =
-        gpu ->
-            now - gpu.lastSeen() > settings.quarantineTimeout
-                && !inUse.contains(gpu)
-                && !quarantines.remembers(gpu);
-    gpus.forget(past);
-    eccHistory.forget(past);
+    String waited = " within spark.gpuGuard.quarantine.waitForGpu (" + settings.waitForGpu + " ms)";
+    List<String> back = onGpus.giveWay(now);
+    String reason =
+        "spark-gpu-guard found no usable GPU, or too few,"
+            + waited
+            + ". Quarantined:"
+            + executors.gpusInUse().stream()
+                .filter(quarantines::holds)
+                .map(gpu -> "\n  " + quarantines.describe(gpu))
+                .distinct()
+                .collect(joining());
+    if (!back.isEmpty() || !stage.isSubmitted()) {
+      // Spark can't cancel a job that it has not accepted, and fails it in its own time.
+      actions.warn(
+          back.isEmpty()
+              ? "Job " + stage.job + " waits for slots: " + reason
+              : "No other GPU came for job "
+                  + stage.job
+                  + waited
+                  + ", so spark-gpu-guard is using these again:\n  "
+                  + String.join("\n  ", back));
+      starvation.restart();
+    } else if (onGpus.capacity.awaitingAnExecutor(Long.MIN_VALUE).allMatch(quarantines::holds)) {
+      // Else the wait is the cluster manager's queue, which is not the plugin's to end.
+      jobs.using(stage.id).forEach(job -> cancellations.cancelJob(job, reason, now));
+    }
+  }
+
+  /** Only where the scheduler can be read does a job's absence mean that it has ended. */
+  private List<Stage> observe(long now) {
+    List<Stage> stages = scheduler.stages();
+    if (stages == null) {
+      return Collections.emptyList();
+    }
+    jobs.observe(stages, now);
+    jobs.longUnseen(now).forEach(job -> jobEnded(job.id, now));
+    return stages;
+  }
+
+  public synchronized Suspect suspect(int stage, int index) {
+    return settings.isolates
+        ? Breaker.suspect(Breaker.strikes(table, jobs.partition(stage, index)))
+        : Suspect.NONE;
+  }
+
+  public synchronized @Nullable ExecutorStatus lastStatus(String executorId) {
+    Executor executor = executors.get(executorId);
+    return executor == null ? null : executor.status;
   }
 
   /** In the whole application, since the oldest of the active jobs began. */
   public synchronized int haltsInOldestJob() {
-    return jobs.haltsInOldest();
+    return jobs.where(any -> true).stream().mapToInt(job -> job.halts).max().orElse(0);
   }
 
   public synchronized List<Integer> jobsUsing(int stage) {
-    return jobs.using(stage).stream()
-        .map(job -> job.id)
-        .limit(MAX_JOBS_NAMED)
-        .collect(Collectors.toList());
+    return jobs.using(stage).stream().map(job -> job.id).limit(MAX_JOBS_NAMED).collect(toList());
   }
 
   /** The jobs that have been cancelled and have yet to end. Each end notifies this monitor. */
@@ -314,23 +363,17 @@ public final class Policy {
     return cancellations.jobIds();
   }
 
-  public synchronized List<ExecutorStatus> executors() {
-    return executors.all().stream().map(Executor::status).collect(Collectors.toList());
-  }
-
-  public synchronized List<BlockManagerId> executorsThatTakeBlocks() {
-    Set<String> idle = parked.ids();
-    return executors.all().stream()
-        .filter(executor -> executor.status().takesBlocksAt != null && !idle.contains(executor.id))
-        .map(executor -> Objects.requireNonNull(executor.status().takesBlocksAt))
-        .collect(Collectors.toCollection(ArrayList::new));
-  }
-
-  public synchronized Set<String> parkedExecutors() {
-    return parked.ids();
+  public synchronized List<ExecutorStatus> executors(Predicate<Treatment> which) {
+    return executors
+        .all()
+        .filter(e -> which.test(e.treatment))
+        .map(e -> e.status)
+        .collect(toList());
   }
 
   public synchronized long quarantinedGpus() {
-    return quarantines.withheld().stream().filter(quarantines::isQuarantined).count();
+    return gpus.all()
+        .filter(gpu -> settings.quarantines && !gpu.isWholeHost() && quarantines.holds(gpu))
+        .count();
   }
 }

@@ -1,12 +1,14 @@
 package io.gpuguard.driver.policy;
 
 import java.util.List;
+import org.jspecify.annotations.Nullable;
 
 /** What the policy asks Spark's scheduler directly, because a listener's events can be dropped. */
 public interface Scheduler {
-  List<Stage> stages();
+  /** Null if this Spark's scheduler can't be read. */
+  @Nullable List<Stage> stages();
 
-  /** How many tasks of this resource profile the executors that aren't parked can run at once. */
+  /** How many tasks of this resource profile the executors that take tasks can run at once. */
   int slots(int profile);
 
   /** Whether the executor is alive and of a kind to run this profile's tasks. */

@@ -10,12 +10,15 @@ public final class Stage {
   /** The resource profile that its tasks ask for. */
   final int profile;
 
-  /** How many tasks must start together: 1, unless it is a barrier stage. */
+  final boolean barrier;
+
+  /** How many tasks must start together. */
   final int slotsNeeded;
 
   final int runningTasks;
 
-  public Stage(int id, int job, int profile, int slotsNeeded, int runningTasks) {
+  public Stage(int id, int job, int profile, boolean barrier, int slotsNeeded, int runningTasks) {
+    this.barrier = barrier;
     this.id = id;
     this.job = job;
     this.profile = profile;
@@ -23,9 +26,9 @@ public final class Stage {
     this.runningTasks = runningTasks;
   }
 
-  /** Spark makes no stage of a barrier job until there are enough slots, so it has no id yet. */
-  public static Stage unsubmitted(int job, int profile, int slotsNeeded) {
-    return new Stage(-1 - job, job, profile, slotsNeeded, 0);
+  /** Spark makes no stage of a barrier job until it has enough slots, and doesn't say how many. */
+  public static Stage unsubmitted(int job) {
+    return new Stage(-1 - job, job, 0, true, Integer.MAX_VALUE, 0);
   }
 
   public boolean isSubmitted() {

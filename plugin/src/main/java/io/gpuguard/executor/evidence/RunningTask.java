@@ -46,7 +46,7 @@ public final class RunningTask {
     return latest != null || input == null ? latest : InputFiles.nameIn(input);
   }
 
-  Incident.Task describe(long verdictTime) {
+  public Incident.Task describe(long verdictTime) {
     Incident.Task task = numbersOf(context);
     task.ranMillis = Math.max(0, verdictTime - startedAt);
     return task;

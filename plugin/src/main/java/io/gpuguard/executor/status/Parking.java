@@ -16,16 +16,16 @@ public final class Parking {
   private static final Logger LOG = LoggerFactory.getLogger(Parking.class);
   private static final long POLL_MILLIS = 1000;
 
-  private static final long UNDECIDED_MILLIS = 200;
+  private static final long WAIT_MILLIS = 200;
 
   private Parking() {}
 
-  /** The driver is undecided for a few seconds at most, and its silence means no. */
+  /** Waits for as long as the driver says to, as on a paused GPU. Its silence means no. */
   public static boolean isCalledFor(
       @Nullable Duty firstAnswer, StatusUpdates updates, long patience) {
     Duty answer = firstAnswer;
     while (answer == Duty.WAIT) {
-      Threads.await(new CountDownLatch(1), Threads.now() + UNDECIDED_MILLIS);
+      Threads.await(new CountDownLatch(1), Threads.now() + WAIT_MILLIS);
       answer =
           Background.resultBy(
               Background.start(updates::askWhetherToStart), Threads.now() + patience);

@@ -11,10 +11,14 @@ import io.gpuguard.executor.drain.Handover;
 import io.gpuguard.executor.evidence.RunningTasks;
 import io.gpuguard.executor.python.PythonWorkers;
 import io.gpuguard.incident.Gpu;
+import io.gpuguard.incident.Health;
+import io.gpuguard.incident.Incident;
 import io.gpuguard.protocol.DriverLink;
 import io.gpuguard.protocol.ExecutorStatus;
 import io.gpuguard.protocol.ExecutorStatus.Coverage;
 import io.gpuguard.protocol.ExecutorStatus.Duty;
+import io.gpuguard.protocol.Heard;
+import io.gpuguard.protocol.TaskFailure;
 import io.gpuguard.support.Optionally;
 import io.gpuguard.support.Threads;
 import java.util.Arrays;
@@ -85,7 +89,17 @@ public final class StatusUpdates {
     return duty;
   }
 
-  public void sendIfDue() {
+  public Heard tellOfFailure(Incident.Task task, @Nullable String reason, @Nullable Health health)
+      throws Exception {
+    // The driver must know the GPU first, and CUDA may have only just named it.
+    sendIfDue();
+    TaskFailure failure = new TaskFailure(executorId, task);
+    failure.reason = reason;
+    failure.health = health;
+    return driver.ask(failure);
+  }
+
+  public synchronized void sendIfDue() {
     List<?> news = news(status());
     if (Threads.now() >= nextDue || !news.equals(lastSent)) {
       lastSent = news;
@@ -105,6 +119,7 @@ public final class StatusUpdates {
         status.usesGpu,
         status.takesBlocksAt,
         status.eccAtStart,
+        status.slowedBy,
         status.coverage,
         status.python,
         status.probeBlocked,
@@ -122,6 +137,7 @@ public final class StatusUpdates {
     status.sickness = sickness == null ? null : sickness.evidence;
     status.sicknessIsTheHosts = sickness != null && sickness.ofHost;
     status.eccAtStart = sickness == null ? monitor.eccAtStart() : null;
+    status.slowedBy = monitor.slowedBy();
     status.crashFile = crashes.file;
     status.abortsOnFullHeap = crashes.onFullHeap;
     status.takesBlocksAt = handover.readyAddress();

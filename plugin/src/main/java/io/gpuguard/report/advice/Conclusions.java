@@ -6,6 +6,7 @@ import static io.gpuguard.report.advice.Tally.only;
 
 import io.gpuguard.incident.Blame;
 import io.gpuguard.incident.Gpu;
+import io.gpuguard.incident.Ledger;
 import io.gpuguard.incident.Quarantine;
 import io.gpuguard.incident.Text;
 import io.gpuguard.report.advice.Advice.Action;
@@ -30,27 +31,35 @@ import java.util.regex.Pattern;
 final class Conclusions {
   private static final int MANY = 3;
 
+  /** Its fault is on purpose. */
+  private static final String SMOKE_TEST = "spark-gpu-guard smoke test";
+
   /** What tells one run of a job from the next in its name: a date, a time or an id. */
   private static final Pattern RUN =
       Pattern.compile("\\p{XDigit}{8}(-\\p{XDigit}{4,12}){4}|\\d{4,}([-_:/T. ]\\d+)*");
 
   private final Function<Sighting, String> owners;
   private final List<Quarantine> releases;
+  private final List<Quarantine> compared;
   private final Map<String, String> jobNames = new HashMap<>();
   private final List<Sighting> unexplained;
   private final List<Advice> advice = new ArrayList<>();
 
-  private Conclusions(
-      List<Sighting> all, Function<Sighting, String> owners, List<Quarantine> releases) {
+  private Conclusions(List<Sighting> all, Function<Sighting, String> owners, Ledger ledger) {
     unexplained = new ArrayList<>(all);
+    unexplained.removeIf(incident -> incident.applicationName.equals(SMOKE_TEST));
     this.owners = owners;
-    this.releases = releases;
+    releases = ledger.of(Quarantine.RELEASE);
+    compared = ledger.of(Quarantine.QUARANTINE);
+    compared.addAll(ledger.fromSuspicions());
+    // Earlier releases quarantined on three faults, with nothing to compare them with.
+    compared.removeIf(record -> record.tries == null);
   }
 
   /** The incidents are oldest first. */
   static List<Advice> from(
-      List<Sighting> incidents, Function<Sighting, String> owners, List<Quarantine> releases) {
-    Conclusions steps = new Conclusions(incidents, owners, releases);
+      List<Sighting> incidents, Function<Sighting, String> owners, Ledger ledger) {
+    Conclusions steps = new Conclusions(incidents, owners, ledger);
     steps.gpusThatNvmlConvicts();
     steps.gpusThatFaultWhateverRuns();
     steps.jobsThatFaultWhereverTheyRun();
@@ -68,10 +77,10 @@ final class Conclusions {
   }
 
   private void gpusThatFaultWhateverRuns() {
-    Witnesses witnesses = new Witnesses(unexplained, this::job, this::program, owners);
+    Passing passing = new Passing(unexplained, this::job);
     explain(
         this::gpuBetweenRepairs,
-        witnesses::convict,
+        on -> passing.standOut(on) || (!on.isEmpty() && wasFoundOut(last(on))),
         on -> {
           boolean host = on.stream().allMatch(i -> i.blame == Blame.Target.HOST);
           return aboutAGpu(
@@ -85,6 +94,12 @@ final class Conclusions {
                   + (host ? last(on).advice : "Replace the card if a reset doesn't cure it."),
               on);
         });
+  }
+
+  /** By an application's own comparison, which knew how much work each GPU had done. */
+  private boolean wasFoundOut(Sighting incident) {
+    return incident.gpu != null
+        && compared.stream().anyMatch(record -> record.covers(incident.host, incident.gpu));
   }
 
   /** Two incidents that each blame their device may well both be right. */
@@ -120,7 +135,9 @@ final class Conclusions {
       Sighting latest = last(of);
       advice.add(
           aboutAJob(
-              latest.blame == Blame.Target.APPLICATION ? Action.FIX_JOB : Action.INVESTIGATE,
+              latest.blame == Blame.Target.APPLICATION && distinct(of, i -> i.faultId) > 1
+                  ? Action.FIX_JOB
+                  : Action.INVESTIGATE,
               count(distinct(of, i -> i.faultId), "fault")
                   + (distinct(of, i -> i.gpuKey) > 1
                       ? ". "
@@ -180,11 +197,6 @@ final class Conclusions {
     return name(incident)
         + (incident.callSite.isEmpty() ? "" : " (" + incident.callSite + ")")
         + owner(incident);
-  }
-
-  /** The same in each run of an application, and different for each user of a shared server. */
-  private String program(Sighting incident) {
-    return name(incident) + owner(incident);
   }
 
   private String name(Sighting incident) {

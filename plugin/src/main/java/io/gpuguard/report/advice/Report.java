@@ -40,7 +40,7 @@ public final class Report {
     inPeriod.removeIf(incident -> !filter.admits(incident.time));
     incidents = inPeriod.stream().filter(filter::admits).collect(Collectors.toList());
     // From the whole period: one application's incidents alone can't show that a card is bad.
-    advice = Conclusions.from(inPeriod, findings::ownerOf, ledger.of(Quarantine.RELEASE));
+    advice = Conclusions.from(inPeriod, findings::ownerOf, ledger);
     advice.removeIf(one -> one.about.stream().noneMatch(filter::admits));
     quarantines = ledger.of(Quarantine.QUARANTINE);
     quarantines.addAll(ledger.fromSuspicions());

@@ -1,9 +1,12 @@
 package io.gpuguard.driver.policy;
 
+import static java.util.stream.Collectors.toList;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Samples;
+import io.gpuguard.protocol.Suspect;
+import java.util.List;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
@@ -25,8 +28,9 @@ class BackstopTest {
   private void idleFaultAfter(int... stages) {
     Incident idle = rig.incident(0);
     for (int stage : stages) {
-      rig.policy.taskStarted(idle.executorId, new Partition(stage, 0), 0, rig.now);
+      rig.succeed(idle.executorId, stage, 0);
     }
+    idle.ranTasks = stages.length > 0;
     rig.report(idle);
   }
 
@@ -38,12 +42,13 @@ class BackstopTest {
   }
 
   @Test
-  void tripsAtFiveTimesTheLimitForTheJobThatWasInvolved() {
-    times(7, () -> idleFaultAfter(10, 10));
+  void tripsAtFourTimesTheLimitForTheJobThatWasInvolved() {
+    times(3, () -> idleFaultAfter(11, 10));
     times(
         7,
         () -> {
           Incident busy = rig.incident(0, 10, 7);
+          busy.tasks.get(0).ranMillis = 0L;
           busy.blame.bystander = true;
           rig.report(busy);
         });
@@ -51,49 +56,35 @@ class BackstopTest {
     assertThat(rig.cancelledJobs).isEmpty();
     undeserialisableBesideAnotherJob();
     assertThat(rig.cancelledJobs).containsOnlyKeys(0);
-    assertThat(rig.cancelledJobs.get(0)).contains("20 GPU incidents with no partition to blame");
+    assertThat(rig.cancelledJobs.get(0)).contains("undid its work 16 times");
     assertThat(rig.cancelledStages).isEmpty();
   }
 
   @Test
   void leftoverTasksCountAgainstNoOtherJob() {
-    rig.policy.jobEnded(0);
+    rig.policy.jobEnded(0, rig.now);
     times(25, () -> rig.fault(0, 10, (int) rig.now));
     times(25, () -> rig.fault(0, 11, 0, 10, 1));
     times(25, () -> idleFaultAfter(10));
-    times(25, () -> idleFaultAfter(10, 11));
+
     times(25, this::undeserialisableBesideAnotherJob);
     assertThat(rig.cancelledJobs).isEmpty();
     assertThat(rig.cancelledStages).isEmpty();
-    assertThat(rig.policy.suspect(new Partition(11, 0))).isNull();
+    assertThat(rig.policy.suspect(11, 0)).isSameAs(Suspect.NONE);
   }
 
   @Test
   void executorsThatDieUnusedEndOnlyJobsThatNoOtherExecutorServes() {
-    rig.stages.add(new Stage(10, 0, 0, 1, 0));
-    rig.stages.add(new Stage(11, 1, 1, 1, 0));
-    rig.stages.add(new Stage(12, 2, 1, 1, 3));
+    rig.stages.add(Rig.stage(10, 0, 0, 1, 0));
+    rig.stages.add(Rig.stage(11, 1, 1, 1, 0));
+    rig.stages.add(Rig.stage(12, 2, 1, 1, 3));
     times(20, () -> idleFaultAfter());
     assertThat(rig.cancelledJobs).containsOnlyKeys(0);
   }
 
   @Test
-  void aTaskThatIncidentsKeepRestartingEndsItsJob() {
-    Partition again = new Partition(10, 3);
-    times(39, () -> idleFaultAfter(10, 11));
-    rig.policy.taskStarted("any", again, 100, rig.now);
-    idleFaultAfter(10, 11);
-    rig.policy.taskStarted("any", again, 39, rig.now);
-    assertThat(rig.cancelledJobs).isEmpty();
-    rig.policy.taskStarted("any", again, 40, rig.now);
-    assertThat(rig.cancelledJobs).containsOnlyKeys(0);
-    assertThat(rig.cancelledJobs.get(0))
-        .contains("stage 10, partition 3 has been started again 40");
-  }
-
-  @Test
   void aJobWhoseStartWasNeverAnnouncedIsBoundedToo() {
-    rig.stages.add(new Stage(12, 2, 0, 1, 1));
+    rig.stages.add(Rig.stage(12, 2, 0, 1, 1));
     times(20, () -> idleFaultAfter(12));
     times(4, () -> rig.fault(0, 13, 0));
     assertThat(rig.cancelledJobs).containsOnlyKeys(2);
@@ -104,12 +95,38 @@ class BackstopTest {
   void aStageThatOutlivesItsCancellationIsAbortedUnlessAnotherJobNeedsIt() {
     rig.job(0, 12);
     rig.job(1, 12);
-    rig.stages.add(new Stage(10, 0, 0, 1, 1));
-    rig.stages.add(new Stage(12, 1, 0, 1, 1));
+    rig.stages.add(Rig.stage(10, 0, 0, 1, 1));
+    rig.stages.add(Rig.stage(12, 1, 0, 1, 1));
     times(4, () -> rig.fault(0, 10, 7));
     rig.pass(4000);
     assertThat(rig.aborted).isEmpty();
     rig.pass(1000);
     assertThat(rig.aborted).containsOnlyKeys(0).containsValue(rig.cancelledStages.get(10));
+  }
+
+  @Test
+  void onlyAPartitionsFirstSuccessBeginsTheCountAgain() {
+    times(15, () -> idleFaultAfter(11, 10));
+    rig.succeed("any", 10, 1);
+    times(15, () -> idleFaultAfter(11, 10));
+    assertThat(rig.cancelledJobs).isEmpty();
+    idleFaultAfter(11, 10);
+    assertThat(rig.cancelledJobs).containsOnlyKeys(0);
+  }
+
+  @Test
+  void aWaveOfHaltsCountsOnce() {
+    List<Incident> wave =
+        IntStream.range(0, 64).mapToObj(gpu -> rig.incident(gpu, 10, gpu)).collect(toList());
+    wave.forEach(rig::report);
+    assertThat(rig.cancelledJobs).isEmpty();
+  }
+
+  @Test
+  void aJobIsNotForgottenWhereTheSchedulerCannotBeRead() {
+    rig.readable = false;
+    rig.pass(48 * 3_600_000);
+    times(16, () -> idleFaultAfter(10));
+    assertThat(rig.cancelledJobs).containsOnlyKeys(0);
   }
 }

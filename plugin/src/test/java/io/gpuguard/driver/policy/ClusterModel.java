@@ -1,50 +1,49 @@
 package io.gpuguard.driver.policy;
 
+import static java.util.stream.Collectors.toList;
+import static java.util.stream.Collectors.toSet;
+
+import io.gpuguard.driver.policy.ModelJob.Code;
+import io.gpuguard.driver.policy.ModelJob.Task;
 import io.gpuguard.executor.isolation.ExecutorModel;
 import io.gpuguard.executor.isolation.ExecutorModel.Attempt;
 import io.gpuguard.incident.Blame;
-import io.gpuguard.incident.Detection;
 import io.gpuguard.incident.Gpu;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Quarantine;
 import io.gpuguard.incident.Samples;
+import io.gpuguard.protocol.ExecutorStatus;
+import io.gpuguard.protocol.ExecutorStatus.Duty;
 import io.gpuguard.protocol.Suspect;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
-import java.util.HashSet;
+import java.util.Comparator;
 import java.util.List;
+import java.util.Objects;
 import java.util.Random;
 import java.util.Set;
-import java.util.stream.Collectors;
+import java.util.TreeSet;
+import java.util.function.BooleanSupplier;
 
 /**
- * A shared Spark cluster that retries for ever, drawn from a seed, around the real policy and the
- * executors' real rule for admitting tasks. Job and stage have the same number.
+ * A shared Spark cluster around the real policy, and the executors' real rule for admitting tasks.
  */
 final class ClusterModel extends Rig {
   static final long STEP = 250;
-  private static final int SLOWEST_LAUNCH = 6000;
+  static final int SLOWEST_LAUNCH = 6000;
 
   enum Hardware {
     GOOD,
     CONVICTED_BY_NVML,
     SICK_AT_START,
     // These leave no evidence.
+    /** It faults ten times as often as its jobs' own races, or else in one try of ten. */
     FLAKY,
-    SILENTLY_BAD,
-    DIES_UNUSED,
-    BUSY
-  }
-
-  enum Code {
-    GOOD,
-    FAULTS_ONCE,
-    // These are bad.
-    FAULTS,
-    KILLS_AFTER_SUCCESS,
-    FAILS_TO_DESERIALISE,
-    LOOKS_LIKE_HARDWARE
+    FAULTS_EVERY_TASK,
+    FAILS_EVERY_TASK,
+    LOST_IN_MID_JOB,
+    DIES_UNUSED
   }
 
   enum Identity {
@@ -54,42 +53,12 @@ final class ClusterModel extends Rig {
     NONE
   }
 
-  final class Job {
-    final int id = jobs.size();
-    final long submittedAt = SLOWEST_LAUNCH + STEP * random.nextInt(60);
-    final long abandonedAt = random.nextInt(8) == 0 ? submittedAt + random.nextInt(9000) : -1;
-
-    /** Until the stage is done, its finished tasks are lost with their executor. */
-    final boolean shuffles = random.nextBoolean();
-
-    final List<Task> tasks = new ArrayList<>();
-    boolean active;
-    String ending;
-  }
-
-  final class Task {
-    final Job job;
-    final Partition partition;
-    final Code code = random.nextInt(6) == 0 ? pick(random, Code.values()) : Code.GOOD;
-    final long length = pick(random, 250, 500, 1000, 12_000, 30_000);
-    final long faultPoint = (long) (random.nextDouble() * length);
-    int attempts;
-    boolean done;
-
-    /** The executor that has it, or its output. Null while it is pending. */
-    Place place;
-
-    Task(Job job) {
-      this.job = job;
-      partition = new Partition(job.id, job.tasks.size());
-    }
-  }
-
   /** Where executors come and go, on one GPU. */
   private final class Place {
     final int gpu;
     String id;
     ExecutorModel<Task> executor;
+    boolean started;
     long launchAt = random.nextInt(SLOWEST_LAUNCH);
     long backgroundFaultAt;
 
@@ -98,72 +67,64 @@ final class ClusterModel extends Rig {
     }
   }
 
-  final Hardware[] gpus;
-  final Identity identity;
-  final List<Job> jobs = new ArrayList<>();
-  final Set<Integer> quarantinedGpus = new HashSet<>();
+  final Random random;
+  final List<ModelJob> jobs = new ArrayList<>();
+  final Set<Integer> quarantinedGpus = new TreeSet<>();
+  Hardware[] gpus;
+  Identity identity = Identity.UUID;
+  int cores = 1;
+  boolean mps;
+  boolean drains;
+  double dropRate;
+  boolean cancellingFails;
 
-  /** Those of executors that had a task. The rest take nothing from any job. */
+  int[] lostOn;
   int incidents;
-
   long longestWait;
-  private final Random random;
   private final List<Place> places = new ArrayList<>();
-  private final int cores;
-  private final double dropRate;
-  private final boolean cancellingFails;
+  private final List<ModelJob> active = new ArrayList<>();
+  private int submitted;
 
-  static ClusterModel of(int seed) {
-    Random random = new Random(seed * 7919L);
-    return new ClusterModel(random, pick(random, Identity.UUID, pick(random, Identity.values())));
-  }
-
-  private ClusterModel(Random random, Identity identity) {
-    super(
-        "spark.master",
-        identity == Identity.NEW_POD_EACH_TIME ? "k8s://" : "yarn",
-        "maxIncidentsPerPartition",
-        pick(random, 1, 2, 3, 4, 4, 4, 5),
-        "isolation.maxWait",
-        pick(random, "0", "3s", "5min", "5min", "5min"),
-        "quarantine.enabled",
-        random.nextInt(6) > 0,
-        "quarantine.timeout",
-        pick(random, "1s", "30s", "1h", "1h"),
-        "quarantine.waitForGpu",
-        "60s");
+  ClusterModel(Random random, Object... settings) {
+    super(settings);
     this.random = random;
-    this.identity = identity;
-    cores = 1 + random.nextInt(5);
-    dropRate = pick(random, 0.0, 0.0, 0.3);
-    cancellingFails = random.nextInt(5) == 0;
-    gpus = new Hardware[1 + random.nextInt(4)];
-    Arrays.setAll(
-        gpus, i -> random.nextInt(3) == 0 ? pick(random, Hardware.values()) : Hardware.GOOD);
-    for (int i = gpus.length * pick(random, 1, 1, 2); i > 0; i--) {
-      places.add(new Place(i % gpus.length));
+  }
+
+  ClusterModel withGpus(int count, int executorsOnEach) {
+    gpus = new Hardware[count];
+    lostOn = new int[count];
+    Arrays.fill(gpus, Hardware.GOOD);
+    for (int i = 0; i < count * executorsOnEach; i++) {
+      places.add(new Place(i % count));
     }
-    for (int j = random.nextInt(4); j >= 0; j--) {
-      Job job = new Job();
-      for (int t = random.nextInt(6); t >= 0; t--) {
-        job.tasks.add(new Task(job));
+    return this;
+  }
+
+  /** Jobs must be added in the order of their submission. */
+  ModelJob addJob(long after) {
+    ModelJob job = new ModelJob(jobs.size());
+    job.submittedAt =
+        (jobs.isEmpty() ? SLOWEST_LAUNCH + STEP : jobs.get(jobs.size() - 1).submittedAt) + after;
+    jobs.add(job);
+    return job;
+  }
+
+  /** Until every job has ended, or else the condition holds. */
+  void run(BooleanSupplier enough) {
+    while ((submitted < jobs.size() || !active.isEmpty()) && !enough.getAsBoolean()) {
+      now += STEP;
+      while (submitted < jobs.size() && now >= jobs.get(submitted).submittedAt) {
+        submit(jobs.get(submitted++));
       }
-      jobs.add(job);
-    }
-  }
-
-  @SafeVarargs
-  private static <T> T pick(Random random, T... options) {
-    return options[random.nextInt(options.length)];
-  }
-
-  void step() {
-    now += STEP;
-    jobs.forEach(this::advance);
-    Collections.shuffle(places, random);
-    places.forEach(this::advance);
-    if (random.nextInt(4) == 0) {
-      pass(0);
+      new ArrayList<>(active).forEach(this::advance);
+      Collections.shuffle(places, random);
+      places.forEach(this::advance);
+      if (random.nextInt(4) == 0) {
+        policy.tick(now);
+      }
+      if (random.nextInt(60) == 0) {
+        pass(0);
+      }
     }
   }
 
@@ -173,70 +134,93 @@ final class ClusterModel extends Rig {
     }
   }
 
-  private void advance(Job job) {
-    if (job.ending == null && !job.active && now >= job.submittedAt) {
-      job.active = true;
-      announce(() -> job(job.id, job.id));
-    }
-    if (!job.active) {
-      return;
-    }
-    String cancelled = cancelledStages.getOrDefault(job.id, cancelledJobs.get(job.id));
-    job.ending = cancellingFails ? aborted.get(job.id) : cancelled;
-    if (job.ending == null && job.abandonedAt > 0 && now >= job.abandonedAt) {
-      job.ending = "abandoned";
-    } else if (job.ending == null && job.tasks.stream().allMatch(task -> task.done)) {
-      job.ending = "success";
+  private void submit(ModelJob job) {
+    job.active = true;
+    active.add(job);
+    job.resubmit();
+    announce(
+        () -> policy.jobStarted(job.id, job.tasks().map(task -> task.stage).collect(toSet()), now));
+  }
+
+  private void advance(ModelJob job) {
+    String cancelled =
+        job.stages.stream()
+            .map(stage -> cancelledStages.get(stage.get(0).stage))
+            .filter(Objects::nonNull)
+            .findFirst()
+            .orElse(cancelledJobs.get(job.id));
+    if (job.ending == null) {
+      job.ending =
+          now >= job.abandonedAt ? "abandoned" : cancellingFails ? aborted.get(job.id) : cancelled;
     }
     if (job.ending != null) {
       job.active = false;
-      announce(() -> policy.jobEnded(job.id));
+      active.remove(job);
+      announce(() -> policy.jobEnded(job.id, now));
     }
   }
 
   private void advance(Place place) {
     if (place.id != null && !live.containsKey(place.id)) {
-      replace(place);
+      replace(place, false);
     }
-    if (place.id == null) {
-      if (now >= place.launchAt) {
-        start(place);
+    if (place.id == null && now >= place.launchAt) {
+      launch(place);
+    } else if (place.id != null && !place.started) {
+      ExecutorStatus status = live.get(place.id);
+      status.starting = true;
+      place.started = policy.status(status, now) == Duty.WORK;
+      status.starting = false;
+      if (place.started && gpus[place.gpu] == Hardware.DIES_UNUSED) {
+        halt(place, null);
       }
-      return;
+    } else if (place.id != null) {
+      offer(place);
+      work(place);
     }
-    List<Task> pending = new ArrayList<>();
-    jobs.stream().filter(job -> job.active).forEach(job -> pending.addAll(job.tasks));
-    pending.removeIf(task -> task.place != null || task.done);
-    Collections.shuffle(pending, random);
-    for (Task task : pending) {
-      if (!parked.contains(place.id) && place.executor.attempts.size() < cores) {
-        send(task, place);
-      }
-    }
-    work(place);
   }
 
-  private void start(Place place) {
-    boolean pods = identity == Identity.NEW_POD_EACH_TIME;
+  private void launch(Place place) {
     String uuid = identity == Identity.UUID ? "GPU-" + place.gpu : null;
     Gpu gpu = identity == Identity.NONE ? null : Gpu.of(uuid, null, null, "" + place.gpu);
-    String sickness = gpus[place.gpu] == Hardware.SICK_AT_START ? "sick" : null;
     place.executor = new ExecutorModel<>(settings.isolationMaxWait);
     place.backgroundFaultAt = Long.MAX_VALUE;
-    place.id = launch(pods ? "pod-" + now : "host", gpu, sickness);
-    if (gpus[place.gpu] == Hardware.DIES_UNUSED && !parked.contains(place.id)) {
-      halt(place, null);
-    }
+    place.started = false;
+    place.id =
+        launch(
+            identity == Identity.NEW_POD_EACH_TIME ? "pod-" + now : "host",
+            gpu,
+            gpus[place.gpu] == Hardware.SICK_AT_START ? "sick" : null);
   }
 
-  private void send(Task task, Place place) {
-    int attempt = task.attempts++;
-    task.place = place;
-    announce(() -> policy.taskStarted(place.id, task.partition, attempt, now));
-    // A cold executor is slow to deserialise a task, and slow to run it.
-    int slowness = place.executor.ranTasks ? 1 : 1500;
-    place.executor.attempts.add(
-        new Attempt<>(task, attempt, now + random.nextInt(slowness), random.nextInt(slowness)));
+  /** Jobs share the slots fairly. */
+  private void offer(Place place) {
+    while (takesTasks(place.id) && place.executor.attempts.size() < cores) {
+      ModelJob job =
+          active.stream()
+              .filter(one -> !one.pending.isEmpty() && one.ending == null)
+              .min(Comparator.comparingInt(one -> one.running))
+              .orElse(null);
+      if (job == null) {
+        return;
+      }
+      Task task = job.pending.poll();
+      if (!job.canFetch(task)) {
+        job.resubmit();
+        continue;
+      }
+      task.on = place.id;
+      job.running++;
+      long taskId = nextTaskId();
+      announce(() -> policy.taskStarted(place.id, task.stage, task.index, taskId, now));
+      // A cold executor is slow to deserialise a task, and slow to run it.
+      int slowness = place.executor.ranTasks ? 1 : 1500;
+      Attempt<Task> attempt =
+          new Attempt<>(
+              task, task.tries++, now + random.nextInt(slowness), random.nextInt(slowness));
+      attempt.luck = random.nextDouble();
+      place.executor.attempts.add(attempt);
+    }
   }
 
   private void work(Place place) {
@@ -249,19 +233,23 @@ final class ClusterModel extends Rig {
       if (now < attempt.arrivesAt) {
         continue;
       }
-      Suspect suspect = attempt.number > 0 ? policy.suspect(task.partition) : null;
+      Suspect suspect = attempt.number > 0 ? policy.suspect(task.stage, task.index) : Suspect.NONE;
       if (task.code == Code.FAILS_TO_DESERIALISE) {
         halt(place, task);
         return;
       } else if (!place.executor.admit(attempt, suspect, !task.job.active, now)) {
         longestWait = Math.max(longestWait, now - attempt.arrivesAt);
+      } else if (attempt.progress(now) >= task.faultPoint && fails(attempt, gpus[place.gpu])) {
+        end(place, attempt);
+        fail(place.id, task.stage, task.index, attempt.ran(now));
+        task.job.retry(task, true);
       } else if (attempt.progress(now) >= task.faultPoint && faults(attempt, gpus[place.gpu])) {
         halt(place, task);
         return;
       } else if (attempt.progress(now) >= task.length) {
-        place.executor.end(attempt, now);
-        task.done = true;
-        announce(() -> policy.taskSucceeded(place.id, task.partition, now));
+        end(place, attempt);
+        task.job.succeeded(task);
+        announce(() -> policy.taskSucceeded(place.id, task.stage, task.index, now));
         if (task.code == Code.KILLS_AFTER_SUCCESS) {
           place.backgroundFaultAt = Math.min(place.backgroundFaultAt, now + random.nextInt(700));
         }
@@ -269,16 +257,52 @@ final class ClusterModel extends Rig {
     }
   }
 
-  private boolean faults(Attempt<Task> attempt, Hardware gpu) {
-    Code code = attempt.task.code;
-    return code == Code.FAULTS
-        || code == Code.LOOKS_LIKE_HARDWARE
-        || (code == Code.FAULTS_ONCE && attempt.number == 0)
-        || (gpu != Hardware.GOOD && (gpu != Hardware.FLAKY || random.nextInt(20) == 0));
+  private void end(Place place, Attempt<Task> attempt) {
+    place.executor.end(attempt, now);
+    attempt.task.job.running--;
   }
 
-  /** The cause is null for a fault in the background. */
+  private boolean fails(Attempt<Task> attempt, Hardware gpu) {
+    Code code = attempt.task.code;
+    return code == Code.FAILS
+        || (code == Code.FAILS_ONCE && attempt.number == 0)
+        || gpu == Hardware.FAILS_EVERY_TASK
+        || (gpu == Hardware.LOST_IN_MID_JOB && now > 3 * SLOWEST_LAUNCH);
+  }
+
+  private boolean faults(Attempt<Task> attempt, Hardware gpu) {
+    Code code = attempt.task.code;
+    double raciness = attempt.task.job.raciness;
+    return code == Code.FAULTS
+        || code == Code.NEEDS_A_NEWER_DRIVER
+        || (code == Code.FAULTS_ONCE && attempt.number == 0)
+        || gpu == Hardware.CONVICTED_BY_NVML
+        || gpu == Hardware.FAULTS_EVERY_TASK
+        || attempt.luck < (gpu != Hardware.FLAKY ? raciness : raciness > 0 ? 10 * raciness : 0.1);
+  }
+
+  /** The cause is null for a fault in the background. Under MPS it ends all the GPU's clients. */
   private void halt(Place place, Task cause) {
+    List<Place> clients =
+        places.stream()
+            .filter(
+                p ->
+                    mps
+                        && p != place
+                        && p.gpu == place.gpu
+                        && p.id != null
+                        && live.containsKey(p.id)
+                        && p.executor.ranTasks)
+            .collect(toList());
+    clients.add(place);
+    Collections.shuffle(clients, random);
+    clients.forEach(client -> report(client, client == place ? cause : null));
+  }
+
+  private void report(Place place, Task cause) {
+    if (!live.containsKey(place.id)) {
+      return;
+    }
     List<Attempt<Task>> running = place.executor.running();
     // Errors are asynchronous: any task may be the one that reports, or none.
     Collections.shuffle(running, random);
@@ -287,8 +311,8 @@ final class ClusterModel extends Rig {
     Incident incident = Samples.incident(place.id, -1);
     for (Attempt<Task> attempt : running) {
       Incident.Task task = new Incident.Task();
-      task.stage = attempt.task.partition.stage;
-      task.partition = attempt.task.partition.index;
+      task.stage = attempt.task.stage;
+      task.partition = attempt.task.index;
       task.reporter = reported && incident.tasks.isEmpty();
       task.ranMillis = attempt.ran(now);
       incident.tasks.add(task);
@@ -296,45 +320,35 @@ final class ClusterModel extends Rig {
     incident.host = live.get(place.id).host;
     incident.gpu = live.get(place.id).gpu;
     incident.ranTasks = place.executor.ranTasks;
-    incident.alone = !unstarted && place.executor.isAlone();
-    incident.detectedBy = reported || unstarted ? Detection.PROBE : Detection.WATCHDOG;
-    incident.unstartedStage = unstarted ? cause.partition.stage : null;
-    incident.blame.bystander = gpus[place.gpu] == Hardware.BUSY;
-    if (gpus[place.gpu] == Hardware.CONVICTED_BY_NVML
-        || (cause != null && cause.code == Code.LOOKS_LIKE_HARDWARE)) {
-      incident.blame.target = Blame.Target.HARDWARE;
-    }
-    incidents += place.executor.ranTasks || unstarted ? 1 : 0;
-    report(unstarted ? Samples.throwing(incident, "") : incident);
-    replace(place);
+    incident.alone = !unstarted && !mps && place.executor.isAlone();
+    incident.unstartedStage = unstarted ? cause.stage : null;
+    incident.blame.target =
+        cause != null && cause.code == Code.NEEDS_A_NEWER_DRIVER
+            ? Blame.Target.HOST
+            : incident.blame.target;
+    incidents++;
+    lostOn[place.gpu]++;
+    report(gpus[place.gpu] == Hardware.CONVICTED_BY_NVML ? hardware(incident) : incident);
+    replace(place, drains);
   }
 
-  private void replace(Place place) {
-    for (Job job : jobs) {
-      for (Task task : job.tasks) {
-        if (task.place == place) {
-          task.done &= !job.shuffles;
-          task.place = null;
-        }
-      }
+  private void replace(Place place, boolean drained) {
+    for (Attempt<Task> attempt : place.executor.attempts) {
+      attempt.task.job.running--;
+      attempt.task.job.retry(attempt.task, false);
     }
+    active.stream().filter(job -> !drained).forEach(job -> job.loseOutputsOf(place.id));
     place.id = null;
     place.launchAt = now + 500 + random.nextInt(SLOWEST_LAUNCH);
   }
 
   @Override
   public List<Stage> stages() {
-    return jobs.stream()
-        .filter(job -> job.active)
-        .map(
-            job ->
-                new Stage(
-                    job.id,
-                    job.id,
-                    0,
-                    1,
-                    (int) job.tasks.stream().filter(t -> t.place != null && !t.done).count()))
-        .collect(Collectors.toList());
+    return !readable
+        ? null
+        : active.stream()
+            .map(job -> stage(job.stage(), job.id, 0, 1, job.running))
+            .collect(toList());
   }
 
   @Override
@@ -344,6 +358,7 @@ final class ClusterModel extends Rig {
 
   @Override
   public void announce(Quarantine record, long term) {
+    super.announce(record, term);
     if (record.kind.equals(Quarantine.QUARANTINE)) {
       quarantinedGpus.add(Integer.valueOf(record.gpu.address));
     }

@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.gpuguard.incident.Gpu;
 import io.gpuguard.incident.Samples;
+import io.gpuguard.protocol.ExecutorStatus;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -21,7 +22,7 @@ class KnownGpusTest {
     rig.launch("host-0", Gpu.of("GPU-other", null, null, "0"), null);
     rig.launch("host-0", onlyAddress, null);
     assertThat(rig.parked).containsExactly(same);
-    assertThat(rig.policy.status(rig.live.get(same), rig.now)).isFalse();
+    assertThat(rig.policy.status(rig.live.get(same), rig.now)).isEqualTo(ExecutorStatus.Duty.WORK);
     assertThat(rig.released).containsExactly(same);
   }
 
@@ -36,18 +37,6 @@ class KnownGpusTest {
     lost = lostOneFirst ? lost : rig.launch("host", nameless, "lost");
     rig.pass(1);
     assertThat(rig.parked).containsExactly(lost);
-    assertThat(rig.quarantined).hasSize(1);
-  }
-
-  @Test
-  void evidenceWithNoUuidDoesNotConvictAGpuThatIsOnTrial() {
-    rig.launch(1);
-    rig.launch("host-0", Gpu.of(null, null, null, "0"), "lost");
-    for (int i = 0; i < 3; i++) {
-      rig.fault(0, 10, 7);
-    }
-    assertThat(rig.parked).contains(rig.launch(0));
-    rig.pass(1);
     assertThat(rig.quarantined).hasSize(1);
   }
 

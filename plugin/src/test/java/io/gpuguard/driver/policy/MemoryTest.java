@@ -27,7 +27,7 @@ class MemoryTest {
     rig.job(0, 10);
     rig.report(hardware(rig.incident(0, 10, 0)));
     rig.fault(1, 10, 1);
-    rig.launch(2);
+    rig.succeed(rig.launch(2), 10, 2);
     // Neither the job's end nor the last executor's is announced.
     rig.policy.tick(rig.now + 48 * HOUR);
     assertThat(size(rig.policy)).isZero();

@@ -9,6 +9,7 @@ import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Quarantine;
 import io.gpuguard.incident.Samples;
 import io.gpuguard.protocol.ExecutorStatus;
+import io.gpuguard.protocol.TaskFailure;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
@@ -25,6 +26,9 @@ class Rig implements Scheduler, Actions {
   final Map<Integer, String> cancelledJobs = new LinkedHashMap<>();
   final Map<Integer, String> aborted = new LinkedHashMap<>();
   final Set<String> parked = new HashSet<>();
+  final Set<String> paused = new HashSet<>();
+  final Map<String, ExecutorStatus.Duty> duties = new HashMap<>();
+  final List<String> warnings = new ArrayList<>();
   final List<String> released = new ArrayList<>();
   final List<String> quarantined = new ArrayList<>();
   final List<Quarantine> announced = new ArrayList<>();
@@ -39,6 +43,8 @@ class Rig implements Scheduler, Actions {
   final Policy policy;
   long now = 1;
   private int launched;
+  private long taskIds;
+  boolean readable = true;
 
   /** Takes pairs of setting and value. */
   Rig(Object... pairs) {
@@ -71,14 +77,13 @@ class Rig implements Scheduler, Actions {
     status.executorId = "e" + launched++;
     live.put(status.executorId, status);
     status.starting = true;
-    policy.status(status, ++now);
+    duties.put(status.executorId, policy.status(status, ++now));
     status.starting = false;
     return status.executorId;
   }
 
   void leave(String executor) {
-    parked.remove(executor);
-    live.remove(executor);
+    forget(executor);
     policy.executorLeft(executor);
   }
 
@@ -87,13 +92,48 @@ class Rig implements Scheduler, Actions {
     return Samples.incident(launch(gpu), gpu, tasks);
   }
 
-  Attribution report(Incident incident) {
-    Attribution attribution = policy.attribute(incident, ++now);
-    policy.count(attribution, ++now);
-    if (incident.pythonWorker == null) {
-      live.remove(incident.executorId);
+  /** Returns the incident whose fault it shares. */
+  String report(Incident incident) {
+    incident.tasks.forEach(task -> task.taskId = nextTaskId());
+    String shared = policy.sameFaultAs(incident, ++now);
+    policy.incident(incident, ++now);
+    if (incident.what().endsExecutor) {
+      forget(incident.executorId);
     }
-    return attribution;
+    return shared;
+  }
+
+  void forget(String executor) {
+    parked.remove(executor);
+    paused.remove(executor);
+    live.remove(executor);
+  }
+
+  long nextTaskId() {
+    return ++taskIds;
+  }
+
+  void start(String executor, int stage, int partition) {
+    policy.taskStarted(executor, stage, partition, nextTaskId(), ++now);
+  }
+
+  void fail(String executor, int stage, int partition, long ranMillis) {
+    Incident.Task task = new Incident.Task();
+    task.stage = stage;
+    task.partition = partition;
+    task.taskId = nextTaskId();
+    task.ranMillis = ranMillis;
+    TaskFailure failure = new TaskFailure(executor, task);
+    failure.reason = "Its memory is full.";
+    policy.taskFailed(failure, ++now);
+  }
+
+  static Stage stage(int id, int job, int profile, int slotsNeeded, int running) {
+    return new Stage(id, job, profile, slotsNeeded > 1, slotsNeeded, running);
+  }
+
+  boolean takesTasks(String executor) {
+    return !parked.contains(executor) && !paused.contains(executor);
   }
 
   void fault(int gpu, int... tasks) {
@@ -101,7 +141,7 @@ class Rig implements Scheduler, Actions {
   }
 
   void succeed(String executor, int stage, int partition) {
-    policy.taskSucceeded(executor, new Partition(stage, partition), ++now);
+    policy.taskSucceeded(executor, stage, partition, ++now);
   }
 
   void pass(long millis) {
@@ -112,13 +152,12 @@ class Rig implements Scheduler, Actions {
 
   @Override
   public List<Stage> stages() {
-    return stages;
+    return readable ? stages : null;
   }
 
   @Override
   public int slots(int profile) {
-    return (int)
-        live.keySet().stream().filter(e -> !parked.contains(e) && suits(e, profile)).count();
+    return (int) live.keySet().stream().filter(e -> takesTasks(e) && suits(e, profile)).count();
   }
 
   @Override
@@ -147,16 +186,21 @@ class Rig implements Scheduler, Actions {
   }
 
   @Override
-  public void park(String executorId, String reason) {
-    parked.add(executorId);
+  public void treat(String executorId, Treatment from, Treatment to, String reason) {
+    parked.remove(executorId);
+    paused.remove(executorId);
+    if (from == Treatment.PARKED) {
+      assertThat(isAtWork(executorId)).as("a released executor is at work").isFalse();
+      live.remove(executorId);
+      released.add(executorId);
+    } else if (to != Treatment.WORKING) {
+      (to.isParked() ? parked : paused).add(executorId);
+    }
   }
 
   @Override
-  public void release(String executorId) {
-    assertThat(isAtWork(executorId)).as("a released executor is at work").isFalse();
-    parked.remove(executorId);
-    live.remove(executorId);
-    released.add(executorId);
+  public void warn(String message) {
+    warnings.add(message);
   }
 
   @Override
@@ -166,13 +210,14 @@ class Rig implements Scheduler, Actions {
       quarantined.add(
           (record.takesWholeHost() ? "all of " : "")
               + record.host
-              + (record.onSuspicion ? " SUSPICION " : " EVIDENCE ")
+              + (record.onSuspicion ? " COMPARISON " : " EVIDENCE ")
               + term);
     }
   }
 
   static Incident hardware(Incident incident) {
     incident.blame = Blame.of(Blame.Target.HARDWARE, "Xid 48.", "");
+    incident.blame.proven = true;
     return incident;
   }
 }

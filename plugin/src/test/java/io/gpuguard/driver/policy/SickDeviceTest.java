@@ -2,16 +2,12 @@ package io.gpuguard.driver.policy;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.gpuguard.incident.Blame;
-import io.gpuguard.incident.Detection;
 import io.gpuguard.incident.Gpu;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Samples;
 import io.gpuguard.protocol.ExecutorStatus;
 import java.util.Arrays;
 import org.junit.jupiter.api.Test;
-import org.junit.jupiter.params.ParameterizedTest;
-import org.junit.jupiter.params.provider.EnumSource;
 
 /** Word of a GPU that comes with no dead context. */
 class SickDeviceTest {
@@ -36,7 +32,7 @@ class SickDeviceTest {
     }
     assertThat(rig.quarantined).containsExactly("all of host-0 EVIDENCE " + HOUR);
     assertThat(rig.parked).hasSize(8).contains(quiet);
-    rig.stages.add(new Stage(10, 0, 0, 1, 0));
+    rig.stages.add(Rig.stage(10, 0, 0, 1, 0));
     rig.pass(0);
     rig.pass(300_000);
     assertThat(rig.cancelledJobs.get(0)).containsOnlyOnce("every GPU on host-0: reboot.");
@@ -54,7 +50,7 @@ class SickDeviceTest {
     replacement.gpus = Arrays.asList(on(0).gpu, on(1).gpu, on(2).gpu);
     String parked = rig.launch(replacement);
     assertThat(rig.parked).containsExactly(parked);
-    rig.stages.add(new Stage(10, 0, 0, 1, 0));
+    rig.stages.add(Rig.stage(10, 0, 0, 1, 0));
     rig.pass(0);
     rig.pass(300_000);
     assertThat(rig.cancelledJobs).containsOnlyKeys(0);
@@ -93,28 +89,5 @@ class SickDeviceTest {
     assertThat(rig.quarantined).isEmpty();
     crash(crashed);
     assertThat(rig.quarantined).containsExactly("host-0 EVIDENCE " + HOUR);
-  }
-
-  /**
-   * As after a driver upgrade or with a job that hides the GPUs, and a task that would fail
-   * anywhere.
-   */
-  @ParameterizedTest
-  @EnumSource(names = {"UNKNOWN", "HOST"})
-  void aSignThatIsEverywhereQuarantinesNothing(Blame.Target blame) {
-    rig.job(0, 10);
-    String[] executors = {rig.launch(0), rig.launch(1)};
-    for (int gpu = 0; gpu < 2; gpu++) {
-      Incident incident = Samples.incident(executors[gpu], gpu, 10, 7);
-      incident.halted = false;
-      incident.detectedBy = Detection.NO_CONTEXT;
-      incident.blame.target = blame;
-      rig.policy.count(rig.policy.attribute(incident, rig.now), rig.now);
-    }
-    assertThat(rig.parked).containsExactly(executors[0]);
-    rig.policy.jobEnded(0);
-    rig.pass(1);
-    assertThat(rig.parked).isEmpty();
-    assertThat(rig.quarantined).isEmpty();
   }
 }

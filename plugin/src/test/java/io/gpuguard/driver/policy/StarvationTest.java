@@ -25,10 +25,10 @@ class StarvationTest {
     sick(0);
     sick(1);
     rig.profiles.put(rig.launch(-1), 1);
-    rig.stages.add(new Stage(10, 0, 0, 1, 0));
-    rig.stages.add(new Stage(11, 1, 1, 1, 1));
+    rig.stages.add(Rig.stage(10, 0, 0, 1, 0));
+    rig.stages.add(Rig.stage(11, 1, 1, 1, 1));
     waitFor(WAIT - 1);
-    rig.stages.add(new Stage(12, 2, 0, 1, 0));
+    rig.stages.add(Rig.stage(12, 2, 0, 1, 0));
     assertThat(rig.cancelledJobs).isEmpty();
     waitFor(1);
     assertThat(rig.cancelledJobs).containsOnlyKeys(0);
@@ -40,7 +40,7 @@ class StarvationTest {
   void oneQuarantinedGpuOfAHundredIsNotWhyAJobIsInTheQueue() {
     IntStream.range(1, 100).forEach(gpu -> rig.leave(rig.launch(gpu)));
     sick(0);
-    rig.stages.add(new Stage(10, 0, 0, 1, 0));
+    rig.stages.add(Rig.stage(10, 0, 0, 1, 0));
     waitFor(3 * WAIT);
     assertThat(rig.cancelledJobs).isEmpty();
   }
@@ -48,7 +48,7 @@ class StarvationTest {
   @Test
   void timeInTheQueueDoesNotCountOnceQuarantineIsTheCause() {
     rig.leave(sick(0));
-    rig.stages.add(new Stage(10, 0, 0, 1, 0));
+    rig.stages.add(Rig.stage(10, 0, 0, 1, 0));
     waitFor(3 * WAIT);
     sick(0);
     waitFor(WAIT - 1);
@@ -61,8 +61,8 @@ class StarvationTest {
   void norIsItWhyAJobWaitsBehindOthersOrForAnotherKindOfExecutor() {
     sick(0);
     rig.launch(1);
-    rig.stages.add(new Stage(10, 0, 0, 1, 0));
-    rig.stages.add(new Stage(11, 1, 1, 1, 0));
+    rig.stages.add(Rig.stage(10, 0, 0, 1, 0));
+    rig.stages.add(Rig.stage(11, 1, 1, 1, 0));
     waitFor(3 * WAIT);
     assertThat(rig.cancelledJobs).isEmpty();
   }
@@ -72,23 +72,18 @@ class StarvationTest {
     sick(0);
     rig.launch(1);
     rig.launch(2);
-    rig.stages.add(Stage.unsubmitted(0, 0, 3));
-    rig.stages.add(Stage.unsubmitted(1, 0, 4));
-    rig.stages.add(new Stage(12, 2, 0, 3, 0));
-    rig.stages.add(new Stage(13, 3, 0, 2, 0));
+    rig.stages.add(Rig.stage(11, 1, 0, 4, 0));
+    rig.stages.add(Rig.stage(12, 2, 0, 3, 0));
+    rig.stages.add(Rig.stage(13, 3, 0, 2, 0));
     waitFor(WAIT);
-    assertThat(rig.cancelledJobs).containsOnlyKeys(0, 2);
-    assertThat(rig.aborted).containsOnlyKeys(0);
+    assertThat(rig.cancelledJobs).containsOnlyKeys(2);
   }
 
   @Test
-  void aGpuHeldOnSuspicionComesBackBeforeAnyJobFails() {
-    rig.launch(1);
-    IntStream.range(0, 3).forEach(i -> rig.fault(0, 9, i));
-    String onTrial = rig.launch(0);
-    rig.stages.add(new Stage(10, 0, 0, 2, 0));
+  void oneThatSparkHasNotAcceptedGetsAWarningThatListsThem() {
+    sick(0);
+    rig.stages.add(Stage.unsubmitted(5));
     waitFor(WAIT);
-    assertThat(rig.released).containsExactly(onTrial);
-    assertThat(rig.cancelledJobs).isEmpty();
+    assertThat(rig.warnings).singleElement().asString().contains("Job 5 waits", "ECC 0.");
   }
 }

@@ -12,6 +12,7 @@ public final class ExecutorModel<T> {
     public final T task;
     public final int number;
     public final long arrivesAt;
+    public double luck;
     private final long warmUp;
     private Turns.Turn turn;
     private long startedAt = -1;
@@ -47,7 +48,7 @@ public final class ExecutorModel<T> {
       return true;
     }
     if (attempt.turn == null) {
-      attempt.turn = turns.arrive(suspect == null ? Suspect.NONE : suspect, now);
+      attempt.turn = turns.arrive(suspect, now);
     }
     if (killed) {
       turns.start(attempt.turn, now);

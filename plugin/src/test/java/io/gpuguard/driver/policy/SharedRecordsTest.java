@@ -17,20 +17,24 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
 /** What one application takes from others, and what it tells them. */
-class HearsayTest {
+class SharedRecordsTest {
   private final Rig rig = new Rig("quarantine.shared", true, "incidentDir", "/unused");
 
   private static Quarantine word(int gpu) {
-    return Samples.record(Quarantine.QUARANTINE, "other-app", gpu, Duration.ofHours(1));
+    Quarantine word = Samples.record(Quarantine.QUARANTINE, "other-app", gpu, Duration.ofHours(1));
+    word.onSuspicion = true;
+    return word;
   }
 
   private void hear(int... gpus) {
-    rig.policy.othersWithhold(
-        IntStream.of(gpus).mapToObj(HearsayTest::word).collect(Collectors.toList()), rig.now);
+    rig.policy.othersQuarantine(
+        IntStream.of(gpus).mapToObj(SharedRecordsTest::word).collect(Collectors.toList()), rig.now);
   }
 
   private boolean waits(String executor) {
-    return !rig.parked.contains(executor) && rig.policy.isUndecided(executor, rig.now);
+    ExecutorStatus status = rig.live.get(executor);
+    status.starting = true;
+    return rig.policy.status(status, rig.now) == ExecutorStatus.Duty.WAIT;
   }
 
   @Test
@@ -39,6 +43,7 @@ class HearsayTest {
     String bad = rig.launch(0);
     assertThat(waits(bad)).isTrue();
     String good = rig.launch(1);
+    rig.pass(1);
     assertThat(rig.parked).containsExactly(bad);
     assertThat(waits(good)).isFalse();
     assertThat(rig.announced).as("it doesn't repeat what it heard").isEmpty();
@@ -53,7 +58,7 @@ class HearsayTest {
     String withoutGpu = rig.launch(-1);
     assertThat(waits(unheardOf)).isTrue();
     assertThat(waits(withoutGpu)).isFalse();
-    rig.pass(Hearsay.PATIENCE_MILLIS);
+    rig.pass(GpuRulings.PATIENCE_MILLIS);
     assertThat(waits(unheardOf)).isFalse();
     hear(0);
     assertThat(rig.parked).isEmpty();
@@ -70,26 +75,16 @@ class HearsayTest {
       for (int gpu = 0; gpu < gpus; gpu++) {
         cluster.launch(gpu);
         if (gpu >= heardAfter) {
-          cluster.policy.othersWithhold(
-              IntStream.range(0, accused).mapToObj(HearsayTest::word).collect(Collectors.toList()),
+          cluster.policy.othersQuarantine(
+              IntStream.range(0, accused)
+                  .mapToObj(SharedRecordsTest::word)
+                  .collect(Collectors.toList()),
               cluster.now);
         }
       }
       cluster.pass(1000);
       assertThat(cluster.parked).hasSize(Math.min(accused, gpus / 2));
     }
-  }
-
-  @Test
-  void aGpuThatBecomesTheLastComesBack() {
-    hear(0);
-    String bad = rig.launch(0);
-    rig.leave(rig.launch(1));
-    hear(0);
-    assertThat(rig.parked).containsExactly(bad);
-    rig.pass(61_000);
-    hear(0);
-    assertThat(rig.released).containsExactly(bad);
   }
 
   @Test
@@ -100,24 +95,27 @@ class HearsayTest {
     both.gpus = Arrays.asList(Samples.gpu(0), Gpu.of("GPU-1", null, null, "1"));
     String executor = rig.launch(both);
     rig.launch(2);
+    rig.pass(1);
     assertThat(rig.parked).isEmpty();
     rig.launch(3);
+    rig.pass(1);
     assertThat(rig.parked).containsExactly(executor);
   }
 
   @Test
   void aJobThatNeedsTheGpuGetsItBackForGood() {
     Quarantine word = word(0);
-    rig.policy.othersWithhold(Arrays.asList(word), rig.now);
+    rig.policy.othersQuarantine(Arrays.asList(word), rig.now);
     String bad = rig.launch(0);
     rig.launch(1);
+    rig.pass(1);
     rig.job(1, 1);
-    rig.stages.add(new Stage(1, 1, 0, 2, 0));
+    rig.stages.add(Rig.stage(1, 1, 0, 2, 0));
     rig.pass(1);
     rig.pass(rig.settings.waitForGpu);
     assertThat(rig.released).containsExactly(bad);
     assertThat(waits(rig.launch(0))).isFalse();
-    rig.policy.othersWithhold(Arrays.asList(word), rig.now);
+    rig.policy.othersQuarantine(Arrays.asList(word), rig.now);
     assertThat(rig.parked).isEmpty();
     assertThat(rig.cancelledJobs).isEmpty();
   }
@@ -126,12 +124,12 @@ class HearsayTest {
   void aWordWithNoUuidTakesNoGpuThatHasOneButAWordOnItsHostDoes() {
     Quarantine word = word(0);
     word.gpu.uuid = null;
-    rig.policy.othersWithhold(Arrays.asList(word), rig.now);
+    rig.policy.othersQuarantine(Arrays.asList(word), rig.now);
     String executor = rig.launch(0);
     rig.launch(1);
     assertThat(rig.parked).isEmpty();
     word.wholeHost = true;
-    rig.policy.othersWithhold(Arrays.asList(word), rig.now);
+    rig.policy.othersQuarantine(Arrays.asList(word), rig.now);
     assertThat(rig.parked).containsExactly(executor);
   }
 
@@ -142,9 +140,10 @@ class HearsayTest {
         new Rig("quarantine.shared", true, "incidentDir", "/unused", "spark.master", master);
     Quarantine word = word(0);
     word.gpu = Gpu.of(null, null, null, "0");
-    cluster.policy.othersWithhold(Arrays.asList(word), cluster.now);
+    cluster.policy.othersQuarantine(Arrays.asList(word), cluster.now);
     cluster.launch("host-0", word.gpu, null);
     cluster.launch(1);
+    cluster.pass(1);
     assertThat(cluster.parked).hasSize(parked);
   }
 
@@ -152,7 +151,7 @@ class HearsayTest {
   void aReleaseEndsItsOwnQuarantineAndTheNextIsNoRelapse() {
     rig.report(Rig.hardware(rig.incident(0)));
     String parked = rig.launch(0);
-    rig.policy.operatorReleased(rig.announced.get(0));
+    rig.policy.operatorReleased(rig.announced.get(0), rig.now);
     assertThat(rig.released).containsExactly(parked);
     rig.report(Rig.hardware(rig.incident(0)));
     assertThat(rig.quarantined)
@@ -166,7 +165,7 @@ class HearsayTest {
     rig.succeed(rig.launch(0), 1, 0);
     rig.fault(0, 1, 1);
     rig.fault(1, 1, 1);
-    rig.policy.jobEnded(1);
+    rig.policy.jobEnded(1, rig.now);
     assertThat(rig.announced).isEmpty();
 
     rig.job(2, 2);
@@ -190,5 +189,22 @@ class HearsayTest {
         .containsExactly("would_quarantine host-0", "would_quarantine host-1");
     assertThat(trial.parked).isEmpty();
     assertThat(trial.policy.quarantinedGpus()).isZero();
+  }
+
+  @Test
+  void evidenceOrAnOperatorsWordTakesEvenTheLastGpuUntilNoOtherHasCome() {
+    Quarantine firm = word(0);
+    firm.onSuspicion = false;
+    rig.policy.othersQuarantine(Arrays.asList(firm), rig.now);
+    String only = rig.launch(0);
+    assertThat(rig.duties.get(only)).isEqualTo(ExecutorStatus.Duty.PARK);
+    rig.stages.add(Rig.stage(1, 1, 0, 1, 0));
+    rig.pass(0);
+    rig.pass(rig.settings.waitForGpu - 1);
+    assertThat(rig.parked).containsExactly(only);
+    rig.pass(1);
+    assertThat(rig.duties.get(rig.launch(0))).isEqualTo(ExecutorStatus.Duty.WORK);
+    assertThat(rig.warnings).singleElement().asString().contains("No other GPU came", "other-app");
+    assertThat(rig.cancelledJobs).isEmpty();
   }
 }

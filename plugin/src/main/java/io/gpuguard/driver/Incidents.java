@@ -1,0 +1,147 @@
+package io.gpuguard.driver;
+
+import static java.util.stream.Collectors.toList;
+
+import io.gpuguard.config.Redactor;
+import io.gpuguard.config.Settings;
+import io.gpuguard.driver.drain.Drains;
+import io.gpuguard.driver.limits.Allowances;
+import io.gpuguard.driver.policy.Policy;
+import io.gpuguard.driver.policy.Treatment;
+import io.gpuguard.driver.record.Records;
+import io.gpuguard.incident.Incident;
+import io.gpuguard.incident.Summary;
+import io.gpuguard.incident.Text;
+import io.gpuguard.protocol.DrainOrder;
+import io.gpuguard.protocol.IncidentReport.Receipt;
+import io.gpuguard.spark.Feature;
+import io.gpuguard.spark.Features;
+import io.gpuguard.spark.Removals;
+import io.gpuguard.support.Optionally;
+import io.gpuguard.support.Threads;
+import java.util.LinkedHashSet;
+import java.util.List;
+import java.util.Objects;
+import java.util.Set;
+import org.apache.spark.SparkContext;
+import org.apache.spark.SparkStageInfo;
+import org.apache.spark.storage.BlockManagerId;
+import org.jspecify.annotations.Nullable;
+import scala.Option;
+
+/** An incident's way through the driver. One thread calls it. */
+final class Incidents {
+  private static final int DEATHS_KEPT = 20_000;
+
+  private final SparkContext spark;
+  private final Settings settings;
+  private final Features features;
+  private final Policy policy;
+  private final Records records;
+  private final Drains drains;
+  private final Allowances allowances;
+  private final Redactor redactor;
+  private final Set<String> reportedDead = new LinkedHashSet<>();
+  private final Optionally counting =
+      new Optionally("could not count an incident, so Spark charges its tasks");
+
+  Incidents(
+      SparkContext spark,
+      Settings settings,
+      Features features,
+      Policy policy,
+      Records records,
+      Drains drains,
+      Allowances allowances) {
+    this.spark = spark;
+    this.settings = settings;
+    this.features = features;
+    this.policy = policy;
+    this.records = records;
+    this.drains = drains;
+    this.allowances = allowances;
+    redactor = new Redactor(spark.getConf());
+  }
+
+  /** For the driver to fill in. */
+  Incident blank(String applicationId) {
+    Incident incident = new Incident();
+    incident.applicationId = Text.line(applicationId, 128);
+    incident.applicationName = redactor.line(spark.appName(), 256);
+    return incident;
+  }
+
+  Receipt receive(Incident reported) {
+    // One death is one incident, whichever side reports it first.
+    if (reported.what().endsExecutor && !reportedDead.add(reported.executorId)) {
+      return new Receipt(false, null);
+    } else if (reportedDead.size() > DEATHS_KEPT) {
+      reportedDead.remove(reportedDead.iterator().next());
+    }
+    Incident incident = completed(reported);
+    drains.plan(incident, this::peers);
+    String summary = Summary.of(incident);
+    // Before it is counted: that may fail a job, and the application may stop at once.
+    boolean recorded = records.add(incident, summary);
+    // Sparing the tasks of an incident that was not counted could loop for ever.
+    boolean counted = !spark.isStopped() && counting.run(() -> count(incident));
+    return new Receipt(
+        recorded,
+        counted && incident.halted && !spark.isLocal()
+            ? spare(incident.executorId, summary)
+            : null);
+  }
+
+  Incident completed(Incident reported) {
+    Incident incident =
+        reported.completed(
+            counting.get(() -> policy.sameFaultAs(reported, Threads.now())), this::completed);
+    incident.user = redactor.line(spark.sparkUser(), Incident.Work.FIELD_BYTES);
+    incident.trial = settings.halts ? null : true;
+    return incident;
+  }
+
+  private Incident.Work completed(Incident.Work work) {
+    Option<SparkStageInfo> stage =
+        work.callSite == null && !spark.isStopped()
+            ? spark.statusTracker().getStageInfo(work.stage)
+            : Option.empty();
+    return work.completed(
+        policy.jobsUsing(work.stage),
+        stage.isEmpty() ? null : redactor.line(stage.get().name(), Incident.Work.FIELD_BYTES));
+  }
+
+  private List<BlockManagerId> peers() {
+    return policy.executors(treatment -> treatment != Treatment.PARKED).stream()
+        .map(status -> status.takesBlocksAt)
+        .filter(Objects::nonNull)
+        .collect(toList());
+  }
+
+  /**
+   * Returns once any job that this cancels has ended. Cancelling is asynchronous, and if the
+   * executor were removed first its partition would be sent to kill one more.
+   */
+  private void count(Incident incident) throws InterruptedException {
+    synchronized (policy) {
+      Set<Integer> already = policy.jobsBeingCancelled();
+      policy.incident(incident, Threads.now());
+      long deadline = Threads.now() + settings.evidenceTime;
+      while (Threads.now() < deadline && !already.containsAll(policy.jobsBeingCancelled())) {
+        policy.wait(Math.max(1, deadline - Threads.now()));
+      }
+    }
+  }
+
+  /** Removes the executor at no charge to its tasks, unless it is to drain first. */
+  private @Nullable DrainOrder spare(String executorId, String summary) {
+    allowances.halted(executorId);
+    features.run(Feature.SPARING, () -> Removals.forgetBlocksOf(spark, executorId));
+    DrainOrder order = drains.begin(executorId, summary);
+    if (order == null) {
+      features.run(
+          Feature.SPARING, () -> Removals.remove(spark, executorId, Incident.EXIT_CODE, summary));
+    }
+    return order;
+  }
+}

@@ -1,0 +1,207 @@
+package io.gpuguard.driver.policy;
+
+import static java.util.stream.Collectors.toList;
+
+import io.gpuguard.config.Settings;
+import io.gpuguard.driver.policy.Executors.Executor;
+import io.gpuguard.driver.policy.KnownGpus.KnownGpu;
+import io.gpuguard.incident.Health;
+import io.gpuguard.incident.Quarantine;
+import io.gpuguard.protocol.ExecutorStatus.Duty;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.HashSet;
+import java.util.LinkedHashSet;
+import java.util.List;
+import java.util.Set;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+
+/** Carries out the rulings on GPUs: quarantines them, and pauses and parks their executors. */
+final class GpuRulings {
+  /** How long a new executor waits for others' word, or for GPUs that could spare its own. */
+  static final long PATIENCE_MILLIS = 10_000;
+
+  private final Settings settings;
+  private final Scheduler scheduler;
+  private final Actions actions;
+  private final Outcomes table;
+  private final Jobs jobs;
+  private final Executors executors;
+  private final Quarantines quarantines;
+  final Capacity capacity;
+  private Set<KnownGpu> paused = new HashSet<>();
+  private final Set<KnownGpu> toCompare = new LinkedHashSet<>();
+  private final Set<KnownGpu> awaitingProof = new LinkedHashSet<>();
+  private boolean othersHeardFrom;
+
+  GpuRulings(
+      Settings settings,
+      Scheduler scheduler,
+      Actions actions,
+      Outcomes table,
+      Jobs jobs,
+      Executors executors,
+      KnownGpus gpus,
+      Quarantines quarantines) {
+    this.settings = settings;
+    this.scheduler = scheduler;
+    this.actions = actions;
+    this.table = table;
+    this.jobs = jobs;
+    this.executors = executors;
+    this.quarantines = quarantines;
+    capacity = new Capacity(scheduler, executors, gpus, quarantines);
+    othersHeardFrom = !settings.sharesQuarantines;
+  }
+
+  /** Evidence needs no comparison, and no cap holds it back. */
+  void convict(KnownGpu gpu, @Nullable String evidence, @Nullable Health health, long now) {
+    if (evidence != null && settings.judgesGpus && !quarantines.isConvicted(gpu)) {
+      Quarantine record = gpu.record(Quarantine.QUARANTINE, evidence);
+      record.health = health;
+      impose(gpu, record, true, now);
+    }
+  }
+
+  private void impose(KnownGpu gpu, Quarantine record, boolean tryingCostsAnExecutor, long now) {
+    quarantines.impose(gpu, record, tryingCostsAnExecutor, now);
+    table.explain(row -> gpu.equals(row.gpu));
+    treatAll();
+  }
+
+  /**
+   * The table has news of this GPU. One that loses executors is compared at once, not at a tick.
+   */
+  void changed(Setback row, long now) {
+    KnownGpu gpu = row.gpu;
+    if (gpu != null && settings.judgesGpus) {
+      toCompare.add(gpu);
+      if (row.lostAnExecutor) {
+        compare(Arrays.asList(gpu), now);
+      }
+    }
+  }
+
+  private void compare(List<KnownGpu> some, long now) {
+    for (KnownGpu gpu : some) {
+      List<Setback> proof = Outliers.proof(table, gpu);
+      boolean awaits = proof.isEmpty() && Outliers.awaitsProof(table, gpu);
+      boolean affordable =
+          (awaits || !proof.isEmpty())
+              && !quarantines.holds(gpu)
+              && !capacity.affordable(Arrays.asList(gpu), now).isEmpty();
+      awaitingProof.remove(gpu);
+      if (affordable && awaits) {
+        awaitingProof.add(gpu);
+      } else if (affordable) {
+        Quarantine record = gpu.record(Quarantine.QUARANTINE, Outliers.explain(proof));
+        record.onSuspicion = true;
+        record.tries =
+            proof.size() + table.application.on(gpu) - proof.get(proof.size() - 1).successesBefore;
+        record.health = proof.get(0).health;
+        impose(gpu, record, proof.stream().anyMatch(row -> row.lostAnExecutor), now);
+      }
+    }
+  }
+
+  void othersSay(List<Quarantine> records, long now) {
+    othersHeardFrom = true;
+    quarantines.shared.replace(records);
+    tick(now);
+  }
+
+  void tick(long now) {
+    quarantines.expire(now);
+    toCompare.addAll(awaitingProof);
+    compare(new ArrayList<>(toCompare), now);
+    toCompare.clear();
+    List<KnownGpu> inQuestion =
+        executors.gpusInUse().stream().filter(quarantines::isInQuestion).collect(toList());
+    capacity.affordable(inQuestion, now).forEach(quarantines::spare);
+    pause(now);
+    treatAll();
+  }
+
+  /** Call whenever the table has changed. */
+  void pause(long now) {
+    if (!settings.quarantines) {
+      return;
+    }
+    Set<KnownGpu> wanted =
+        Elsewhere.toPause(
+            table, settings, (partition, without) -> canRun(partition, without, now), now);
+    for (KnownGpu gpu : awaitingProof) {
+      boolean added = wanted.add(gpu);
+      Stream<Setback.Try> open =
+          table.on(gpu).stream().flatMap(row -> row.tries.stream()).filter(one -> !one.succeeded);
+      if (added && !open.allMatch(one -> canRun(one.partition, wanted, now))) {
+        wanted.remove(gpu);
+      }
+    }
+    if (!wanted.equals(paused)) {
+      paused = wanted;
+      treatAll();
+    }
+  }
+
+  boolean canRun(Partition partition, Set<KnownGpu> without, long now) {
+    Set<KnownGpu> noUse = new HashSet<>(without);
+    // A GPU whose executors have been dying before their first task is no way out.
+    table.triesOf(Partition.START).forEach(one -> noUse.add(one.setback.gpu));
+    return settings.quarantines && capacity.hasRoom(jobs.stage(partition.stage), noUse, now);
+  }
+
+  /** Ends the holds that rest on no evidence of this application's, and returns what came back. */
+  List<String> giveWay(long now) {
+    List<String> back = paused.stream().map(gpu -> gpu + ": it was paused.").collect(toList());
+    table.explain(row -> paused.contains(row.gpu));
+    back.addAll(quarantines.giveWay(executors.gpusInUse()));
+    tick(now);
+    return back;
+  }
+
+  private void treatAll() {
+    executors.all().collect(toList()).forEach(this::treat);
+  }
+
+  private void treat(Executor executor) {
+    KnownGpu held = executor.gpus.stream().filter(quarantines::holds).findFirst().orElse(null);
+    Treatment wanted =
+        held != null
+            ? quarantines.holdsBriefly(held) ? Treatment.PARKED_BRIEFLY : Treatment.PARKED
+            : Collections.disjoint(executor.gpus, paused) ? Treatment.WORKING : Treatment.PAUSED;
+    Treatment from = executor.treatment;
+    // Spark can't take a parked executor back. One that was parked in mid-task finishes first.
+    if (!settings.quarantines
+        || wanted == from
+        || (from == Treatment.PARKED && scheduler.isAtWork(executor.id))) {
+      return;
+    } else if (from == Treatment.PARKED) {
+      executors.left(executor.id);
+    }
+    executor.treatment = wanted;
+    actions.treat(
+        executor.id,
+        from,
+        wanted,
+        held != null
+            ? "spark-gpu-guard has quarantined " + quarantines.describe(held)
+            : "work that has failed on " + executor.gpu() + " is to be tried on another GPU.");
+  }
+
+  Duty assign(Executor executor, long now) {
+    treat(executor);
+    boolean undecided =
+        now - executor.joinedAt < PATIENCE_MILLIS
+            && executor.gpus.stream()
+                .anyMatch(gpu -> !othersHeardFrom || quarantines.isInQuestion(gpu));
+    if (executor.treatment == Treatment.PARKED) {
+      return Duty.PARK;
+    }
+    return executor.status.starting && (undecided || executor.treatment != Treatment.WORKING)
+        ? Duty.WAIT
+        : Duty.WORK;
+  }
+}

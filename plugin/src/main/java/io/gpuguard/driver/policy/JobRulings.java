@@ -1,0 +1,101 @@
+package io.gpuguard.driver.policy;
+
+import static java.util.stream.Collectors.toSet;
+
+import io.gpuguard.config.Settings;
+import io.gpuguard.driver.policy.Executors.Executor;
+import io.gpuguard.driver.policy.Jobs.Job;
+import io.gpuguard.driver.policy.KnownGpus.KnownGpu;
+import io.gpuguard.driver.policy.Setback.Try;
+import io.gpuguard.incident.Incident;
+import java.util.Collections;
+import java.util.List;
+import java.util.Objects;
+import java.util.Set;
+import java.util.function.BiPredicate;
+import java.util.function.Predicate;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+
+/** Carries out the rulings on jobs: the breaker's and the backstop's. */
+final class JobRulings {
+  private final Settings settings;
+  private final Outcomes table;
+  private final Jobs jobs;
+  private final Cancellations cancellations;
+
+  JobRulings(Settings settings, Outcomes table, Jobs jobs, Cancellations cancellations) {
+    this.settings = settings;
+    this.table = table;
+    this.jobs = jobs;
+    this.cancellations = cancellations;
+  }
+
+  /** A task of a job that is over may be the cause, and never runs again. */
+  boolean involvesALeftover(Incident incident) {
+    return (incident.unstartedStage != null
+            ? Stream.of(incident.unstartedStage)
+            : incident.tasks.stream().map(task -> task.stage))
+        .anyMatch(stage -> jobs.hasEnded(stage) || cancellations.covers(stage));
+  }
+
+  /** An incident counts against the jobs that were at work there, and the last that had been. */
+  void count(Incident incident, @Nullable Executor executor, List<Stage> stages, long now) {
+    long joined = executor == null ? now : executor.joinedAt;
+    if (incident.unstartedStage != null) {
+      jobs.using(incident.unstartedStage).forEach(job -> job.backstop.count(incident, now, now));
+      return;
+    }
+    for (Incident.Task task : incident.tasks) {
+      long began = task.ranMillis == null ? joined : now - task.ranMillis;
+      jobs.using(task.stage).forEach(job -> job.backstop.count(incident, began, now));
+    }
+    if (executor != null && incident.what().endsExecutor) {
+      jobs.using(executor.lastStage)
+          .forEach(job -> job.backstop.count(incident, executor.lastSuccessAt, now));
+    }
+    if (!incident.ranTasks) {
+      // An executor that was never used matters only to a job for which none is at work.
+      Set<Integer> served =
+          stages.stream().filter(s -> s.runningTasks > 0).map(s -> s.profile).collect(toSet());
+      jobs.where(
+              job -> stages.stream().noneMatch(s -> job.uses(s.id) && served.contains(s.profile)))
+          .forEach(job -> job.backstop.count(incident, joined, now));
+    }
+  }
+
+  /** The other jobs are cleared of what one is ended for. */
+  void rule(Incident incident, BiPredicate<Partition, KnownGpu> canLeave, long now) {
+    for (Incident.Task task : incident.tasks) {
+      Partition partition = jobs.partition(task.stage, task.partition);
+      List<Try> strikes = Breaker.strikes(table, partition);
+      boolean struck = !strikes.isEmpty() && strikes.get(strikes.size() - 1).task.equals(task);
+      if (struck && Breaker.convicts(strikes, settings, gpu -> canLeave.test(partition, gpu))) {
+        cancellations.cancelStage(
+            task.stage, Breaker.explain(partition, strikes, settings, incident), now);
+        clearOthersOf(
+            strikes.stream()
+                .map(one -> Objects.requireNonNull(one.fault).incidentId)
+                .collect(toSet()));
+        return;
+      }
+    }
+    for (Job job :
+        jobs.where(one -> one.backstop.isSpent(settings) && !cancellations.covers(one))) {
+      if (job.backstop.isSpent(settings)) {
+        cancellations.cancelJob(job, job.backstop.explain(incident), now);
+        // A job that had only been waiting for executors explains nothing.
+        clearOthersOf(incident.ranTasks ? job.backstop.incidentIds() : Collections.emptySet());
+      }
+    }
+  }
+
+  private void clearOthersOf(Set<String> ids) {
+    Predicate<Setback> explained =
+        row ->
+            row.tries.stream()
+                .anyMatch(one -> one.fault != null && ids.contains(one.fault.incidentId));
+    table.explain(explained);
+    jobs.where(any -> true).forEach(job -> job.backstop.withdraw(ids));
+  }
+}

@@ -1,0 +1,82 @@
+package io.gpuguard.driver.policy;
+
+import io.gpuguard.driver.policy.KnownGpus.KnownGpu;
+import io.gpuguard.driver.policy.Outcomes.Tally;
+import io.gpuguard.incident.Comparison;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.Comparator;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Objects;
+import java.util.Set;
+import java.util.function.Predicate;
+
+/** Is it the GPU, by comparison? */
+final class Outliers {
+  private static final int MAX_CONSIDERED = 100;
+
+  private Outliers() {}
+
+  /** The GPU's latest setbacks whose work has since succeeded, if they stand out. Else none. */
+  static List<Setback> proof(Outcomes table, KnownGpu gpu) {
+    List<Setback> rows = standingOut(table, gpu, Setback::hasPassed);
+    return rows.stream().anyMatch(Setback::hasPassedElsewhere) ? rows : Collections.emptyList();
+  }
+
+  /** Whether executors that it has lost would be proof, once their work has succeeded. */
+  static boolean awaitsProof(Outcomes table, KnownGpu gpu) {
+    return standingOut(table, gpu, row -> row.lostAnExecutor).stream()
+        .anyMatch(row -> !row.hasPassed());
+  }
+
+  /** A GPU can go bad at any time, so each stretch that reaches to the present is weighed. */
+  private static List<Setback> standingOut(
+      Outcomes table, KnownGpu gpu, Predicate<Setback> counts) {
+    List<Setback> stretch = new ArrayList<>();
+    List<Setback> rows = table.on(gpu);
+
+    Set<Tally> alike = new HashSet<>();
+    Tally all = table.application;
+    for (int i = rows.size() - 1; i >= Math.max(0, rows.size() - MAX_CONSIDERED); i--) {
+      Setback row = rows.get(i);
+      if (counts.test(row) && !row.tries.isEmpty()) {
+        stretch.add(row);
+        // Of the stages that it hit, the one that the other GPUs have least shown to be sound.
+        alike.add(
+            Collections.min(row.tallies(), Comparator.comparingLong(tally -> tally.beside(gpu))));
+        long tries = stretch.size() + table.application.on(gpu) - row.successesBefore;
+        if (Comparison.standsOut(
+                stretch.size(), tries, Math.max(0, all.setbacks - stretch.size()), all.beside(gpu))
+            && standsOut(stretch, tries, alike, gpu)) {
+          return stretch;
+        }
+      }
+    }
+    return new ArrayList<>();
+  }
+
+  /** Beside like work too, since a GPU may simply have been given the job that faults. */
+  private static boolean standsOut(
+      List<Setback> stretch, long tries, Set<Tally> stages, KnownGpu gpu) {
+    long own =
+        stretch.stream().flatMap(row -> row.tallies().stream()).filter(stages::contains).count();
+    return Comparison.standsOut(
+        stretch.size(),
+        tries,
+        Math.max(0, stages.stream().mapToLong(tally -> tally.setbacks).sum() - own),
+        stages.stream().mapToLong(tally -> tally.beside(gpu)).sum());
+  }
+
+  static String explain(List<Setback> proof) {
+    return "Work failed there "
+        + proof.size()
+        + " times and then succeeded, far more often than on the other GPUs."
+        + proof.stream()
+            .map(row -> row.reason)
+            .filter(Objects::nonNull)
+            .findFirst()
+            .map(reason -> " " + reason)
+            .orElse("");
+  }
+}

@@ -1,0 +1,80 @@
+package io.gpuguard.driver.policy;
+
+import static java.util.stream.Collectors.toSet;
+
+import io.gpuguard.driver.policy.KnownGpus.KnownGpu;
+import io.gpuguard.incident.Health;
+import io.gpuguard.incident.Incident;
+import io.gpuguard.incident.Roots;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Set;
+import org.jspecify.annotations.Nullable;
+
+/** A row of the table: one fault or one failure on a GPU, and the tries that it ended. */
+final class Setback {
+  /** One partition's part in it. */
+  static final class Try {
+    final Setback setback;
+    final Partition partition;
+    final Outcomes.Tally tally;
+    final Incident.Task task;
+
+    /** Null for a plain failure. */
+    Roots.@Nullable Brief fault;
+
+    /** Nothing but the plugin's own count bounds the likes of it. */
+    boolean strikes;
+
+    boolean alone;
+
+    boolean succeeded;
+    boolean succeededElsewhere;
+
+    Try(Setback setback, Partition partition, Outcomes.Tally tally, Incident.Task task) {
+      this.setback = setback;
+      this.partition = partition;
+      this.tally = tally;
+      this.task = task;
+    }
+
+    /** Alone on its executor is not alone, if the fault ended another stage's task elsewhere. */
+    boolean faultedAlone() {
+      return alone && setback.tallies().size() == 1;
+    }
+  }
+
+  /** That of its first incident, and null for plain failures. */
+  final @Nullable String id;
+
+  final @Nullable KnownGpu gpu;
+  final long at;
+
+  /** How many tasks had succeeded on the GPU by then. */
+  final long successesBefore;
+
+  final List<Try> tries = new ArrayList<>();
+  boolean lostAnExecutor;
+  @Nullable String reason;
+  @Nullable Health health;
+
+  Setback(@Nullable String id, @Nullable KnownGpu gpu, long at, long successesBefore) {
+    this.id = id;
+    this.gpu = gpu;
+    this.at = at;
+    this.successesBefore = successesBefore;
+  }
+
+  /** Whether all that it ended has since succeeded, so that the code can't be the whole cause. */
+  boolean hasPassed() {
+    return tries.stream().allMatch(one -> one.succeeded);
+  }
+
+  boolean hasPassedElsewhere() {
+    return hasPassed() && tries.stream().anyMatch(one -> one.succeededElsewhere);
+  }
+
+  Set<Outcomes.Tally> tallies() {
+    return tries.stream().map(one -> one.tally).collect(toSet());
+  }
+}

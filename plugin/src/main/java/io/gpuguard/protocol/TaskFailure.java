@@ -1,0 +1,23 @@
+package io.gpuguard.protocol;
+
+import io.gpuguard.incident.Health;
+import io.gpuguard.incident.Incident;
+import org.jspecify.annotations.Nullable;
+
+/** A task has failed on a GPU, with no dead context. It comes before Spark retries the task. */
+public final class TaskFailure implements Question<Heard> {
+  private static final long serialVersionUID = 1;
+
+  public final String executorId;
+  public final Incident.Task task;
+
+  /** What NVML says, should the GPU turn out to be the cause. */
+  public @Nullable String reason;
+
+  public @Nullable Health health;
+
+  public TaskFailure(String executorId, Incident.Task task) {
+    this.executorId = executorId;
+    this.task = task;
+  }
+}

@@ -1,0 +1,106 @@
+package io.gpuguard.driver.policy;
+
+import static org.assertj.core.api.Assertions.assertThat;
+
+import io.gpuguard.incident.Quarantine;
+import io.gpuguard.protocol.ExecutorStatus;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+
+/** A partition that has failed twice on one GPU is next tried on another. */
+class ElsewhereTest {
+  private final Rig rig = new Rig();
+  private final String bad = rig.launch(0);
+  private final String good = rig.launch(1);
+
+  @BeforeEach
+  void twoJobs() {
+    rig.job(0, 10);
+    rig.job(1, 11);
+  }
+
+  private void failTwice(String executor, int partition) {
+    rig.fail(executor, 10, partition, 0);
+    rig.fail(executor, 10, partition, 0);
+  }
+
+  @Test
+  void thePauseLastsUntilThatTryHasStartedAndCostsNothing() {
+    failTwice(bad, 7);
+    assertThat(rig.paused).containsExactly(bad);
+    assertThat(rig.duties.get(rig.launch(0))).isEqualTo(ExecutorStatus.Duty.WAIT);
+    rig.policy.taskStarted(bad, 10, 7, 1, rig.now);
+    assertThat(rig.paused).as("late news of the try that failed").contains(bad);
+    rig.start(good, 10, 7);
+    assertThat(rig.paused).isEmpty();
+    assertThat(rig.released).isEmpty();
+    assertThat(rig.announced).isEmpty();
+  }
+
+  @Test
+  void thereIsNoneWhereOtherWorkIsSucceeding() {
+    rig.fail(bad, 10, 7, 0);
+    rig.succeed(bad, 11, 0);
+    rig.fail(bad, 10, 7, 0);
+    assertThat(rig.paused).isEmpty();
+    rig.fail(bad, 10, 7, 0);
+    assertThat(rig.paused).containsExactly(bad);
+    rig.succeed(bad, 11, 1);
+    assertThat(rig.paused).isEmpty();
+  }
+
+  @Test
+  void itNeverTakesTheLastGpuOrOneThatABarrierNeeds() {
+    failTwice(bad, 7);
+    failTwice(good, 8);
+    assertThat(rig.paused).hasSize(1);
+    rig.policy.jobEnded(0, rig.now);
+    assertThat(rig.paused).isEmpty();
+
+    rig.stages.add(Rig.stage(11, 1, 0, 2, 0));
+    rig.fail(bad, 11, 0, 0);
+    rig.fail(bad, 11, 0, 0);
+    assertThat(rig.paused).isEmpty();
+  }
+
+  @Test
+  void itOutlastsLongTasksOnTheOtherGpuButEndsByItself() {
+    failTwice(bad, 7);
+    rig.pass(rig.settings.waitForGpu);
+    assertThat(rig.paused).isEmpty();
+    rig.fail(bad, 10, 7, 0);
+    rig.stages.add(Rig.stage(10, 0, 0, 1, 1));
+    rig.pass(rig.settings.quarantineTimeout - 10);
+    assertThat(rig.paused).containsExactly(bad);
+    rig.pass(10);
+    assertThat(rig.paused).isEmpty();
+  }
+
+  @Test
+  void itBeginsAgainIfTheOtherTryIsLostUnheard() {
+    rig.launch(2);
+    failTwice(bad, 7);
+    rig.start(good, 10, 7);
+    rig.leave(good);
+    rig.pass(1);
+    assertThat(rig.paused).containsExactly(bad);
+  }
+
+  @Test
+  void aTrialPausesNothing() {
+    Rig trial = new Rig("action", "log");
+    String first = trial.launch(0);
+    String second = trial.launch(1);
+    for (int partition = 0; partition < 2; partition++) {
+      trial.fail(first, 10, partition, 0);
+      trial.fail(first, 10, partition, 0);
+      assertThat(trial.paused).isEmpty();
+      trial.succeed(second, 10, partition);
+    }
+    trial.pass(1);
+    assertThat(trial.parked).isEmpty();
+    assertThat(trial.announced)
+        .extracting(record -> record.kind)
+        .containsExactly(Quarantine.WOULD_QUARANTINE);
+  }
+}
