@@ -52,6 +52,8 @@ static bool bind_driver(void) {
   return bound;
 }
 
+bool cuda_is_loaded(void) { return bind_driver(); }
+
 // An error about a GPU that this process never used must not count against it. Once a context has
 // been seen, an error from any call may be that context's.
 static atomic_ullong seen_active;

@@ -5,22 +5,23 @@
 
 #include "cuda_api.h"
 
-// These numbers are shared with Cuda.java, which hands them on to Python workers.
+// These numbers are shared with Cuda.java.
 enum { NO_CONTEXT = -1 };
 enum cuda_step { STEP_FREE_NOTHING, STEP_QUERY_STREAM, STEP_SYNCHRONIZE };
 enum cuda_text { CUDA_UUID, CUDA_NAME, CUDA_PCI_BUS_ID };
 
-// Python workers call these through ctypes.
-#pragma GCC visibility push(default)
-
 // False only if the process has not loaded the driver. It never blocks, and is quick.
 bool cuda_may_be_loaded(void);
+
+// Exact, and waits for any library that another thread is loading.
+bool cuda_is_loaded(void);
 
 // 0 unless the process has loaded and initialised the driver.
 int cuda_device_count(void);
 
 // Why a loaded driver has not started, or 0. The one call that may initialise it.
-int cuda_start_error(void);
+// Python workers make it too.
+__attribute__((visibility("default"))) int cuda_start_error(void);
 
 // Each returns the first code other than success that the driver gave, or NO_CONTEXT.
 int cuda_call_in_primary(int ordinal, enum cuda_step step);
@@ -30,5 +31,3 @@ int cuda_call_in(CUcontext context, enum cuda_step step);
 CUcontext cuda_own_context(void);
 
 bool cuda_device_text(int ordinal, enum cuda_text which, char *text, int size);
-
-#pragma GCC visibility pop

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <jni.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +12,7 @@
 
 #include "cuda_state.h"
 #include "nvml_state.h"
+#include "watcher.h"
 
 #define METHOD __attribute__((unused)) JNIEnv *env, __attribute__((unused)) jobject self
 #define POINTER(value) ((void *)(intptr_t)(value))
@@ -103,6 +105,29 @@ static jlong await_xid(METHOD, jlong events, jlong device, jint millis) {
 
 static void unsubscribe(METHOD, jlong events) { nvml_unsubscribe(POINTER(events)); }
 
+static jboolean configure(METHOD, jstring home) {
+  const char *text = (*env)->GetStringUTFChars(env, home, NULL);
+  bool read = watcher_configure(text);
+  if (text) (*env)->ReleaseStringUTFChars(env, home, text);
+  return read;
+}
+
+static jint ask(METHOD, jint worker, jint process) {
+  char name[32];
+  snprintf(name, sizeof name, "%d.%d", worker, process);
+  return watcher_ask(name);
+}
+
+static void send_signal(METHOD, jint process, jint number) {
+  if (process > 0) kill(process, number);
+}
+
+static const JNINativeMethod WATCHERS[] = {
+    {"configure", "(Ljava/lang/String;)Z", configure},
+    {"ask", "(II)I", ask},
+    {"signal", "(II)V", send_signal},
+};
+
 static const JNINativeMethod SHIM[] = {
     {"exitAfter", "(JI)V", exit_after},
     {"limitExitHandlers", "(J)V", limit_exit_handlers},
@@ -143,7 +168,7 @@ static bool bind(JNIEnv *env, const char *name, const JNINativeMethod *methods, 
 JNIEXPORT jint JNI_OnLoad(JavaVM *vm, __attribute__((unused)) void *reserved) {
   JNIEnv *env;
   return (*vm)->GetEnv(vm, (void **)&env, JNI_VERSION_1_8) == JNI_OK && BIND("Shim", SHIM) &&
-                 BIND("Cuda", CUDA) && BIND("Nvml", NVML)
+                 BIND("Cuda", CUDA) && BIND("Nvml", NVML) && BIND("Watchers", WATCHERS)
              ? JNI_VERSION_1_8
              : JNI_ERR;
 }

@@ -2,6 +2,7 @@
 // Each case runs in a process of its own, since most of them kill its context.
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,6 +11,7 @@
 #include <unistd.h>
 
 #include "cuda_state.h"
+#include "watcher.h"
 #include "workload.h"
 
 enum { CASE_SECONDS = 20, COST_SAMPLES = 200, LAUNCHERS = 4, SKIPPED = 77 };
@@ -32,6 +34,8 @@ static double micros(void) {
   clock_gettime(CLOCK_MONOTONIC, &time);
   return time.tv_sec * 1e6 + time.tv_nsec / 1e3;
 }
+
+static CUdeviceptr buffer;
 
 static bool quiet(int code) { return code == 0 || code == ERROR_NOT_READY || code == NO_CONTEXT; }
 
@@ -129,7 +133,6 @@ static void unreturned_fault(void) {
 }
 
 static void out_of_memory(void) {
-  CUdeviceptr buffer;
   start();
   EXPECT(driver.cuMemAlloc_v2(&buffer, 1ULL << 44) == ERROR_OUT_OF_MEMORY);
   expect_alive();
@@ -196,6 +199,71 @@ static void beside_launches(void) {
          LAUNCHERS);
 }
 
+static atomic_bool waiting;
+
+static int synchronise(void) { return driver.cuCtxSynchronize(); }
+
+static int copy_to_pageable_memory(void) { return driver.cuMemcpyDtoH_v2((char[256]){0}, buffer, 256); }
+
+static int free_memory(void) { return driver.cuMemFree_v2(buffer); }
+
+static void *wait_in(void *call) {
+  EXPECT(workload_open(0) == 0 && workload_launch("spin_for", 1500000000) == 0);
+  waiting = true;
+  EXPECT(((int (*)(void))call)() == 0);
+  return NULL;
+}
+
+// A call that waits for a kernel may hold a lock in the driver. The probe may wait, but not err.
+static void beside(int (*call)(void)) {
+  pthread_t thread;
+  start();
+  EXPECT(driver.cuMemAlloc_v2(&buffer, 256) == 0);
+  EXPECT(pthread_create(&thread, NULL, wait_in, call) == 0);
+  while (!waiting) sched_yield();
+  // No call says that another thread is inside the driver.
+  usleep(200000);
+  struct reading reading = on_probe_thread(read_state);
+  EXPECT(reading.freed == 0 && quiet(reading.queried));
+  puts(reading.micros > 5e5 ? "  the probe WAITED for that call" : "  the probe did not wait for that call");
+  pthread_join(thread, NULL);
+}
+
+static void beside_a_synchronise(void) { beside(synchronise); }
+static void beside_a_pageable_copy(void) { beside(copy_to_pageable_memory); }
+static void beside_a_free(void) { beside(free_memory); }
+
+// As a Python worker's child might: it swallows a fault, and goes on living.
+static int fault_and_stay(void) {
+  start();
+  EXPECT(workload_launch("write_to", BAD_ADDRESS) == 0);
+  alarm(CASE_SECONDS);
+  return pause();
+}
+
+// Only the driver's call at cuInit starts the child's watcher, and only its timer probes.
+static void fault_in_a_child(bool spawned) {
+  char path[4200], name[32];
+  const char *home = getenv("SPARK_GPU_GUARD_HOME");
+  snprintf(path, sizeof path, "%s/watcher.so", home);
+  setenv("CUDA_INJECTION64_PATH", path, true);
+  pid_t child = fork();
+  if (child == 0 && spawned) execl("/proc/self/exe", "conformance", "child", NULL);
+  if (child == 0) _exit(fault_and_stay());
+  snprintf(name, sizeof name, "%d.%d", child, child);
+  snprintf(path, sizeof path, "%s/inbox/%s.dead", home, name);
+  while (access(path, F_OK) && !waitpid(child, NULL, WNOHANG)) usleep(1000);
+  int answer = watcher_ask(name);
+  kill(child, SIGKILL);
+  EXPECT(answer == ERROR_ILLEGAL_ADDRESS);
+  // The child's fault is its own.
+  unsetenv("CUDA_INJECTION64_PATH");
+  healthy();
+}
+
+static void forked_child(void) { fault_in_a_child(false); }
+static void spawned_child(void) { fault_in_a_child(true); }
+
 static void name_the_driver(void) {
   char name[96];
   int code = workload_open(0);
@@ -220,13 +288,16 @@ static bool passes(void (*test)(void)) {
 
 #define CASE(test) {#test, test}
 
-int main(void) {
+int main(int count, __attribute__((unused)) char **arguments) {
+  if (count > 1) return fault_and_stay();
   static const struct {
     const char *name;
     void (*run)(void);
   } cases[] = {CASE(no_context), CASE(refusals), CASE(healthy), CASE(illegal_address),
                CASE(unreturned_fault), CASE(trap), CASE(failed_assert), CASE(out_of_memory),
-               CASE(graph_capture), CASE(busy_kernel), CASE(beside_launches)};
+               CASE(graph_capture), CASE(busy_kernel), CASE(beside_launches),
+               CASE(beside_a_synchronise), CASE(beside_a_pageable_copy), CASE(beside_a_free),
+               CASE(forked_child), CASE(spawned_child)};
   int total = sizeof cases / sizeof *cases, passed = 0;
   setvbuf(stdout, NULL, _IONBF, 0);
   if (!passes(name_the_driver)) return SKIPPED;

@@ -1,7 +1,9 @@
 // A simulated libcuda.so.1. conformance.c makes the same assertions on it and on a real driver.
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
@@ -63,6 +65,16 @@ static CUresult progress(CUcontext context) {
   return context->fault;
 }
 
+// Other threads' calls go on meanwhile.
+static CUresult await_kernels(CUcontext context) {
+  while (now() < context->busy_until) {
+    pthread_mutex_unlock(&lock);
+    usleep(1000);
+    pthread_mutex_lock(&lock);
+  }
+  return progress(context);
+}
+
 static bool breaks_capture(bool even_if_relaxed) {
   bool breaks = gpu.capturing && (even_if_relaxed || capture_mode != CAPTURE_MODE_RELAXED);
   gpu.capture_invalid |= breaks;
@@ -87,7 +99,24 @@ int simulated_control(enum control control, int value) {
   return pthread_cond_broadcast(&resumed);
 }
 
+static void after_fork(void) {
+  lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+  if (gpu.initialised) gpu.fail_init = ERROR_NOT_INITIALIZED;
+  gpu.initialised = false;
+}
+
+// NVIDIA's does this first, even where it then fails to start.
+static void inject(void) {
+  const char *path = getenv("CUDA_INJECTION64_PATH");
+  void *library = path ? dlopen(path, RTLD_NOW) : NULL;
+  int (*initialise)(void) = library ? dlsym(library, "InitializeInjection") : NULL;
+  if (initialise) initialise();
+  pthread_atfork(NULL, NULL, after_fork);
+}
+
 CUresult cuInit(unsigned int flags) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, inject);
   LOCK;
   REQUIRE(flags == 0, ERROR_INVALID_VALUE);
   // As NVIDIA's does, a driver that fails to start goes on saying that it is not initialised.
@@ -206,7 +235,7 @@ CUresult cuMemFree_v2(CUdeviceptr address) {
   if (breaks_capture(false)) return ERROR_STREAM_CAPTURE_UNSUPPORTED;
   CUresult code = gpu.fail_once;
   gpu.fail_once = 0;
-  return code;
+  return code || !address ? code : await_kernels(context);
 }
 
 CUresult cuStreamQuery(UNUSED CUstream stream) {
@@ -216,17 +245,18 @@ CUresult cuStreamQuery(UNUSED CUstream stream) {
   return now() < context->busy_until ? ERROR_NOT_READY : progress(context);
 }
 
+CUresult cuMemcpyDtoH_v2(void *target, UNUSED CUdeviceptr source, size_t size) {
+  ENTER_CONTEXT;
+  memset(target, 0, size);
+  return await_kernels(context);
+}
+
 CUresult cuCtxSynchronize(void) {
   while (__atomic_load_n(&gpu.hanging, __ATOMIC_SEQ_CST) == 2) usleep(1000);
   ENTER_CONTEXT;
   gpu.synchronizes++;
   if (breaks_capture(true)) return ERROR_STREAM_CAPTURE_UNSUPPORTED;
-  while (now() < context->busy_until) {
-    pthread_mutex_unlock(&lock);
-    usleep(1000);
-    pthread_mutex_lock(&lock);
-  }
-  return progress(context);
+  return await_kernels(context);
 }
 
 CUresult cuStreamCreate(CUstream *stream, UNUSED unsigned int flags) {

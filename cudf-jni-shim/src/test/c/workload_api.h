@@ -31,6 +31,7 @@ enum {
   X(cuCtxSetCurrent, (CUcontext))                                                           \
   X(cuCtxCreate_v4, (CUcontext *, CUctxCreateParams *, unsigned int, CUdevice))             \
   X(cuMemAlloc_v2, (CUdeviceptr *, size_t))                                                 \
+  X(cuMemcpyDtoH_v2, (void *, CUdeviceptr, size_t))                                         \
   X(cuModuleLoadData, (CUmodule *, const void *))                                           \
   X(cuModuleGetFunction, (CUfunction *, CUmodule, const char *))                            \
   X(cuLaunchKernel, (CUfunction, unsigned int, unsigned int, unsigned int, unsigned int,    \

@@ -1,6 +1,8 @@
-"""What a worker pays for each batch and each task. Run by bin/python-test 3.5 benchmark_workers."""
+"""What Python processes pay. Run by bin/python-test 3.5 benchmark_workers."""
 
+import os
 import statistics
+import subprocess
 import sys
 import timeit
 
@@ -9,15 +11,36 @@ from harness import OnCluster
 
 
 class Cost(OnCluster):
-    def test_one_check(self):
-        def measure(with_context):
-            if with_context:
-                simulated.driver()
-            worker = sys.modules["gpu_guard_hooks"].WORKER
-            rounds = timeit.repeat(worker.verify, number=2000, repeat=9)
-            return worker.probe.has_context, statistics.median(rounds) / 2000 * 1e6
+    def in_a_worker(self, measure):
+        return self.sc.parallelize([0], 1).map(lambda _: measure()).first()
 
-        for wanted in (False, True):
-            probed, micros = self.sc.parallelize([wanted], 1).map(measure).first()
-            self.assertEqual(probed, wanted)
-            print(f"\nOne check, simulated context {wanted}: {micros:.1f} µs")
+    def test_one_check(self):
+        def micros():
+            verify = sys.modules["gpu_guard_hooks"].WORKER.verify
+            return statistics.median(timeit.repeat(verify, number=2000, repeat=9)) / 2000 * 1e6
+
+        without, with_one = self.in_a_worker(lambda: (micros(), simulated.driver() and micros()))
+        print(
+            f"\nOne check: {without:.1f} µs with no CUDA, {with_one:.1f} with a simulated context"
+        )
+
+    def test_start_of_a_child(self):
+        def millis():
+            def run(path):
+                command, environment = (
+                    [sys.executable, "-c", ""],
+                    {**os.environ, "PYTHONPATH": path},
+                )
+                environment.pop("PYTHONDONTWRITEBYTECODE")
+                return 1000 * timeit.timeit(
+                    lambda: subprocess.run(command, env=environment), number=1
+                )
+
+            rounds = [(run(""), run(os.environ["SPARK_GPU_GUARD_HOME"])) for _ in range(201)]
+            return [statistics.median(times) for times in zip(*rounds)]
+
+        print(
+            "\nA child's life: {:.1f} ms without the plugin, {:.1f} with".format(
+                *self.in_a_worker(millis)
+            )
+        )

@@ -23,6 +23,13 @@ def until(condition):
         time.sleep(0.02)
 
 
+def has_ended(pid):
+    try:
+        return ") Z " in pathlib.Path(f"/proc/{pid}/stat").read_text()
+    except OSError:
+        return True
+
+
 class OnCluster(unittest.TestCase):
     """The tests of a class share one application."""
 
@@ -46,6 +53,7 @@ class OnCluster(unittest.TestCase):
             "spark.gpuGuard.incidentDir": str(cls.directory / "incidents"),
             **cls.with_gpus(),
             **cls.settings,
+            **cls.more_settings(),
         }
         builder = SparkSession.Builder()
         builder._options = {}  # Before Spark 3.4, all builders share these.
@@ -53,11 +61,27 @@ class OnCluster(unittest.TestCase):
             builder.config(key, value)
         cls.spark = builder.getOrCreate()
         cls.sc = cls.spark.sparkContext
-        cls.sc.setLogLevel("OFF")
+        cls.log_to_a_file()
         # PySpark makes system properties of them, which the next application would inherit.
         for key in settings:
             cls.addClassCleanup(cls.sc._jvm.System.clearProperty, key)
         cls.addClassCleanup(cls.spark.stop)
+
+    @classmethod
+    def more_settings(cls):
+        return {}
+
+    @classmethod
+    def log_to_a_file(cls):
+        file = cls.directory / "log4j2.properties"
+        file.write_text(
+            f"appender.file.type=File\nappender.file.name=file\n"
+            f"appender.file.fileName={cls.directory}/driver.log\n"
+            f"rootLogger.level=warn\nrootLogger.appenderRef.file.ref=file\n"
+        )
+        jvm = cls.sc._jvm
+        context = jvm.org.apache.logging.log4j.LogManager.getContext(False)
+        context.setConfigLocation(jvm.java.net.URI(file.as_uri()))
 
     @classmethod
     def with_gpus(cls):
@@ -102,6 +126,14 @@ class OnCluster(unittest.TestCase):
         until(lambda: not os.path.exists(f"/proc/{pid}"))
         self.assertEqual(self.executor_ids(), ["0"], "the JVM stays")
         return incident
+
+    def assert_ended(self, mark):
+        pid = int(pathlib.Path(mark).read_text())
+        until(lambda: has_ended(pid))
+        return pid
+
+    def driver_log(self):
+        return (self.directory / "driver.log").read_text()
 
     def executor_ids(self):
         ids = self.sc._jsc.sc().getExecutorIds().mkString(",")

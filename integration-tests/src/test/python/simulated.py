@@ -2,14 +2,15 @@
 
 import ctypes
 import os
-
-from pyspark import TaskContext
+import sys
 
 KILL, HANG, FAIL_INIT = 1, 3, 9  # As in workload_api.h.
 
 
 def my_gpu():
-    given = TaskContext.get().resources().get("gpu")
+    pyspark = sys.modules.get("pyspark")
+    task = pyspark and pyspark.TaskContext.get()
+    given = task and task.resources().get("gpu")
     return int(given.addresses[0]) if given else 0
 
 
@@ -58,3 +59,11 @@ def swallowing(value, mark):
         return compute(value)
     except RuntimeError:
         return None
+
+
+def block_with_the_gil():
+    """As a library does that waits in a collective. No signal ends it."""
+    libc = ctypes.PyDLL(None)
+    mutex = ctypes.create_string_buffer(64)
+    libc.pthread_mutex_lock(mutex)
+    libc.pthread_mutex_lock(mutex)

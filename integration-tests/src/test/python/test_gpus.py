@@ -1,7 +1,6 @@
 """The card or the code, where only Python workers use the GPUs. There is no NVML."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
+import time
 
 import simulated
 from harness import OnCluster, until
@@ -19,29 +18,21 @@ class TwoGpus(OnCluster):
 
 class OneGpuIsBad:
     def test_the_job_finishes_and_the_gpu_is_quarantined(self):
-        code, mark = self.code, self.mark
+        code = self.code
 
         def work(value):
             if simulated.my_gpu() == 0:
                 (simulated.fail_to_start if code == 802 else simulated.kill)(code)
-            else:
-                # The good GPU stays busy, so the same partition is sent back to the bad one.
-                until(lambda: os.path.exists(mark))
+            # Work that lasts long enough for all of Spark's attempts to land on the bad GPU.
+            time.sleep(0.4)
             return simulated.compute(value)
 
-        numbers = self.sc.range(0, 6, 1, 6).map(work)
-        self.assertEqual(self.meanwhile(numbers.sum), 15)
+        self.assertEqual(self.sc.range(0, 12, 1, 12).map(work).sum(), 66)
         (quarantine,) = self.records("quarantines", 1)
         self.assertEqual(quarantine["gpu"]["address"], "0")
         self.assertEqual(quarantine["onSuspicion"], code != 214)
-        self.assertEqual(len(self.incidents()), 3 if code == 700 else 1)
-
-    def meanwhile(self, job):
-        with ThreadPoolExecutor() as pool:
-            result = pool.submit(job)
-            until(lambda: result.done() or self.metric("executors.parked") == 1)
-            simulated.first(self.mark)
-            return result.result()
+        self.assertEqual(self.incidents()[0]["cudaCode"], code)
+        self.assertEqual(self.executor_ids(), ["0", "1"])
 
 
 class EccErrors(OneGpuIsBad, TwoGpus):
@@ -57,7 +48,7 @@ class CudaCannotStart(OneGpuIsBad, TwoGpus):
 
 
 class OnePartitionIsBad(TwoGpus):
-    def test_spark_fails_the_job_and_no_gpu_is_quarantined(self):
+    def test_spark_fails_the_job_and_no_executor_is_lost(self):
         def work(value):
             if value == 3:
                 simulated.kill()
@@ -66,5 +57,5 @@ class OnePartitionIsBad(TwoGpus):
         with self.assertRaisesRegex(Py4JJavaError, "Task 3 in stage 0.0 failed 4 times"):
             self.sc.range(0, 6, 1, 6).map(work).sum()
         self.assertEqual([i["tasks"][0]["partition"] for i in self.incidents()], [3] * 4)
-        until(lambda: self.metric("executors.noContext") == 2)
+        self.assertEqual(self.executor_ids(), ["0", "1"])
         self.assertEqual(self.metric("quarantines"), 0)

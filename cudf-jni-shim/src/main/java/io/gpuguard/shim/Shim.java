@@ -13,6 +13,7 @@ public final class Shim {
 
   public final Cuda cuda = new Cuda();
   public final Nvml nvml = new Nvml();
+  public final Watchers watchers = new Watchers();
 
   private Shim() {}
 

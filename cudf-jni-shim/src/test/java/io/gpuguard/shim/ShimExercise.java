@@ -52,6 +52,9 @@ final class ShimExercise {
     shim.nvml.stop();
     expect(true, gpus.reset(1));
     expect(0, shim.cuda.startError());
+    expect(false, shim.watchers.configure("/nowhere"));
+    expect(Watchers.GONE, shim.watchers.ask(1, 1));
+    shim.watchers.signal(0, 0);
     shim.limitExitHandlers(1000);
 
     System.out.println(

@@ -140,6 +140,29 @@ public final class Settings {
               "0",
               true,
               "A probe blocked this long halts the executor. `0` turns it off."));
+  private static final Setting<Long> STALL_TIMEOUT =
+      declare(
+          Setting.time(
+              "stall.timeout",
+              "10min",
+              true,
+              "How long a task on a GPU may show no movement. `0` turns the watch off."));
+  private static final Setting<Boolean> STALL_ACTION =
+      declare(
+          Setting.either(
+              "stall.action",
+              "warn",
+              "halt",
+              "warn",
+              "`halt` also ends the process that is stuck."));
+  private static final Setting<Boolean> BARRIER_RETRY =
+      declare(
+          Setting.either(
+              "barrier.retry",
+              "true",
+              "true",
+              "false",
+              "Whether a barrier job runs again when a GPU fault ended it before any of it took effect."));
   private static final Setting<Long> CORE_DUMP_TIMEOUT =
       declare(
           Setting.time(
@@ -209,6 +232,9 @@ public final class Settings {
   public final long quarantineTimeout;
   public final long waitForGpu;
   public final long hangTimeout;
+  public final long stallTimeout;
+  public final boolean haltsStalls;
+  public final boolean retriesBarriers;
   public final long coreDumpTimeout;
   public final Path nativeDir;
   public final Path terminationLog;
@@ -255,6 +281,15 @@ public final class Settings {
     quarantineTimeout = read(conf, QUARANTINE_TIMEOUT);
     waitForGpu = read(conf, QUARANTINE_WAIT);
     hangTimeout = read(conf, HANG_TIMEOUT);
+    stallTimeout = read(conf, STALL_TIMEOUT);
+    haltsStalls = read(conf, STALL_ACTION) && halts;
+    // Without coordination, a task commits its files unannounced.
+    retriesBarriers =
+        read(conf, BARRIER_RETRY)
+            && halts
+            && !conf.get("spark.hadoop.outputCommitCoordination.enabled", "")
+                .trim()
+                .equalsIgnoreCase("false");
     coreDumpTimeout = read(conf, CORE_DUMP_TIMEOUT);
     String directory = read(conf, NATIVE_DIR);
     nativeDir = Paths.get(directory.isEmpty() ? System.getProperty("java.io.tmpdir") : directory);

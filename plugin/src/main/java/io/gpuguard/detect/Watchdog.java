@@ -149,7 +149,7 @@ public final class Watchdog {
         if (code != Probe.ALIVE) {
           announce(code);
         } else if (probe.devices() != announcedDevices) {
-          Threads.despiteFullHeap(announceDevices);
+          Threads.survive(announceDevices);
         }
         for (Request request = nextTaken(); request != null; request = nextTaken()) {
           int own =

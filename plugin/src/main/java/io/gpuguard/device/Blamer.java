@@ -86,6 +86,17 @@ public final class Blamer {
           Target.UNKNOWN,
           "The CUDA driver stopped answering." + nvml,
           "Read the tasks' stacks in the incident, and the host's kernel log for Xids.");
+    } else if (incident.detectedBy == Detection.STALL) {
+      return Blame.of(
+          Target.UNKNOWN,
+          "Tasks stood still for spark.gpuGuard.stall.timeout." + nvml,
+          "Read their stacks below. If they were in one long native call, raise the time-out.");
+    } else if (incident.detectedBy == Detection.EXIT) {
+      return Blame.of(
+          Target.UNKNOWN,
+          "A Python process that had started CUDA crashed, as some libraries do on a dead context."
+              + nvml,
+          "Read the executor's stderr, and the host's kernel log for Xids.");
     } else if (incident.cudaCode == null && incident.detectedBy == Detection.NO_CONTEXT) {
       return Blame.of(
           Target.UNKNOWN,

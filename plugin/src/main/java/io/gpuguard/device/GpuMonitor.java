@@ -17,6 +17,8 @@ import org.jspecify.annotations.Nullable;
 public final class GpuMonitor {
   private static final int WAIT_MILLIS = 250;
   private static final long POLL_MILLIS = 5000;
+  private static final String NO_ANSWER = "NVML has not answered";
+  private static final String WATCHES = "NVML watches ";
 
   private final GpuIdentity identity;
   private final @Nullable Nvml nvml;
@@ -27,7 +29,7 @@ public final class GpuMonitor {
   private volatile @Nullable NvmlSession session;
   private volatile int startError;
   private volatile @Nullable Sickness sickness;
-  private volatile String nvmlState = "NVML has not answered";
+  private volatile String nvmlState = NO_ANSWER;
 
   // The monitor's own thread alone uses these.
   private @Nullable String aimedAt;
@@ -61,8 +63,28 @@ public final class GpuMonitor {
     return sickness;
   }
 
+  /** Null if NVML is watching a GPU, or may yet. */
+  public @Nullable String whyBlind() {
+    String state = nvmlState;
+    return state.startsWith(WATCHES) || state.equals(NO_ANSWER) ? null : state;
+  }
+
   public String nvmlState() {
     return nvmlState;
+  }
+
+  /** The GPU, and what NVML says of it now. May block. */
+  public String describe() {
+    Health health = health();
+    Sickness sick = sickness;
+    return Gpu.label(gpu())
+        + ". "
+        + (sick != null
+            ? sick.evidence
+            : health == null
+                ? nvmlState + "."
+                : Objects.toString(Blamer.reason(health), "NVML shows nothing against it."))
+        + (slowedBy() == null ? "" : " It is slowed by " + slowedBy() + ".");
   }
 
   /** The GPU in use, or else the one of several that is sick. */
@@ -141,9 +163,12 @@ public final class GpuMonitor {
 
   private void run(Nvml library) {
     Runnable turn = () -> turn(library);
+    Runnable pause = this::pause;
     try {
       while (closed.getCount() > 0) {
-        Threads.despiteFullHeap(turn);
+        if (!Threads.survive(turn)) {
+          Threads.survive(pause);
+        }
       }
     } finally {
       started.countDown();
@@ -230,7 +255,7 @@ public final class GpuMonitor {
     nvmlState =
         gpus.isEmpty()
             ? "NVML can't tell which GPU is this executor's"
-            : "NVML watches " + names + (identity.usesGpu() ? "" : " once it has a context");
+            : WATCHES + names + (identity.usesGpu() ? "" : " once it has a context");
     aimedAt = bareUuid;
     nextPoll = 0;
   }

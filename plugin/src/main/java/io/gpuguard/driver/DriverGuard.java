@@ -8,18 +8,23 @@ import io.gpuguard.driver.fleet.SharedQuarantines;
 import io.gpuguard.driver.limits.Allowances;
 import io.gpuguard.driver.limits.SparkLimits;
 import io.gpuguard.driver.policy.Policy;
+import io.gpuguard.driver.policy.Scheduler;
 import io.gpuguard.driver.policy.Treatment;
 import io.gpuguard.driver.record.Announcer;
 import io.gpuguard.driver.record.Gauges;
+import io.gpuguard.driver.record.Protection;
 import io.gpuguard.driver.record.Records;
 import io.gpuguard.driver.record.StatusNews;
+import io.gpuguard.driver.stall.Stalls;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Quarantine;
 import io.gpuguard.incident.Summary;
+import io.gpuguard.protocol.BarrierCommit;
 import io.gpuguard.protocol.DrainOrder;
 import io.gpuguard.protocol.ExecutorStatus;
 import io.gpuguard.protocol.Heard;
 import io.gpuguard.protocol.IncidentReport;
+import io.gpuguard.protocol.StillTasks;
 import io.gpuguard.protocol.Suspect;
 import io.gpuguard.protocol.TaskFailure;
 import io.gpuguard.spark.Bus;
@@ -28,6 +33,7 @@ import io.gpuguard.spark.Features;
 import io.gpuguard.support.Optionally;
 import io.gpuguard.support.Threads;
 import java.io.Serializable;
+import java.util.Collections;
 import java.util.HashSet;
 import java.util.Set;
 import java.util.concurrent.CountDownLatch;
@@ -41,9 +47,12 @@ import org.apache.spark.SparkContext;
 import org.apache.spark.api.plugin.PluginContext;
 import org.apache.spark.scheduler.SparkListener;
 import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
 
 /** Puts the driver's parts together, and answers the executors. */
 final class DriverGuard {
+  private static final Logger LOG = LoggerFactory.getLogger(DriverGuard.class);
   private static final long TICK_MILLIS = 500;
 
   /** After Spark's hooks, of priority 40, and before Hadoop closes its file systems, at 10. */
@@ -52,7 +61,7 @@ final class DriverGuard {
   private final SparkContext spark;
   private final PluginContext context;
   private final Settings settings;
-  private final Features features = new Features();
+  private final Features features;
   private final Announcer announcer;
   private final Records records;
   private final Policy policy;
@@ -63,9 +72,21 @@ final class DriverGuard {
   private final Runnable atExit = this::stop;
   private final Incidents incidents;
   private final StatusNews news;
+  private final Protection protection;
+  private final boolean asksForAGpu;
+  private final BarrierRetries barriers;
+  private final Stalls stalls;
+  private final Scheduler scheduler;
   private final Optionally enqueuing = new Optionally("could not record an executor's crash");
 
-  DriverGuard(SparkContext spark, PluginContext context, Settings settings, SparkLimits limits) {
+  DriverGuard(
+      SparkContext spark,
+      PluginContext context,
+      Settings settings,
+      Features features,
+      SparkLimits limits) {
+    this.features = features;
+    asksForAGpu = limits.asksForAGpu();
     MetricRegistry metrics = context.metricRegistry();
     this.context = context;
     this.spark = spark;
@@ -82,16 +103,19 @@ final class DriverGuard {
             metrics);
     drains = new Drains(settings.drainTimeout, spark, features, records);
 
+    barriers = new BarrierRetries(spark, settings, features, records::warn);
+    stalls = new Stalls(settings, records::warn);
+    scheduler = new SparkScheduler(spark, features, barriers);
     policy =
         new Policy(
-            settings,
-            new SparkScheduler(spark, features),
-            new SparkActions(spark, features, announcer, records, metrics));
+            settings, scheduler, new SparkActions(spark, features, announcer, records, metrics));
     allowances = new Allowances(limits, spark, features, policy::haltsInOldestJob, records::warn);
-    incidents = new Incidents(spark, settings, features, policy, records, drains, allowances);
-    news = new StatusNews(records::warn);
+    incidents =
+        new Incidents(spark, settings, features, policy, records, drains, allowances, barriers);
+    protection = new Protection(settings, features);
+    news = new StatusNews(protection, records::warn);
     new Gauges(metrics, () -> policy.executors(any -> true), () -> executors(Treatment::isParked))
-        .register(policy::quarantinedGpus);
+        .register(policy::quarantinedGpus, stalls::count, protection);
   }
 
   void start() {
@@ -99,7 +123,9 @@ final class DriverGuard {
     listen(
         new SilentExits(
             policy::lastStatus, () -> incidents.blank(announcer.applicationId()), this::enqueue));
-    listen(new SchedulerEvents(policy));
+    SchedulerEvents events = new SchedulerEvents(policy, barriers);
+    listen(events);
+    listen(stalls);
     listen(drains);
     listen(drains.redoTimes);
     everyTick(
@@ -110,6 +136,15 @@ final class DriverGuard {
           allowances.tick();
           records.tick();
         });
+    everyTick(
+        "barriers",
+        () ->
+            barriers
+                .tick(
+                    scheduler,
+                    () -> !executors(how -> how != Treatment.WORKING).isEmpty(),
+                    Threads.now())
+                .forEach(events::jobFailed));
     // On a thread of its own, because the cluster manager may be slow to answer.
     Substitutes substitutes = features.get(Feature.SUBSTITUTES, () -> new Substitutes(spark));
     if (substitutes != null) {
@@ -128,8 +163,19 @@ final class DriverGuard {
     }
     // When the cluster manager ends an application, main can exit before Spark stops its plugins.
     ShutdownHookManager.get().addShutdownHook(atExit, LAST_SHUTDOWN_HOOK);
-    // Loads now the classes that the first halt would wait for.
-    Threads.start("rehearsal", () -> Summary.of(SerializationUtils.clone(new Incident())));
+    Threads.start("rehearsal", this::rehearse);
+  }
+
+  /** Also loads the classes that the first halt would wait for. */
+  private void rehearse() {
+    String line = protection.line();
+    // A shell shows only warnings.
+    if (asksForAGpu || protection.countOff(Collections.emptyList()) > 0) {
+      LOG.warn("{}", line);
+    } else {
+      LOG.info("{}", line);
+    }
+    Summary.of(SerializationUtils.clone(new Incident()));
   }
 
   private void listen(SparkListener listener) {
@@ -186,6 +232,10 @@ final class DriverGuard {
       return policy.suspect(inquiry.stage, inquiry.partition);
     } else if (message instanceof TaskFailure) {
       policy.taskFailed((TaskFailure) message, Threads.now());
+    } else if (message instanceof StillTasks) {
+      return stalls.hear((StillTasks) message);
+    } else if (message instanceof BarrierCommit) {
+      barriers.mayCommit(((BarrierCommit) message).stage);
     } else if (message instanceof DrainOrder.Arrival) {
       return drains.take((DrainOrder.Arrival) message);
     } else if (message instanceof DrainOrder.TasksStopped) {
@@ -206,6 +256,7 @@ final class DriverGuard {
   }
 
   private ExecutorStatus.Duty status(ExecutorStatus status) {
+    barriers.heard(status);
     news.compare(policy.lastStatus(status.executorId), status);
     return policy.status(status, Threads.now());
   }
@@ -213,6 +264,7 @@ final class DriverGuard {
   /** A second caller waits for the first, so that the process outlasts its writes. */
   synchronized void stop() {
     stopped.countDown();
+    barriers.close();
     drains.close();
     records.close(postscript);
     if (!ShutdownHookManager.get().isShutdownInProgress()) {

@@ -4,6 +4,8 @@ import io.gpuguard.config.Settings;
 import io.gpuguard.driver.limits.SparkLimits;
 import io.gpuguard.incident.Text;
 import io.gpuguard.protocol.DriverLink;
+import io.gpuguard.spark.Feature;
+import io.gpuguard.spark.Features;
 import io.gpuguard.spark.NodeNameStep;
 import io.gpuguard.support.Optionally;
 import java.io.Serializable;
@@ -27,6 +29,10 @@ public final class GuardDriverPlugin implements DriverPlugin {
   public Map<String, String> init(SparkContext spark, PluginContext context) {
     // The one failure that stops the application: a typo must not disarm the guard unnoticed.
     Settings settings = new Settings(context.conf());
+    Features features = new Features();
+    if (settings.hostsArePods) {
+      features.run(Feature.NODE_NAMES, () -> NodeNameStep.addTo(context.conf()));
+    }
     SparkLimits limits = new SparkLimits(context.conf(), spark.version(), settings);
     new Optionally("could not check this application's settings")
         .run(
@@ -41,14 +47,11 @@ public final class GuardDriverPlugin implements DriverPlugin {
             "could not start on the driver. A halt is a plain exit, and Spark charges its tasks")
         .run(
             () -> {
-              DriverGuard starting = new DriverGuard(spark, context, settings, limits);
+              DriverGuard starting = new DriverGuard(spark, context, settings, features, limits);
               starting.start();
               guard = starting;
             });
-    if (settings.hostsArePods) {
-      new Optionally("can't tell executors their node's name on this Spark")
-          .run(() -> NodeNameStep.addTo(context.conf()));
-    }
+
     return Collections.emptyMap();
   }
 

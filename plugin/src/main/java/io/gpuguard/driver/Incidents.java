@@ -40,6 +40,7 @@ final class Incidents {
   private final Records records;
   private final Drains drains;
   private final Allowances allowances;
+  private final BarrierRetries barriers;
   private final Redactor redactor;
   private final Set<String> reportedDead = new LinkedHashSet<>();
   private final Optionally counting =
@@ -52,7 +53,9 @@ final class Incidents {
       Policy policy,
       Records records,
       Drains drains,
-      Allowances allowances) {
+      Allowances allowances,
+      BarrierRetries barriers) {
+    this.barriers = barriers;
     this.spark = spark;
     this.settings = settings;
     this.features = features;
@@ -85,6 +88,19 @@ final class Incidents {
     boolean recorded = records.add(incident, summary);
     // Sparing the tasks of an incident that was not counted could loop for ever.
     boolean counted = !spark.isStopped() && counting.run(() -> count(incident));
+    if (counted) {
+      barriers.incident(incident);
+    }
+    if (counted && incident.stall != null && incident.pythonWorker != null) {
+      features.run(
+          Feature.SPARING,
+          () ->
+              Removals.rerunTasks(
+                  spark,
+                  incident.executorId,
+                  id -> incident.tasks.stream().anyMatch(task -> task.taskId == id),
+                  summary));
+    }
     return new Receipt(
         recorded,
         counted && incident.halted && !spark.isLocal()

@@ -1,6 +1,7 @@
 package io.gpuguard.driver;
 
 import io.gpuguard.driver.policy.Policy;
+import io.gpuguard.spark.BarrierJob;
 import io.gpuguard.spark.Clues;
 import io.gpuguard.support.Threads;
 import org.apache.spark.Success$;
@@ -21,23 +22,36 @@ final class SchedulerEvents extends SparkListener {
 
   private final Policy policy;
 
-  SchedulerEvents(Policy policy) {
+  private final BarrierRetries barriers;
+
+  SchedulerEvents(Policy policy, BarrierRetries barriers) {
+    this.barriers = barriers;
     this.policy = policy;
   }
 
   @Override
   public void onJobStart(SparkListenerJobStart event) {
     policy.jobStarted(event.jobId(), Clues.stageIds(event), Threads.now());
+    BarrierJob barrier = barriers.jobStarted(event.jobId());
+    if (barrier != null) {
+      policy.stageRunsAgain(barrier.firstStage, barrier.stage());
+    }
   }
 
   @Override
   public void onJobEnd(SparkListenerJobEnd event) {
-    String incident = policy.jobEnded(event.jobId(), Threads.now());
-    if (incident != null && !JobSucceeded$.MODULE$.equals(event.jobResult())) {
-      LOG.warn(
-          "Job {} failed after GPU incident {}. The two may be unrelated.",
-          event.jobId(),
-          incident);
+    if (JobSucceeded$.MODULE$.equals(event.jobResult())) {
+      barriers.jobSucceeded(event.jobId());
+      policy.jobEnded(event.jobId(), Threads.now());
+    } else if (!barriers.outlives(event.jobId())) {
+      jobFailed(event.jobId());
+    }
+  }
+
+  void jobFailed(int job) {
+    String incident = policy.jobEnded(job, Threads.now());
+    if (incident != null) {
+      LOG.warn("Job {} failed after GPU incident {}. The two may be unrelated.", job, incident);
     }
   }
 
@@ -46,6 +60,7 @@ final class SchedulerEvents extends SparkListener {
     TaskInfo task = event.taskInfo();
     policy.taskStarted(
         task.executorId(), event.stageId(), task.partitionId(), task.taskId(), Threads.now());
+    barriers.taskStarted(task.executorId(), job -> policy.jobsUsing(event.stageId()).contains(job));
   }
 
   @Override

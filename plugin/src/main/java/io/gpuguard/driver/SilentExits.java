@@ -94,26 +94,9 @@ final class SilentExits extends SparkListener {
       if (awaitingExitCode.size() > MAX_AWAITED) {
         awaitingExitCode.remove(awaitingExitCode.keySet().iterator().next());
       }
-    } else if (code == Incident.EXIT_CODE || (signal(code) != null && !status.abortsOnFullHeap)) {
+    } else if (code == Incident.EXIT_CODE
+        || (Incident.Exit.of(code).signal != null && !status.abortsOnFullHeap)) {
       report.accept(describe(status, last, code));
-    }
-  }
-
-  /** Those of a crash. A kill, by the memory killer or the cluster manager, is another. */
-  private static @Nullable String signal(int exitCode) {
-    switch (exitCode - 128) {
-      case 4:
-        return "SIGILL";
-      case 6:
-        return "SIGABRT";
-      case 7:
-        return "SIGBUS";
-      case 8:
-        return "SIGFPE";
-      case 11:
-        return "SIGSEGV";
-      default:
-        return null;
     }
   }
 
@@ -132,9 +115,7 @@ final class SilentExits extends SparkListener {
             .limit(Incident.MAX_STAGES)
             .map(Incident.Work::of)
             .collect(Collectors.toList());
-    Incident.Exit exit = new Incident.Exit();
-    exit.code = code;
-    exit.signal = signal(code);
+    Incident.Exit exit = Incident.Exit.of(code);
     exit.crashFile = exit.signal == null ? null : status.crashFile;
     incident.exit = exit;
     incident.blame =
@@ -146,7 +127,7 @@ final class SilentExits extends SparkListener {
             : Blame.of(
                 Blame.Target.UNKNOWN,
                 "Native code crashed. The JVM ends with SIGABRT after any fatal signal.",
-                "Read the JVM's crash file for the signal and the library, and the host's kernel log for Xids.");
+                "Read the executor's stderr and the JVM's crash file, which an abort() does not write, and the host's kernel log for Xids.");
     return incident;
   }
 }

@@ -15,7 +15,10 @@ final class SparkScheduler implements Scheduler {
   private final SparkContext spark;
   private final Features features;
 
-  SparkScheduler(SparkContext spark, Features features) {
+  private final BarrierRetries barriers;
+
+  SparkScheduler(SparkContext spark, Features features, BarrierRetries barriers) {
+    this.barriers = barriers;
     this.spark = spark;
     this.features = features;
   }
@@ -28,6 +31,7 @@ final class SparkScheduler implements Scheduler {
           List<Stage> stages = SchedulerInternals.stages(spark, Stage::new);
           SchedulerInternals.jobsShortOfSlots(spark)
               .forEach(job -> stages.add(Stage.unsubmitted(job)));
+          stages.addAll(barriers.waiting());
           return stages;
         });
   }

@@ -14,6 +14,7 @@ import io.gpuguard.incident.Health;
 import io.gpuguard.shim.Cuda;
 import io.gpuguard.support.Impatient;
 import io.gpuguard.support.Threads;
+import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /** After a failure that no dead context explains, looks at the GPU and tells the driver. */
@@ -61,16 +62,24 @@ public final class DeviceCheck {
               monitor.look();
               return monitor.health();
             });
+    boolean neverStarted = identity.isAssigned() && !explained;
+    int code = neverStarted ? whyCudaDidNotStart() : 0;
     if (monitor.sickness() != null) {
       driver.get(updates::tellDriver);
-    } else if (identity.isAssigned() && !explained && stage != reportedStage) {
-      int code = whyCudaDidNotStart();
-      if (code != 0 || (health != null && Blamer.explainsAFailedStart(health))) {
-        reportedStage = stage;
-        reports.of(Detection.NO_CONTEXT, code, failure);
-      }
+    } else if (neverStarted
+        && stage != reportedStage
+        && (code != 0 || (health != null && Blamer.explainsAFailedStart(health)))) {
+      reportedStage = stage;
+      reports.of(Detection.NO_CONTEXT, code, failure);
     }
-    String reason = health != null ? Blamer.reason(health) : monitor.nvmlState() + ".";
+    String reason =
+        code != 0
+            ? "CUDA could not start: "
+                + Objects.requireNonNull(CudaCode.of(code)).cudaName
+                + " ("
+                + code
+                + ")."
+            : health != null ? Blamer.reason(health) : monitor.nvmlState() + ".";
     driver.get(() -> updates.tellOfFailure(task.describe(Threads.now()), reason, health));
   }
 

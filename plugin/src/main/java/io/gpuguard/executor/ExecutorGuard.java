@@ -20,6 +20,7 @@ import io.gpuguard.executor.halt.Reports;
 import io.gpuguard.executor.halt.SparksExit;
 import io.gpuguard.executor.isolation.Admission;
 import io.gpuguard.executor.python.PythonWorkers;
+import io.gpuguard.executor.stall.StallWatch;
 import io.gpuguard.executor.status.Parking;
 import io.gpuguard.executor.status.StatusUpdates;
 import io.gpuguard.incident.Detection;
@@ -35,6 +36,7 @@ import io.gpuguard.support.Optionally;
 import io.gpuguard.support.Threads;
 import io.gpuguard.support.VerifyHook;
 import java.io.IOException;
+import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.Future;
@@ -53,6 +55,7 @@ final class ExecutorGuard {
   final TaskHooks hooks;
   private final PluginContext context;
   private final Settings settings;
+  private final String host;
 
   private final Verdict verdict = new Verdict();
   private final Features features = new Features();
@@ -61,6 +64,9 @@ final class ExecutorGuard {
   private final Gate gate;
 
   private final Exit exit;
+  private final @Nullable Shim shim;
+  private @Nullable String whyNoShim;
+  private final RunningTasks tasks = new RunningTasks();
   private final GpuIdentity identity;
   private final GpuMonitor monitor;
   private final Reports reports;
@@ -78,11 +84,10 @@ final class ExecutorGuard {
   ExecutorGuard(PluginContext context) {
     this.context = context;
     settings = new Settings(context.conf());
-    RunningTasks tasks = new RunningTasks();
     DriverLink driver = DriverLink.through(context);
-    String host = host();
+    host = host();
     gate = new Gate(verdict, settings.halts, tasks);
-    Shim shim = loadShim(settings);
+    shim = loadShim();
     exit = new Exit(shim);
     ResourceInformation gpus =
         context.resources().get(context.conf().get("spark.rapids.gpu.resourceName", "gpu"));
@@ -126,10 +131,11 @@ final class ExecutorGuard {
     handover =
         new Handover(
             settings, features, context.executorID(), driver, tasks, this::verifiedAllResults);
-    python = new PythonWorkers(reports::of);
+    python = new PythonWorkers(settings, features, identity, fault -> reports.of(fault, null));
     updates =
         new StatusUpdates(
-            settings, context, host, watchdog, identity, monitor, python, tasks, handover);
+            settings, context, host, watchdog, identity, monitor, python, tasks, handover,
+            this::off);
     check = new ContextCheck(verdict, watchdog, unverified, settings.halts);
     waysOut = new WaysOut(settings, features, check, gate, driver);
     DeviceCheck device =
@@ -157,10 +163,11 @@ final class ExecutorGuard {
     return sparks != null ? sparks : Objects.toString(System.getenv("HOSTNAME"), "unknown");
   }
 
-  private static @Nullable Shim loadShim(Settings settings) {
+  private @Nullable Shim loadShim() {
     try {
       return Shim.load(settings.nativeDir);
     } catch (IOException e) {
+      whyNoShim = e.getMessage();
       LOG.warn("spark-gpu-guard can catch only cuDF's exceptions, because {}.", e.getMessage());
       return null;
     }
@@ -192,8 +199,7 @@ final class ExecutorGuard {
     Halt halt = new Halt(settings, reports, handover, verdict, evidence, coreDump, exit);
     halt.arm();
     coreDump.watch(verdict, check::findsAlive);
-    String workers =
-        python.start(settings, context.conf(), watchdog != null, identity.isAssigned());
+    String workers = python.start(context.conf(), shim == null ? null : shim.watchers);
     waysOut.guard();
     if (watchdog != null) {
       watchdog.start();
@@ -217,7 +223,17 @@ final class ExecutorGuard {
             updates.sendIfDue();
           }
         });
-    Threads.repeat("python", TICK_MILLIS, stopped, python::readMessages);
+    Threads.repeat("python", TICK_MILLIS, stopped, () -> python.tick(tasks::has));
+    new StallWatch(
+            settings,
+            context,
+            features,
+            tasks,
+            python,
+            verdict,
+            reports,
+            () -> "on " + host + ", " + monitor.describe())
+        .start(stopped, identity::usesGpu);
     Threads.start("rehearsal", halt::rehearse);
     // In local mode the exit is the driver's.
     if (!context.executorID().equals("driver")) {
@@ -234,6 +250,15 @@ final class ExecutorGuard {
   /** If not, a finished task may have left garbage, which is better lost than handed on. */
   private boolean verifiedAllResults() {
     return settings.verifyResults && watchdog != null && unverified.isEmpty();
+  }
+
+  /** What the driver can't know from its own settings and its own Spark. */
+  private Map<String, String> off() {
+    Map<String, String> off = features.off();
+    off.compute("the probe", (what, none) -> whyNoShim);
+    off.compute(Feature.PYTHON.phrase, (what, known) -> python.whyUnprobed());
+    off.compute("NVML", (what, none) -> identity.usesGpu() ? monitor.whyBlind() : null);
+    return off;
   }
 
   private boolean hasVouched(long probe) {

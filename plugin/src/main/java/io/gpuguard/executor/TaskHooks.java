@@ -62,6 +62,7 @@ public final class TaskHooks {
     admission.enter(context);
     // Before it is listed: a task held at its start is no suspect.
     gate.pass();
+    examining.run(python::beforeTask);
     RunningTask task = new RunningTask(context, inputOfThisThread());
     tasks.started(task);
     // Only a listener sees the throwable behind a kill, a fetch failure or an unserialisable one.
@@ -90,7 +91,7 @@ public final class TaskHooks {
     gate.pass();
     if (!settings.halts && python.coverage() == PythonCoverage.PROBED) {
       // Then a worker that has found its context dead fails no task.
-      python.readMessages();
+      python.readMessages(task == null ? null : task.context.taskAttemptId());
     }
     streak.succeeded();
     ended();
@@ -111,7 +112,8 @@ public final class TaskHooks {
             check.endOfStreak(fullest);
             // In a trial, tasks go on failing on a dead context that a halt would have cured.
           } else if (task != null && !check.hasVerdict()) {
-            boolean explained = check.seesAContext() || python.hasSpokenSince(task.startedAt);
+            boolean explained =
+                check.seesAContext() || python.explains(task.context.taskAttemptId());
             device.afterFailure(fullest, task, explained);
           }
         });
@@ -132,7 +134,7 @@ public final class TaskHooks {
   private void examine(Failure failure) {
     check.ofFailure(failure);
     gate.pass();
-    python.readMessages();
+    python.readMessages(failure.task == null ? null : failure.task.context.taskAttemptId());
   }
 
   private void thenPassGate(Optionally.Work work) {

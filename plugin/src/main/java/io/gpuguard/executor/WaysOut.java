@@ -2,6 +2,7 @@ package io.gpuguard.executor;
 
 import io.gpuguard.config.Settings;
 import io.gpuguard.executor.halt.Gate;
+import io.gpuguard.protocol.BarrierCommit;
 import io.gpuguard.protocol.DrainOrder;
 import io.gpuguard.protocol.DriverLink;
 import io.gpuguard.spark.BarrierRequests;
@@ -25,6 +26,7 @@ final class WaysOut implements BlockReports.Checks {
   private final ContextCheck contexts;
   private final Gate gate;
   private final DriverLink driver;
+  private final Optionally announcing = new Optionally("could not tell the driver of a commit");
 
   WaysOut(
       Settings settings, Features features, ContextCheck contexts, Gate gate, DriverLink driver) {
@@ -36,7 +38,7 @@ final class WaysOut implements BlockReports.Checks {
   }
 
   void guard() {
-    features.run(Feature.COMMIT_CHECK, () -> CommitRequests.precede(this::checkThisThread));
+    features.run(Feature.COMMIT_CHECK, () -> CommitRequests.precede(this::beforeCommit));
     features.run(Feature.CACHE_CHECK, () -> BlockReports.precede(this));
     new Optionally("can't offer GpuGuard.verify(), which will check nothing")
         .run(() -> VerifyHook.register(this::verify));
@@ -52,6 +54,14 @@ final class WaysOut implements BlockReports.Checks {
   /** Never returns if what has been computed so far is known to be untrustworthy. */
   void check(@Nullable TaskContext task) {
     check(task, () -> false);
+  }
+
+  private void beforeCommit() {
+    TaskContext task = TaskContext.get();
+    check(task);
+    if (settings.retriesBarriers && task instanceof BarrierTaskContext) {
+      announcing.run(() -> driver.ask(new BarrierCommit(task.stageId())));
+    }
   }
 
   private void checkThisThread() {

@@ -51,6 +51,7 @@ public final class Incident extends Stored {
   public @Nullable String coreDump;
   public @Nullable String sameFaultAs;
   public @Nullable Drain drain;
+  public @Nullable String stall;
   public Map<String, String> missing = new TreeMap<>();
 
   /** Says when and where. The process is the executor's id, or more for one of its workers. */
@@ -127,15 +128,48 @@ public final class Incident extends Stored {
 
     /** False under action=log. */
     public boolean ended;
+
+    /** If the context was not the worker's own. */
+    public @Nullable Long childPid;
+
+    public @Nullable String childCommand;
   }
 
-  /** How an executor died that reported nothing. */
+  /** How an executor or a Python process died that reported nothing. */
   public static final class Exit extends Stored {
+    /** What a shell adds to a signal's number. */
+    public static final int SIGNALLED = 128;
+
     private static final long serialVersionUID = 1;
 
     public int code;
     public @Nullable String signal;
     public @Nullable String crashFile;
+
+    public static Exit of(int code) {
+      Exit exit = new Exit();
+      exit.code = code;
+      exit.signal = signal(code - SIGNALLED);
+      return exit;
+    }
+
+    /** Those of a crash. A kill, by the memory killer or the cluster manager, is another. */
+    private static @Nullable String signal(int number) {
+      switch (number) {
+        case 4:
+          return "SIGILL";
+        case 6:
+          return "SIGABRT";
+        case 7:
+          return "SIGBUS";
+        case 8:
+          return "SIGFPE";
+        case 11:
+          return "SIGSEGV";
+        default:
+          return null;
+      }
+    }
   }
 
   /** Whose work a stage was. */

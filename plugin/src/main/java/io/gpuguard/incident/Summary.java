@@ -31,7 +31,9 @@ public final class Summary {
     } else if (incident.detectedBy == Detection.FAILED_START) {
       return "Failed start";
     }
-    return incident.detectedBy == Detection.HANG ? "GPU hang" : "GPU failure";
+    return incident.detectedBy == Detection.HANG
+        ? "GPU hang"
+        : incident.detectedBy == Detection.STALL ? "Stall" : "GPU failure";
   }
 
   /** The error and the exception that came with it, on one line. */
@@ -69,7 +71,7 @@ public final class Summary {
           out, "It shares its GPU with incident " + incident.sameFaultAs + ": the two count once.");
     }
     if (incident.exit != null && incident.exit.crashFile != null) {
-      line(out, "The JVM's crash file, on that host: " + incident.exit.crashFile);
+      line(out, "The JVM's crash file, if it wrote one, on that host: " + incident.exit.crashFile);
     }
     if (incident.unverified != null) {
       line(
@@ -105,7 +107,8 @@ public final class Summary {
         line(out, "  " + lines[i].trim());
       }
     }
-    return Text.block(out.toString(), MAX_BYTES);
+    return Text.block(
+        incident.stall == null ? out.toString() : out + "\n" + incident.stall, MAX_BYTES);
   }
 
   private static String action(Incident incident) {
@@ -113,7 +116,13 @@ public final class Summary {
     if (incident.what() == Incident.Kind.NO_CONTEXT) {
       return "found no way to use the GPU of";
     } else if (worker != null) {
-      return (worker.ended ? "ended" : "would have ended") + " Python worker " + worker.pid + " of";
+      return (worker.ended ? "ended" : "would have ended")
+          + " Python worker "
+          + worker.pid
+          + (worker.childPid == null
+              ? ""
+              : ", for its child " + worker.childPid + " (" + worker.childCommand + "),")
+          + " of";
     }
     return incident.what() != Incident.Kind.HALT
         ? "saw the end of"
@@ -129,7 +138,7 @@ public final class Summary {
         + (more == 0 ? "" : "; and " + more + " more");
   }
 
-  private static String whose(Incident.Work work) {
+  public static String whose(Incident.Work work) {
     Map<String, @Nullable Object> parts = new LinkedHashMap<>();
     parts.put("job", work.jobIds.isEmpty() ? null : StringUtils.join(work.jobIds, " and "));
     parts.put("user", work.connectUser);

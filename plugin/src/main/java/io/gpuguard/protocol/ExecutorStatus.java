@@ -3,6 +3,8 @@ package io.gpuguard.protocol;
 import io.gpuguard.incident.Gpu;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
 import org.apache.spark.storage.BlockManagerId;
 import org.jspecify.annotations.Nullable;
 
@@ -73,6 +75,9 @@ public final class ExecutorStatus implements Question<ExecutorStatus.Duty> {
 
   /** Its JVM is set to end a heap error just as it ends a crash. */
   public boolean abortsOnFullHeap;
+
+  /** The protection that it lacks, and why. */
+  public Map<String, String> off = new TreeMap<>();
 
   public Coverage coverage = Coverage.TYPES_ONLY;
   public PythonCoverage python = PythonCoverage.UNPROBED;

@@ -5,6 +5,7 @@ import java.util.HashSet;
 import java.util.Set;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import org.apache.spark.TaskContext;
 import org.apache.spark.scheduler.SparkListenerJobStart;
 import org.jspecify.annotations.Nullable;
 
@@ -17,6 +18,13 @@ public final class Clues {
 
   private Clues() {}
 
+  /** A streaming receiver or a continuous query may rightly wait for ever. */
+  public static boolean waitsForInput(TaskContext task, StackTraceElement[] stack) {
+    return Boolean.parseBoolean(task.getLocalProperty("__is_continuous_processing"))
+        || isIn(stack, "org.apache.spark.streaming.receiver.ReceiverSupervisor.awaitTermination")
+        || isIn(stack, "org.apache.spark.streaming.receiver.ReceiverSupervisor.startReceiver");
+  }
+
   public static boolean isMakingTheExecutor(Thread thread) {
     return isIn(thread.getStackTrace(), "org.apache.spark.executor.Executor.<init>");
   }
@@ -24,6 +32,10 @@ public final class Clues {
   /** Whether this thread has called System.exit while it was making the executor. */
   public static boolean isExitingFromItsStart(Thread thread) {
     return isMakingTheExecutor(thread) && isIn(thread.getStackTrace(), "java.lang.Runtime.exit");
+  }
+
+  public static boolean waitsAtABarrier(StackTraceElement[] stack) {
+    return isIn(stack, "org.apache.spark.BarrierTaskContext.runBarrier");
   }
 
   private static boolean isIn(StackTraceElement[] stack, String method) {

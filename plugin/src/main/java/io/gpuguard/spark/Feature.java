@@ -14,6 +14,13 @@ public enum Feature {
       "SchedulerInternals",
       "Removals",
       "Decommissions"),
+  BARRIER_RETRY(
+      "running a barrier job again",
+      "BarrierJob",
+      "CancellationTap",
+      "CommitRequests",
+      "SchedulerInternals"),
+  STALLS("the stall watch", "Counters"),
   PARKING("parking", "Decommissions", "Removals"),
   PAUSING("trying a partition on another GPU", "Pauses"),
   SUBSTITUTES("substitutes", "AllocationInternals"),
@@ -21,7 +28,9 @@ public enum Feature {
   LIMITS("adjusting Spark's limits", "LimitInternals"),
   EVENTS("listener events", "Bus"),
   PYTHON("watching Python", "ExecutorHome"),
+  IDLE_WORKERS("keeping dead Python workers from tasks", "IdleWorkers"),
   HOST_NAMES("naming hosts as Spark does", "ExecutorHome"),
+  NODE_NAMES("naming Kubernetes nodes", "NodeNameStep"),
   INPUT_FILES("naming input files", "InputFiles");
 
   public final String phrase;

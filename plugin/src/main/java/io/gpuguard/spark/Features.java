@@ -2,14 +2,18 @@ package io.gpuguard.spark;
 
 import io.gpuguard.support.Optionally;
 import java.io.IOException;
-import java.util.EnumMap;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.Set;
+import java.util.TreeMap;
 import java.util.concurrent.Callable;
 import java.util.concurrent.ConcurrentHashMap;
 import org.apache.commons.lang3.StringUtils;
 import org.apache.commons.lang3.exception.ExceptionUtils;
+import org.apache.spark.package$;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -43,10 +47,28 @@ public final class Features {
         + StringUtils.abbreviate(ExceptionUtils.getRootCauseMessage(e), 200);
   }
 
+  /** Finds out about each that this Spark has a use for, and returns them. */
+  public List<Feature> checkAll() {
+    List<Feature> all = new ArrayList<>(Arrays.asList(Feature.values()));
+    all.removeIf(
+        feature ->
+            !isNeeded(feature)
+                || (feature == Feature.NODE_NAMES && !obstacles.containsKey(feature)));
+    all.forEach(this::has);
+    return all;
+  }
+
+  /** From 4.0, Spark itself skips an idle Python worker that has died. */
+  private static boolean isNeeded(Feature feature) {
+    return feature != Feature.IDLE_WORKERS || package$.MODULE$.SPARK_VERSION().startsWith("3.");
+  }
+
   /** Those that have been asked for and don't work, each with the reason. */
-  public Map<Feature, String> off() {
-    Map<Feature, String> off = new EnumMap<>(Feature.class);
-    obstacles.forEach((feature, why) -> why.ifPresent(text -> off.put(feature, text)));
+  public Map<String, String> off() {
+    Map<String, String> off = new TreeMap<>();
+    obstacles.forEach(
+        (feature, why) ->
+            why.filter(text -> isNeeded(feature)).ifPresent(text -> off.put(feature.phrase, text)));
     return off;
   }
 

@@ -1,5 +1,7 @@
 package io.gpuguard.support;
 
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ThreadFactory;
 import java.util.concurrent.TimeUnit;
@@ -10,6 +12,7 @@ import org.slf4j.LoggerFactory;
 public final class Threads {
   private static final Logger LOG = LoggerFactory.getLogger(Threads.class);
   private static final long ORIGIN = System.nanoTime();
+  private static final Set<String> WARNED = ConcurrentHashMap.newKeySet();
 
   private Threads() {}
 
@@ -35,12 +38,20 @@ public final class Threads {
     return thread;
   }
 
-  /** For one turn of a loop that must outlive a heap that the job has filled for a moment. */
-  public static void despiteFullHeap(Runnable turn) {
+  /** For one turn of a loop that must outlive a failure. Returns whether it went well. */
+  public static boolean survive(Runnable turn) {
     try {
       turn.run();
+      return true;
     } catch (OutOfMemoryError e) {
       // The job's own threads meet it too, and it is theirs to report.
+      return false;
+    } catch (RuntimeException | LinkageError e) {
+      String thread = Thread.currentThread().getName();
+      if (WARNED.add(thread)) {
+        LOG.warn("spark-gpu-guard met an error on its thread {}, and will go on", thread, e);
+      }
+      return false;
     }
   }
 
@@ -56,7 +67,7 @@ public final class Threads {
         job,
         () -> {
           while (stopped.getCount() > 0) {
-            despiteFullHeap(waitAndTurn);
+            survive(waitAndTurn);
           }
         });
   }

@@ -66,7 +66,7 @@ class EvidenceTest {
           tasks,
           check,
           new DeviceCheck(settings, identity, monitor, null, null, null),
-          new PythonWorkers(fault -> {}));
+          new PythonWorkers(settings, features, identity, fault -> {}));
   private final SparkConf conf = new SparkConf(false);
   private final List<String> logs = new ArrayList<>();
 

@@ -4,6 +4,8 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.atomic.AtomicInteger;
 import org.junit.jupiter.api.Test;
 
 class ThreadsTest {
@@ -27,5 +29,24 @@ class ThreadsTest {
     } finally {
       Thread.setDefaultUncaughtExceptionHandler(before);
     }
+  }
+
+  @Test
+  void aPeriodicThreadOutlivesAFailedRound() {
+    CountDownLatch stopped = new CountDownLatch(1);
+    AtomicInteger rounds = new AtomicInteger();
+    Threads.repeat(
+        "test",
+        1,
+        stopped,
+        () -> {
+          if (rounds.incrementAndGet() == 1) {
+            throw new IllegalStateException();
+          } else if (rounds.get() == 2) {
+            throw new NoSuchMethodError();
+          }
+          stopped.countDown();
+        });
+    assertThat(Threads.await(stopped, Threads.now() + 60_000)).isTrue();
   }
 }

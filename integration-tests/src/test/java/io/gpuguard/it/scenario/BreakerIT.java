@@ -14,7 +14,7 @@ import java.util.Arrays;
 import java.util.concurrent.Future;
 import org.apache.spark.SparkConf;
 import org.apache.spark.SparkContext;
-import org.apache.spark.api.java.JavaRDD;
+import org.apache.spark.api.java.JavaPairRDD;
 import org.apache.spark.scheduler.SparkListenerInterface;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
@@ -137,7 +137,7 @@ class BreakerIT {
             .set("maxIncidentsPerPartition", 1)
             .set("watchdog.interval", "10ms")
             .start()) {
-      JavaRDD<Integer> late =
+      JavaPairRDD<?, ?> late =
           cluster
               .numbers(1)
               .mapToPair(
@@ -148,7 +148,7 @@ class BreakerIT {
               .groupByKey(1)
               .mapToPair(pair -> new Tuple2<>(pair._1(), 0))
               .groupByKey(1)
-              .map(new LateKernel());
+              .cartesian(cluster.spark.parallelize(Arrays.asList(new LateKernel()), 1));
       assertThatThrownBy(late::count).hasMessageContaining("undid its work 4 times");
     }
   }
@@ -156,13 +156,7 @@ class BreakerIT {
   /**
    * It holds the last stage's task back until the watchdog has found the executor dead, and idle.
    */
-  private static final class LateKernel
-      implements org.apache.spark.api.java.function.Function<
-          Tuple2<Integer, Iterable<Integer>>, Integer> {
-    @Override
-    public Integer call(Tuple2<Integer, Iterable<Integer>> pair) {
-      return pair._1();
-    }
+  private static final class LateKernel implements Serializable {
 
     private void readObject(ObjectInputStream in) throws InterruptedException {
       if (Saboteur.executor != null) {

@@ -61,6 +61,13 @@ class ReducedProtectionIT {
     try (Cluster cluster = new Cluster(1, 1).set("native.dir", "/proc/nowhere").start()) {
       cluster.awaitExecutors(1);
       assertThat(cluster.metric("executors.typesOnly")).isOne();
+      Cluster.await()
+          .untilAsserted(
+              () ->
+                  assertThat(cluster.log.text())
+                      .containsSubsequence("Off: nothing.")
+                      .containsSubsequence("has less protection", "the probe (", "/proc/nowhere"));
+      assertThat(cluster.metric("protectionOff")).as("the probe, and watching Python").isEqualTo(2);
       cluster.runOnce(
           () -> {
             throw Faults.fatal();

@@ -57,7 +57,7 @@ class ReportingIT {
               "org.apache.spark.metrics.sink.PrometheusServlet")
           .set("spark.metrics.conf.*.sink.prometheusServlet.path", "/metrics/prometheus")
           .set("watchdog.interval", "1h")
-          .set("maxConsecutiveErrors", 3)
+          .set("maxConsecutiveErrors", 2)
           .set("spark.executorEnv.SPARK_GPU_GUARD_HOST", "node-7")
           .start();
       faultWhileReadingAFile();
@@ -101,7 +101,7 @@ class ReportingIT {
     cluster.assertOneCleanHalt();
   }
 
-  /** Whichever executor gets it three times is halted, and then the task is let through. */
+  /** Whichever executor gets it twice is halted, and then the task is let through. */
   private static void streak() throws Exception {
     Marks marks = cluster.marks();
     Cluster.await().until(() -> cluster.metric("executors.noContext") == 2);
@@ -110,12 +110,12 @@ class ReportingIT {
         i -> {
           if (i == 1) {
             marks.set("other executor busy");
-            marks.await("through");
-          } else if (TaskContext.get().attemptNumber() < 3) {
+            marks.await("attempt 1");
+          } else if (TaskContext.get().attemptNumber() < 2) {
             marks.await("other executor busy");
+            marks.set("attempt " + TaskContext.get().attemptNumber());
             throw Faults.cudf("CudaException", "invalid argument", 1);
           }
-          marks.set("through");
         });
   }
 
@@ -149,7 +149,7 @@ class ReportingIT {
     JsonNode incident = cluster.seen.incidents.get(1);
     assertThat(incident.get("detectedBy").asText()).isEqualTo("error_streak");
     assertThat(incident.get("cudaName").asText()).isEqualTo("cudaErrorInvalidValue");
-    assertThat(incident.at("/tasks/0/attempt").asInt()).isEqualTo(2);
+    assertThat(incident.at("/tasks/0/attempt").asInt()).isOne();
   }
 
   @Test

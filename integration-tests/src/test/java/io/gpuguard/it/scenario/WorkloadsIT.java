@@ -1,7 +1,6 @@
 package io.gpuguard.it.scenario;
 
 import static org.assertj.core.api.Assertions.assertThat;
-import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import com.fasterxml.jackson.databind.JsonNode;
 import io.gpuguard.it.harness.Cluster;
@@ -109,19 +108,6 @@ class WorkloadsIT extends SharedCluster {
                 .collect())
         .containsExactly(3);
     cluster.assertOneCleanHalt();
-  }
-
-  @Test
-  void aBarrierResultStageFailsAndTheLogSaysWhy() {
-    assertThatThrownBy(() -> barrier().collect()).hasMessageContaining("barrier");
-    Cluster.await()
-        .untilAsserted(
-            () ->
-                assertThat(cluster.log.text())
-                    .contains(
-                        "failed after GPU incident "
-                            + cluster.seen.lastIncident().get("id").asText()
-                            + "."));
   }
 
   private static JavaRDD<Integer> barrier() {

@@ -44,7 +44,7 @@ public final class FleetWatch {
         "fleet",
         () -> {
           do {
-            Threads.despiteFullHeap(this::look);
+            Threads.survive(this::look);
           } while (!Threads.await(stopped, Threads.now() + INTERVAL_MILLIS));
         });
   }

@@ -79,7 +79,7 @@ public final class SparkLimits {
     return "spark" + (before35 ? ".yarn" : "") + ".executor.failuresValidityInterval";
   }
 
-  private boolean asksForAGpu() {
+  public boolean asksForAGpu() {
     String resource = conf.get("spark.rapids.gpu.resourceName", "gpu");
     return !conf.get("spark.executor.resource." + resource + ".amount", "0").trim().equals("0")
         || plugins().contains("com.nvidia.spark.SQLPlugin");

@@ -25,7 +25,8 @@ public final class Gauges {
     this.parked = parked;
   }
 
-  public void register(Gauge<Long> quarantinedGpus) {
+  public void register(
+      Gauge<Long> quarantinedGpus, Gauge<Long> stalledTasks, Protection protection) {
     gauge("executors.watching", () -> working(Coverage.WATCHING));
     gauge("executors.noContext", () -> working(Coverage.NO_CONTEXT));
     gauge("executors.typesOnly", () -> working(Coverage.TYPES_ONLY));
@@ -41,6 +42,9 @@ public final class Gauges {
     gauge(
         "executors.slowestProbeMicros", () -> all().mapToLong(e -> e.probeMicros).max().orElse(0));
     gauge("quarantinedGpus", quarantinedGpus);
+    gauge("stalledTasks", stalledTasks);
+    gauge("executors.slowed", () -> all().filter(e -> e.slowedBy != null).count());
+    gauge("protectionOff", () -> protection.countOff(executors.get()));
   }
 
   private long working(Coverage coverage) {

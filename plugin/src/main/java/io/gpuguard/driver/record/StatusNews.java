@@ -1,18 +1,38 @@
 package io.gpuguard.driver.record;
 
+import io.gpuguard.incident.Gpu;
 import io.gpuguard.protocol.ExecutorStatus;
+import java.util.HashSet;
+import java.util.Set;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
 /** Says in the driver's log what executors find. A notebook's user sees no other. */
 public final class StatusNews {
   private final Consumer<String> warn;
+  private final Set<String> slowedGpus = new HashSet<>();
 
-  public StatusNews(Consumer<String> warn) {
+  private final Protection protection;
+
+  public StatusNews(Protection protection, Consumer<String> warn) {
+    this.protection = protection;
     this.warn = warn;
   }
 
   public void compare(@Nullable ExecutorStatus before, ExecutorStatus now) {
+    String less = protection.lessThanThat(now);
+    if (less != null) {
+      warn.accept(where(now) + " " + less);
+    }
+    if (now.slowedBy != null && slowedGpus.add(now.host + Gpu.label(now.gpu))) {
+      warn.accept(
+          where(now)
+              + " finds "
+              + Gpu.label(now.gpu)
+              + " held back for a minute by "
+              + String.join(" and ", now.slowedBy).replace('_', ' ')
+              + ". It stays in use. Check the host's cooling and power.");
+    }
     if (now.probeTimeouts > 0 && (before == null || before.probeTimeouts == 0)) {
       warn.accept(
           where(now)

@@ -98,7 +98,8 @@ public final class Evidence {
     Incident incident = outline(verdict);
     Gathering pieces = new Gathering(deadline, incident.missing);
     Redactor redactor = new Redactor(conf);
-    boolean hang = incident.detectedBy == Detection.HANG;
+    incident.stall = verdict.stall();
+    boolean hang = incident.detectedBy == Detection.HANG || incident.stall != null;
     if (!hang) {
       // First, because it may settle which GPU to ask NVML about.
       Gathering cuda =
@@ -120,7 +121,8 @@ public final class Evidence {
     } else if (!running.isEmpty()) {
       incident.alone = running.size() == 1 && tasks.ranAlone(running.get(0));
     }
-    new TaskList(running, reporter, verdict.reachedAt()).addTo(incident, pieces, redactor, hang);
+    new TaskList(running, reporter, verdict.reachedAt())
+        .addTo(incident, pieces, redactor, incident.detectedBy == Detection.HANG);
     if (root != null) {
       pieces.add(
           "exception",
@@ -136,21 +138,26 @@ public final class Evidence {
   }
 
   /** A worker runs one task at a time, and its context is its own. */
-  public Incident gather(WorkerFault fault, boolean ended, long deadline) {
-    if (fault.uuid != null) {
-      identity.contextOn(fault.uuid, fault.pciBusId, fault.name);
-    }
+  public Incident gather(WorkerFault fault, @Nullable String stall, boolean ended, long deadline) {
+    fault.nameGpu(identity);
     Incident.Thrown thrown = fault.exception;
-    Detection detection =
-        fault.neverStarted
-            ? Detection.NO_CONTEXT
-            : thrown != null ? Detection.PROBE : Detection.RESULT_CHECK;
-    Incident incident = outline(detection, fault.code, executorId + "-python" + fault.pid);
-    incident.pythonWorker = new Incident.Worker();
-    incident.pythonWorker.pid = fault.pid;
-    incident.pythonWorker.ended = ended;
-    Gathering pieces = new Gathering(deadline, incident.missing);
+    Incident incident =
+        outline(
+            stall != null ? Detection.STALL : fault.detection(),
+            fault.code(),
+            executorId + "-python" + fault.worker);
     Redactor redactor = new Redactor(conf);
+    incident.pythonWorker = new Incident.Worker();
+    incident.pythonWorker.pid = fault.worker;
+    incident.pythonWorker.ended = ended;
+    if (fault.process != fault.worker) {
+      incident.pythonWorker.childPid = (long) fault.process;
+      incident.pythonWorker.childCommand = redactor.line(fault.command(), 200);
+    }
+    incident.exit = fault.exit();
+    incident.stall = stall;
+    UnverifiedTasks.list(fault.unverified, 0, incident);
+    Gathering pieces = new Gathering(deadline, incident.missing);
     addSurroundings(pieces, incident, redactor);
     List<RunningTask> own = tasks.latestFirst();
     own.removeIf(task -> !Objects.equals(fault.taskId, task.context.taskAttemptId()));

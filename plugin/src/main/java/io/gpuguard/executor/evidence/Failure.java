@@ -15,7 +15,7 @@ public final class Failure {
   public final int code;
 
   /** Null if the task failed before it began, as one does that can't be deserialised. */
-  final @Nullable RunningTask task;
+  public final @Nullable RunningTask task;
 
   /** The stage of such a task. */
   final @Nullable Integer unstartedStage;

@@ -13,7 +13,7 @@ import org.apache.spark.TaskContext;
 import org.jspecify.annotations.Nullable;
 
 /** Says whose work the running tasks were, from the properties that Spark gives each. */
-final class Owners {
+public final class Owners {
 
   private static final Pattern CONNECT_TAG =
       Pattern.compile("SparkConnect_OperationTag_User_(.*)_Session_(.*)_Operation_.*");
@@ -21,7 +21,7 @@ final class Owners {
   private Owners() {}
 
   /** One for each stage, in the tasks' order. */
-  static List<Incident.Work> of(List<RunningTask> tasks, Redactor redactor) {
+  public static List<Incident.Work> of(List<RunningTask> tasks, Redactor redactor) {
     Map<Integer, Incident.Work> byStage = new LinkedHashMap<>();
     for (RunningTask task : tasks) {
       if (byStage.size() < Incident.MAX_STAGES) {

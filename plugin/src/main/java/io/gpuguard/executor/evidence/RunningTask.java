@@ -8,7 +8,7 @@ import org.jspecify.annotations.Nullable;
 
 /** A task between its start hook and its end hook. */
 public final class RunningTask {
-  final Thread thread = Thread.currentThread();
+  public final Thread thread = Thread.currentThread();
   public final TaskContext context;
   public final long startedAt = Threads.now();
 

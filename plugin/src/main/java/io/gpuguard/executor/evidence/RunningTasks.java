@@ -69,6 +69,10 @@ public final class RunningTasks {
         .collect(Collectors.toList());
   }
 
+  public boolean has(long taskId) {
+    return running.values().stream().anyMatch(task -> task.context.taskAttemptId() == taskId);
+  }
+
   public boolean isIdle() {
     return running.isEmpty();
   }

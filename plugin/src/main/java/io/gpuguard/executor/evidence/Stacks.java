@@ -10,7 +10,7 @@ import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /** Exceptions and threads as bounded text. The JDK's printing recurses and trusts overrides. */
-final class Stacks {
+public final class Stacks {
   static final int MAX_BYTES = 12 * 1024;
   private static final int MESSAGE_BYTES = 2048;
   private static final int ROOT_FRAMES = 40;
@@ -62,7 +62,7 @@ final class Stacks {
         + fromOverride(() -> frames(t.getStackTrace(), maxFrames));
   }
 
-  private static String frames(StackTraceElement[] frames, int max) {
+  public static String frames(StackTraceElement[] frames, int max) {
     StringBuilder out = new StringBuilder();
     Arrays.stream(frames)
         .limit(max)

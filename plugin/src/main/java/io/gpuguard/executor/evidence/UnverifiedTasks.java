@@ -1,8 +1,11 @@
 package io.gpuguard.executor.evidence;
 
+import static java.util.stream.Collectors.toList;
+
 import io.gpuguard.incident.Incident;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.function.LongPredicate;
 import org.apache.spark.TaskContext;
@@ -41,8 +44,14 @@ public final class UnverifiedTasks {
 
   synchronized void addTo(Incident incident) {
     if (!isEmpty()) {
-      incident.unverified = new ArrayList<>(kept.values());
-      incident.unverifiedOmitted = omitted;
+      list(new ArrayList<>(kept.values()), omitted, incident);
+    }
+  }
+
+  static void list(List<Incident.Task> tasks, int omitted, Incident incident) {
+    if (tasks.size() + omitted > 0) {
+      incident.unverified = tasks.stream().limit(MAX_KEPT).collect(toList());
+      incident.unverifiedOmitted = omitted + Math.max(0, tasks.size() - MAX_KEPT);
     }
   }
 }

@@ -24,6 +24,7 @@ public final class Verdict {
   private int code;
   private long reachedAt;
   private @Nullable Failure root;
+  private @Nullable String stall;
 
   /** The code is 0 if there is none. */
   public synchronized void reach(Detection detection, int code, @Nullable Failure failure) {
@@ -35,6 +36,16 @@ public final class Verdict {
       reached = true;
       notifyAll();
     }
+  }
+
+  /** Takes what the stalled tasks were doing, already redacted. */
+  public synchronized void reachForStall(String description) {
+    stall = isOpen() ? description : stall;
+    reach(Detection.STALL, 0, null);
+  }
+
+  synchronized @Nullable String stall() {
+    return stall;
   }
 
   /** Takes no more findings: CUDA's errors mean nothing in a process that is shutting down. */

@@ -29,8 +29,8 @@ public final class Reports {
   }
 
   /** This and the next halt nothing. */
-  public void of(WorkerFault fault) {
-    send(deadline -> evidence.gather(fault, settings.halts, deadline));
+  public void of(WorkerFault fault, @Nullable String stall) {
+    send(deadline -> evidence.gather(fault, stall, settings.halts, deadline));
   }
 
   /** The code is 0 if there is none. */

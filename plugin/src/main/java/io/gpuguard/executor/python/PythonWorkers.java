@@ -1,49 +1,83 @@
 package io.gpuguard.executor.python;
 
-import static java.nio.charset.StandardCharsets.UTF_8;
+import static java.util.stream.Collectors.toList;
 
 import io.gpuguard.config.Settings;
+import io.gpuguard.device.GpuIdentity;
 import io.gpuguard.executor.evidence.WorkerFault;
 import io.gpuguard.incident.Json;
 import io.gpuguard.incident.Text;
 import io.gpuguard.protocol.ExecutorStatus.PythonCoverage;
+import io.gpuguard.shim.Watchers;
+import io.gpuguard.spark.ExecutorHome;
+import io.gpuguard.spark.Feature;
+import io.gpuguard.spark.Features;
+import io.gpuguard.spark.IdleWorkers;
 import io.gpuguard.support.Optionally;
 import io.gpuguard.support.Threads;
 import java.io.File;
 import java.io.IOException;
 import java.nio.file.Files;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Comparator;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.locks.LockSupport;
 import java.util.function.Consumer;
-import org.apache.commons.io.FileUtils;
+import java.util.function.LongPredicate;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import java.util.stream.Stream;
+import org.apache.commons.io.FilenameUtils;
 import org.apache.spark.SparkConf;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
-/** Has this executor's Python workers probe themselves, and passes on what they find. */
+/** Has this executor's Python processes watched, and acts on what their watchers find. */
 public final class PythonWorkers {
   private static final Logger LOG = LoggerFactory.getLogger(PythonWorkers.class);
+  private static final Pattern MESSAGE = Pattern.compile("(\\d{1,9})\\.(\\d{1,9})\\.(\\w+)");
 
-  /** A worker that has a context says so at most this often. */
-  private static final long ALIVE_MILLIS = 5000;
+  /** A worker that meets the fault itself has this long to say what it was doing. */
+  private static final long GRACE_MILLIS = 500;
 
+  private final Settings settings;
+  private final Features features;
+  private final GpuIdentity identity;
   private final Consumer<WorkerFault> onFault;
   private final Optionally reading = new Optionally("could not read a Python worker's message");
+  private final Map<Integer, Family> families = new ConcurrentHashMap<>();
   private volatile @Nullable WorkerModule module;
+  private volatile @Nullable Watchers watchers;
   private volatile PythonCoverage coverage = PythonCoverage.UNPROBED;
+  private volatile @Nullable String whyUnprobed;
 
-  private volatile long spokeAt = Long.MIN_VALUE;
-
-  public PythonWorkers(Consumer<WorkerFault> onFault) {
+  public PythonWorkers(
+      Settings settings, Features features, GpuIdentity identity, Consumer<WorkerFault> onFault) {
+    this.settings = settings;
+    this.features = features;
+    this.identity = identity;
     this.onFault = onFault;
   }
 
   /** Returns a sentence for the executor's start line. */
-  public String start(Settings settings, SparkConf conf, boolean hasShim, boolean hasGpu) {
-    if (!settings.pythonEnabled || !hasShim) {
-      return unprobed(hasShim ? "spark.gpuGuard.python.enabled is false" : "that needs the shim");
+  public String start(SparkConf conf, @Nullable Watchers shim) {
+    if (!settings.pythonEnabled || shim == null) {
+      return unprobed(
+          shim != null ? "spark.gpuGuard.python.enabled is false" : "that needs the shim");
     }
     try {
-      module = new WorkerModule(settings, conf, hasGpu);
+      File home = features.get(Feature.PYTHON, () -> ExecutorHome.scratchDirectory());
+      if (home == null) {
+        return unprobed("it has no directory");
+      }
+      watchers = shim;
+      module = new WorkerModule(settings, conf, identity.isAssigned(), home);
+      shim.configure(home.getPath());
       coverage = PythonCoverage.NO_WORKER;
       return "Python workers will probe themselves";
     } catch (IOException | IllegalAccessException | RuntimeException | LinkageError e) {
@@ -51,46 +85,176 @@ public final class PythonWorkers {
     }
   }
 
-  private static String unprobed(String why) {
-    return "Python workers are NOT probed: " + Text.line(why, 512);
+  private String unprobed(String why) {
+    coverage = PythonCoverage.UNPROBED;
+    whyUnprobed = Text.line(why, 512);
+    return "Python workers are NOT probed: " + whyUnprobed;
   }
 
   public PythonCoverage coverage() {
     return coverage;
   }
 
-  /** Whether a worker has said that it has a context, dead or alive, or why it has none. */
-  public boolean hasSpokenSince(long time) {
-    return spokeAt >= time - ALIVE_MILLIS;
+  public @Nullable String whyUnprobed() {
+    return whyUnprobed;
+  }
+
+  private Stream<Family> of(long taskId) {
+    return families.values().stream().filter(family -> Objects.equals(family.taskId(), taskId));
+  }
+
+  /** Whether the task's worker has had a context, dead or alive, or has said why not. */
+  public boolean explains(long taskId) {
+    return of(taskId).anyMatch(family -> family.hasContext || family.reported);
+  }
+
+  /** So that no task is given an idle worker whose context has died since its timer last looked. */
+  public void beforeTask() {
+    List<Family> idle =
+        families.values().stream()
+            .filter(family -> (family.hasContext || family.reported) && family.taskId() == null)
+            .collect(toList());
+    if (!idle.isEmpty()) {
+      idle.stream().filter(family -> !family.reported).forEach(Family::probe);
+      readMessages(null);
+      // One that was ended just as it went back to the pool is still there.
+      idle.stream().filter(family -> family.reported).forEach(this::evict);
+    }
   }
 
   /** Returns once every message so far has been dealt with, by this thread or another. */
-  public synchronized void readMessages() {
+  public synchronized void readMessages(@Nullable Long endedTask) {
     WorkerModule installed = module;
-    File[] messages = installed == null ? null : installed.inbox.listFiles();
-    for (File message : messages == null ? new File[0] : messages) {
-      // A name that begins with a dot is still being written.
-      if (!message.getName().startsWith(".")) {
-        reading.run(() -> read(message));
+    File[] messages = installed == null ? null : new File(installed.directory, "inbox").listFiles();
+    if (installed == null || messages == null) {
+      return;
+    }
+    // A watcher's word comes before its worker's.
+    Arrays.sort(
+        messages, Comparator.comparing(message -> FilenameUtils.getExtension(message.getName())));
+    for (File message : messages) {
+      Matcher name = MESSAGE.matcher(message.getName());
+      if (name.matches()) {
+        Family family =
+            families.computeIfAbsent(
+                Integer.valueOf(name.group(1)),
+                worker ->
+                    new Family(worker, installed.directory, Objects.requireNonNull(watchers)));
+        reading.run(
+            () -> read(message, family, Integer.parseInt(name.group(2)), name.group(3), endedTask));
+      }
+    }
+    for (Family family : families.values()) {
+      WorkerFault dead = family.dead;
+      if (dead != null
+          && !family.reported
+          && (isOver(family, endedTask)
+              || family.taskId() == null
+              || Threads.now() - family.deadSince >= GRACE_MILLIS)) {
+        report(family, dead, true);
       }
     }
   }
 
-  private void read(File message) throws IOException {
-    String text = FileUtils.readFileToString(message, UTF_8);
-    Files.delete(message.toPath());
-    if (message.getName().endsWith(".alive")) {
-      spokeAt = Threads.now();
-    } else if (message.getName().endsWith(".fault")) {
-      spokeAt = Threads.now();
-      onFault.accept(Json.MAPPER.readValue(text, WorkerFault.class));
-    } else if (message.getName().endsWith(".probed") && coverage == PythonCoverage.NO_WORKER) {
+  private static boolean isOver(Family family, @Nullable Long endedTask) {
+    return endedTask != null && endedTask.equals(family.taskId());
+  }
+
+  private void read(File message, Family family, int process, String kind, @Nullable Long endedTask)
+      throws IOException {
+    // A task may get over its child's crash, and a runtime may handle the signal.
+    if (kind.equals("crash")
+        && !isOver(family, endedTask)
+        && !(process == family.worker && family.isGone())) {
+      return;
+    }
+    String text = Family.read(message);
+    Files.deleteIfExists(message.toPath());
+    if (kind.equals("probed") && coverage == PythonCoverage.NO_WORKER) {
       coverage = PythonCoverage.PROBED;
       LOG.info("spark-gpu-guard is on in this executor's Python workers.");
-    } else if (message.getName().endsWith(".unprobed") && coverage != PythonCoverage.UNPROBED) {
-      coverage = PythonCoverage.UNPROBED;
+    } else if (kind.equals("unprobed") && coverage != PythonCoverage.UNPROBED) {
       LOG.warn("spark-gpu-guard: {}", unprobed(text));
+    } else if (kind.equals("context")) {
+      family.hasContext = true;
+      WorkerFault.of(family.worker, process, text).nameGpuUnlessAssigned(identity);
+    } else if (kind.matches("dead|crash") && family.dead == null) {
+      family.dead = WorkerFault.of(family.worker, process, text);
+      family.deadSince = Threads.now();
+    } else if (kind.equals("failed") && !family.reported) {
+      WorkerFault fault =
+          family.dead != null ? family.dead : WorkerFault.of(family.worker, process, "");
+      report(family, Json.MAPPER.readerForUpdating(fault).readValue(text), false);
     }
+  }
+
+  private void report(Family family, WorkerFault fault, boolean killWorker) {
+    family.reported = true;
+    fault.taskId = family.taskId();
+    fault.foundByTimer = killWorker && settings.halts;
+    fault.unverified = family.unverified(fault.process);
+    if (settings.halts) {
+      family.end(killWorker);
+      evict(family);
+    }
+    onFault.accept(fault);
+  }
+
+  /** Spark 3 would give the next task a dead worker. Spark 4 would until its process had gone. */
+  private void evict(Family family) {
+    if (settings.halts && family.taskId() == null) {
+      features.run(Feature.IDLE_WORKERS, () -> IdleWorkers.evict(family.worker));
+      long deadline = Threads.now() + settings.probeTimeout;
+      while (!family.isGone() && Threads.now() < deadline) {
+        LockSupport.parkNanos(1_000_000);
+      }
+    }
+  }
+
+  /** On a timer: deals with messages, and forgets workers that have gone. */
+  public synchronized void tick(LongPredicate isRunning) {
+    readMessages(null);
+    for (Family family : new ArrayList<>(families.values())) {
+      Long task = family.taskId();
+      if (family.isGone()
+          && (task == null || !isRunning.test(task))
+          && (family.dead == null || family.reported)
+          && family.probe().isEmpty()) {
+        if (family.reported) {
+          evict(family);
+        }
+        families.remove(family.worker);
+        family.removeFiles();
+      }
+    }
+  }
+
+  /**
+   * Where the task's Python processes are. Null if it has none. It signals them, and takes a while.
+   */
+  public @Nullable Whereabouts look(long taskId, @Nullable Whereabouts before) {
+    List<Family> own = alive(taskId);
+    return own.isEmpty() ? null : new Whereabouts(own, before);
+  }
+
+  /** Returns false if it has no worker. The task can't fail until the driver has heard why. */
+  public synchronized boolean endStalled(long taskId, Consumer<WorkerFault> report) {
+    List<Family> own = alive(taskId);
+    own.forEach(
+        family -> {
+          family.reported = true;
+          family.end(true);
+        });
+    if (!own.isEmpty()) {
+      WorkerFault fault = WorkerFault.of(own.get(0).worker, own.get(0).worker, "");
+      fault.taskId = taskId;
+      report.accept(fault);
+    }
+    return !own.isEmpty();
+  }
+
+  private List<Family> alive(long taskId) {
+    return of(taskId).filter(family -> !family.isGone()).collect(toList());
   }
 
   public void stop() {

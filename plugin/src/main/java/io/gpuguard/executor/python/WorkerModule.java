@@ -6,20 +6,19 @@ import io.gpuguard.config.Settings;
 import io.gpuguard.detect.CudaCode;
 import io.gpuguard.detect.CudaCode.Kind;
 import io.gpuguard.incident.Incident;
-import io.gpuguard.shim.Cuda;
 import io.gpuguard.shim.Shim;
-import io.gpuguard.spark.ExecutorHome;
 import java.io.File;
 import java.io.IOException;
 import java.io.InputStream;
 import java.nio.file.Files;
+import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
+import org.apache.commons.lang3.StringUtils;
 import org.apache.commons.lang3.reflect.FieldUtils;
-import org.apache.commons.text.StringEscapeUtils;
 import org.apache.spark.SparkConf;
 import org.jspecify.annotations.Nullable;
 
@@ -32,17 +31,23 @@ final class WorkerModule {
   private static final String ENTRY_POINT = "sitecustomize.py";
   private static final List<String> FILES =
       Collections.unmodifiableList(
-          Arrays.asList(ENTRY_POINT, "gpu_guard_hooks.py", "gpu_guard_probe.py"));
+          Arrays.asList(
+              ENTRY_POINT,
+              "gpu_guard.py",
+              "gpu_guard_start.py",
+              "gpu_guard_hooks.py",
+              "gpu_guard_probe.py",
+              "gpu_guard_stacks.py"));
 
-  /** Where workers leave their messages. */
-  final File inbox;
+  final File directory;
 
   private final Map<String, String> environment;
   private final @Nullable String pathBefore = System.getenv(PATH);
 
   @SuppressWarnings("unchecked")
-  WorkerModule(Settings settings, SparkConf conf, boolean hasGpu)
+  WorkerModule(Settings settings, SparkConf conf, boolean hasGpu, File directory)
       throws IOException, IllegalAccessException {
+    this.directory = directory;
     // Spark puts this setting ahead of the executor's own PYTHONPATH.
     for (String entry : conf.get("spark.executorEnv." + PATH, "").split(":", -1)) {
       if (!entry.isEmpty() && new File(entry, ENTRY_POINT).exists()) {
@@ -51,16 +56,19 @@ final class WorkerModule {
     }
     // Spark gives each worker this JVM's variable, and Java has no public way to set one.
     environment = (Map<String, String>) FieldUtils.readField(System.getenv(), "m", true);
-    File directory = ExecutorHome.scratchDirectory();
+
     for (String file : FILES) {
       copy(WorkerModule.class.getResourceAsStream(file), new File(directory, file));
     }
-    copy(Shim.library(), new File(directory, "libgpuguard.so"));
+    installShim(directory.toPath().resolve("libgpuguard.so"), settings.nativeDir);
+    Files.write(directory.toPath().resolve("watch"), watchSettings(settings).getBytes(UTF_8));
     // By hand, because the JSON mapper would double what the plugin adds to an executor's start.
     Files.write(
         directory.toPath().resolve("settings.json"),
         settingsJson(settings, hasGpu).getBytes(UTF_8));
-    inbox = Files.createDirectory(directory.toPath().resolve("inbox")).toFile();
+    for (String folder : Arrays.asList("inbox", "watched", "workers", "unverified")) {
+      Files.createDirectory(directory.toPath().resolve(folder));
+    }
     environment.put(
         PATH, directory.getAbsolutePath() + (pathBefore == null ? "" : ":" + pathBefore));
   }
@@ -71,24 +79,35 @@ final class WorkerModule {
     }
   }
 
+  /** The operator has seen to it that native.dir is not mounted noexec, but a halt litters it. */
+  private static void installShim(Path shim, Path nativeDir) throws IOException {
+    copy(Shim.library(), shim.toFile());
+    if (!shim.toFile().setExecutable(true) || !Files.isExecutable(shim)) {
+      Path usable = Files.createTempDirectory(nativeDir, "gpuguard").resolve(shim.getFileName());
+      Files.createSymbolicLink(shim, Files.move(shim, usable).toAbsolutePath());
+    }
+  }
+
+  /** As watcher.c reads them. */
+  private static String watchSettings(Settings settings) {
+    return settings.watchdogInterval
+        + " "
+        + settings.probeTimeout
+        + " "
+        + (settings.halts ? settings.confirmTimeout : 0)
+        + " "
+        + StringUtils.join(CudaCode.numbers(code -> CudaCode.is(Kind.STICKY, code)), ' ');
+  }
+
   private static String settingsJson(Settings settings, boolean hasGpu) {
     return String.format(
         Locale.ROOT,
-        "{\"endsWorkers\": %b, \"exitCode\": %d, \"timeoutMillis\": %d, \"nativeDir\": \"%s\","
-            + " \"stickyCodes\": %s, \"startCodes\": %s, \"steps\": [%d, %d], \"confirmingStep\": %d,"
-            + " \"texts\": {\"uuid\": %d, \"name\": %d, \"pciBusId\": %d}}",
+        "{\"endsWorkers\": %b, \"exitCode\": %d, \"timeoutMillis\": %d, \"watchesStalls\": %b, \"startCodes\": %s}",
         settings.halts,
         Incident.EXIT_CODE,
         settings.probeTimeout,
-        StringEscapeUtils.escapeJson(settings.nativeDir.toAbsolutePath().toString()),
-        Arrays.toString(CudaCode.numbers(code -> CudaCode.is(Kind.STICKY, code))),
-        Arrays.toString(CudaCode.numbers(code -> hasGpu && CudaCode.barsAStart(code))),
-        Cuda.FREE_NOTHING,
-        Cuda.QUERY_STREAM,
-        Cuda.SYNCHRONIZE,
-        Cuda.UUID,
-        Cuda.NAME,
-        Cuda.PCI_BUS_ID);
+        settings.stallTimeout > 0,
+        Arrays.toString(CudaCode.numbers(code -> hasGpu && CudaCode.barsAStart(code))));
   }
 
   /** In local mode the JVM outlives the application. */

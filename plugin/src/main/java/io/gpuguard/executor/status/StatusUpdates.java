@@ -23,6 +23,8 @@ import io.gpuguard.support.Optionally;
 import io.gpuguard.support.Threads;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Map;
+import java.util.function.Supplier;
 import org.apache.spark.api.plugin.PluginContext;
 import org.jspecify.annotations.Nullable;
 
@@ -33,6 +35,7 @@ public final class StatusUpdates {
   private final String executorId;
   private final DriverLink driver;
   private final Handover handover;
+  private final Supplier<Map<String, String>> off;
   private final String host;
   private final @Nullable Watchdog watchdog;
   private final GpuIdentity identity;
@@ -55,7 +58,9 @@ public final class StatusUpdates {
       GpuMonitor monitor,
       PythonWorkers python,
       RunningTasks tasks,
-      Handover handover) {
+      Handover handover,
+      Supplier<Map<String, String>> off) {
+    this.off = off;
     this.settings = settings;
     executorId = context.executorID();
     driver = DriverLink.through(context);
@@ -120,6 +125,7 @@ public final class StatusUpdates {
         status.takesBlocksAt,
         status.eccAtStart,
         status.slowedBy,
+        status.off,
         status.coverage,
         status.python,
         status.probeBlocked,
@@ -142,6 +148,7 @@ public final class StatusUpdates {
     status.abortsOnFullHeap = crashes.onFullHeap;
     status.takesBlocksAt = handover.readyAddress();
     status.python = python.coverage();
+    status.off = off.get();
     if (watchdog != null) {
       status.coverage = watchdog.devices() != 0 ? Coverage.WATCHING : Coverage.NO_CONTEXT;
       status.probeMicros = watchdog.lastMicros();

@@ -1,4 +1,4 @@
-"""Keeps a PySpark worker from handing on what it computed on a dead CUDA context.
+"""Keeps a PySpark worker from handing on what was computed on a dead CUDA context.
 
 It hooks the worker's messages to the JVM, and no daemon or worker module, so any of those works.
 """
@@ -7,131 +7,139 @@ from __future__ import annotations
 
 import atexit
 import functools
+import importlib
 import json
 import os
 import sys
-import time
 import traceback
 from collections.abc import Iterable, Iterator
 from types import ModuleType
 from typing import Any, Callable
 
-from gpu_guard_probe import Dead, Probe
+import gpu_guard_probe as probe
+import gpu_guard_start as process
 
-HERE = os.path.dirname(os.path.abspath(__file__))
 MAX_TEXT = 16_000
-ALIVE_SECONDS = 5
-
-
-class DeadGpuContext(RuntimeError):
-    """Fails a task that would otherwise have succeeded."""
 
 
 class Worker:
-    tell_executor: Callable[[str, str], None]
+    pid = 0
+    task_file = -1
+    task: str | None = None
+    batch_is_verified = False
 
-    def __init__(self) -> None:
-        with open(os.path.join(HERE, "settings.json"), encoding="utf-8") as file:
-            self.settings = json.load(file)
-        self.probe = Probe(os.path.join(HERE, "libgpuguard.so"), self.settings)
-        self.dead: Dead | None = None
-        self.task_id: int | None = None
-        self.next_alive = 0.0
-        self.batch_is_verified = False
+    def begin(self, context: Any) -> None:
+        if not self.pid:
+            self.pid = os.getpid()
+            os.environ[process.WORKER_VARIABLE] = str(self.pid)
+            own = f"{process.HOME}/workers/{self.pid}"
+            self.task_file = os.open(own + ".task", os.O_WRONLY | os.O_CREAT)
+            if probe.SETTINGS["watchesStalls"]:
+                open(own + ".stacks", "w").close()
+                process.answer_for_stacks()
+            hook_messages()
+            process.tell_executor("probed", "")
+        self.task = f"{context.stageId()} {context.partitionId()} {context.taskAttemptId()}"
+        self.show(context.taskAttemptId())
 
-    def examine(self, failure: BaseException | None = None) -> None:
-        """Reports a dead context, once. The executor reads that before Spark hears of the task."""
-        if self.dead:
-            return
-        try:
-            self.dead = self.probe.check()
-            if not self.dead and self.probe.has_context:
-                self.say_alive()
-            elif not self.dead and failure:
-                self.dead = self.probe.why_not_started()
-            if self.dead:
-                if self.settings["endsWorkers"]:
-                    # Before any other exit handler: a GPU library's may hang now.
-                    atexit.register(os._exit, self.settings["exitCode"])
-                self.report(self.dead, failure)
-        except Exception:
-            # The plugin's own faults fail no task.
-            traceback.print_exc()
-
-    def say_alive(self) -> None:
-        """So that the executor doesn't take a task's failure for a GPU on which nothing starts."""
-        if time.monotonic() >= self.next_alive:
-            self.next_alive = time.monotonic() + ALIVE_SECONDS
-            self.tell_executor("alive", "")
+    def show(self, task_id: int) -> None:
+        """So that the executor knows whose worker this is. An idle one shows -1."""
+        os.pwrite(self.task_file, b"%20d" % task_id, 0)
 
     def verify(self) -> None:
-        self.examine()
-        if self.dead and self.settings["endsWorkers"]:
-            raise DeadGpuContext(
-                f"spark-gpu-guard found this worker's CUDA context dead (error {self.dead.code}),"
-                " so the task's results can't be trusted"
-            )
+        # A forked child has these hooks too, and writes nothing to the JVM.
+        if self.task and self.pid == os.getpid():
+            try:
+                probe.verify(self.task)
+            except OSError:
+                traceback.print_exc()
 
-    def report(self, dead: Dead, failure: BaseException | None) -> None:
-        fault: dict[str, Any] = {
-            "pid": os.getpid(),
-            "taskId": self.task_id,
-            "code": dead.code,
-            "neverStarted": dead.never_started,
-            **dead.gpu,
-        }
-        if failure:
-            kind = type(failure)
-            fault["exception"] = {
-                "type": f"{kind.__module__}.{kind.__qualname__}".replace("builtins.", ""),
-                "message": str(failure)[:MAX_TEXT],
-                # The innermost frames, which come last, say the most.
-                "stack": "".join(
-                    traceback.format_exception(kind, failure, failure.__traceback__, -40)
-                )[:MAX_TEXT],
-            }
-        self.tell_executor("fault", json.dumps(fault))
+    def succeed(self) -> None:
+        self.batch_is_verified = False
+        self.verify()
+        self.task = None
+        if probe.SETTINGS["endsWorkers"] or max(probe.ask_all().values(), default=0) <= 0:
+            self.show(-1)
+
+    def fail(self, failure: BaseException | None) -> None:
+        """The executor reads this before Spark hears of the task."""
+        self.task = None
+        dead = max(probe.ask_all().values(), default=0) > 0
+        if dead and probe.SETTINGS["endsWorkers"]:
+            # Before any other exit handler: a GPU library's may hang now.
+            atexit.register(os._exit, probe.SETTINGS["exitCode"])
+        word: dict[str, Any] = {"startError": 0 if dead else probe.why_not_started()}
+        if failure and not isinstance(failure, probe.DeadGpuContext):
+            word["exception"] = describe(failure)
+        if dead or word["startError"]:
+            process.tell_executor("failed", json.dumps(word))
 
 
 WORKER = Worker()
 
 
-def patch(module: ModuleType, tell_executor: Callable[[str, str], None]) -> None:
-    WORKER.tell_executor = tell_executor
-    if module.__name__ == "pyspark.taskcontext":
-        follow_tasks(module.TaskContext)
-    elif module.__name__ == "pyspark.serializers":
-        verify_batches(module.CPickleSerializer)
-        examine_ends(module)
-        tell_executor("probed", "")
-    else:
-        verify_batches(module.ArrowStreamSerializer)
+def describe(failure: BaseException) -> dict[str, str]:
+    kind = type(failure)
+    # The innermost frames, which come last, say the most.
+    stack = traceback.format_exception(kind, failure, failure.__traceback__, -40)
+    return {
+        "type": f"{kind.__module__}.{kind.__qualname__}".replace("builtins.", ""),
+        "message": str(failure)[:MAX_TEXT],
+        "stack": "".join(stack)[:MAX_TEXT],
+    }
 
 
-def follow_tasks(task_context: Any) -> None:
-    """PySpark forgets its task just before it says that the task has ended."""
-    set_current = task_context._setTaskContext.__func__
+def follow_tasks(task_contexts: ModuleType) -> None:
+    """A worker learns its task's id before it runs any of that task's code."""
 
-    def set_and_remember(cls: Any, context: Any) -> None:
-        note_task()
-        set_current(cls, context)
+    def set_id(context: Any, task_id: int) -> None:
+        context.__dict__["_taskAttemptId"] = task_id
+        process.quietly(__name__, "begin", context)
 
-    task_context._setTaskContext = classmethod(set_and_remember)
-
-
-def note_task() -> None:
-    module = sys.modules.get("pyspark.taskcontext")
-    task = module.TaskContext.get() if module else None
-    if task:
-        WORKER.task_id = task.taskAttemptId()
+    task_contexts.TaskContext._taskAttemptId = property(
+        lambda context: context.__dict__.get("_taskAttemptId"), set_id
+    )
 
 
-def verify_batches(serializer: Any) -> None:
-    """A query with a limit stops reading early, and would never see a failure at the task's end."""
-    dump_stream = serializer.dump_stream
+def begin(context: Any) -> None:
+    WORKER.begin(context)
 
+
+def fail(failure: BaseException | None) -> None:
+    WORKER.fail(failure)
+
+
+def hook_messages() -> None:
+    """A query with a limit stops reading early, so each batch is verified, and not only the end."""
+    serializers = importlib.import_module("pyspark.serializers")
+    arrow = importlib.import_module("pyspark.sql.pandas.serializers").ArrowStreamSerializer
+    barriers = importlib.import_module("pyspark.taskcontext").BarrierTaskContext
+    replace_everywhere("write_int", serializers.write_int, examining_ends(serializers))
+    arrow.dump_stream = verifying_batches(arrow.dump_stream)
+    serializers.CPickleSerializer.dumps = verifying(serializers.CPickleSerializer.dumps)
+    barriers.barrier = verifying(barriers.barrier)
+    barriers.allGather = verifying(barriers.allGather)
+
+
+def replace_everywhere(name: str, old: object, new: object) -> None:
+    """In PySpark's modules and in the running worker's, which have each imported it by name."""
+    spaces = [vars(module) for key, module in list(sys.modules.items()) if "pyspark" in key]
+    for space in spaces + [frame.f_globals for frame, _ in traceback.walk_stack(sys._getframe())]:
+        if space.get(name) is old:
+            space[name] = new
+
+
+def verifying(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def verified(*arguments: Any, **named: Any) -> Any:
+        WORKER.verify()
+        return function(*arguments, **named)
+
+    return verified
+
+
+def verifying_batches(dump_stream: Callable[..., Any]) -> Callable[..., Any]:
     def verified(batches: Iterable[Any]) -> Iterator[Any]:
-        note_task()
         for batch in batches:
             if not WORKER.batch_is_verified:
                 WORKER.verify()
@@ -142,10 +150,10 @@ def verify_batches(serializer: Any) -> None:
     def dump_verified(self: Any, iterator: Iterable[Any], *rest: Any, **named: Any) -> Any:
         return dump_stream(self, verified(iterator), *rest, **named)
 
-    serializer.dump_stream = dump_verified
+    return dump_verified
 
 
-def examine_ends(serializers: ModuleType) -> None:
+def examining_ends(serializers: ModuleType) -> Callable[[int, Any], None]:
     """A worker begins its last message to the JVM with one of two numbers."""
     write_int = serializers.write_int
     write_text = serializers.write_with_length
@@ -155,25 +163,23 @@ def examine_ends(serializers: ModuleType) -> None:
 
     @functools.wraps(write_int)
     def write_after_examining(value: int, stream: Any) -> None:
-        if value == failed:
-            note_task()
-            WORKER.examine(sys.exc_info()[1])
+        if value == failed and WORKER.task:
+            process.quietly(__name__, "fail", sys.exc_info()[1])
             # Runs before our exit. With no daemon, PySpark 3.3 never flushes the exception.
             atexit.register(stream.flush)
         elif value == arrow_follows:
             # The first batch is ready. Past this point the JVM could not read an exception.
             WORKER.verify()
             WORKER.batch_is_verified = True
-        elif value == succeeded:
-            WORKER.batch_is_verified = False
+        elif value == succeeded and WORKER.task:
             try:
-                WORKER.verify()
-            except DeadGpuContext as error:
+                WORKER.succeed()
+            except probe.DeadGpuContext as error:
                 # As PySpark fails a task. Spark then discards the worker.
-                write_int(failed, stream)
+                write_after_examining(failed, stream)
                 write_text(f"DeadGpuContext: {error}".encode(), stream)
                 stream.flush()
                 sys.exit(-1)
         write_int(value, stream)
 
-    serializers.write_int = write_after_examining  # type: ignore[attr-defined]
+    return write_after_examining

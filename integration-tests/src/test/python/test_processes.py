@@ -1,0 +1,240 @@
+"""Contexts in a worker's children, and workers that hang, crash or lie idle."""
+
+import os
+import pathlib
+import signal
+import subprocess
+import sys
+import threading
+
+import children
+import simulated
+from harness import OnCluster, has_ended, until
+from pyspark import BarrierTaskContext
+
+
+def meet(directory, count):
+    """Holds a task until this many workers are in one, and returns their ids."""
+    os.makedirs(directory, exist_ok=True)
+    pathlib.Path(directory, str(os.getpid())).touch()
+    until(lambda: len(os.listdir(directory)) >= count)
+    return [int(name) for name in os.listdir(directory)]
+
+
+class WithoutTheTimer(OnCluster):
+    settings = {"spark.gpuGuard.watchdog.interval": "0"}
+
+    def test_an_error_that_a_child_swallows(self):
+        for way in children.WAYS:
+            with self.subTest(way.__name__):
+                self.setUp()
+                mark, table = self.mark, self.mark + ".table"
+                rows = self.sc.range(0, 400, 1, 4).mapPartitions(
+                    lambda values, way=way, mark=mark: ((v,) for v in way(list(values), mark))
+                )
+                self.spark.createDataFrame(rows, "id long").write.parquet(table)
+                written = [row.id for row in self.spark.read.parquet(table).collect()]
+                self.assertCountEqual(written, range(400))
+                (incident,) = self.incidents()
+                self.assertEqual(incident["pythonWorker"]["childPid"], self.assert_ended(mark))
+                self.assertIn("python", incident["pythonWorker"]["childCommand"])
+                self.assertEqual(incident["cudaCode"], 700)
+
+    def test_verify_keeps_garbage_from_an_outside_system(self):
+        mark, sink = self.mark, pathlib.Path(self.mark + ".sink")
+
+        def send(values):
+            import gpu_guard
+
+            rows = children.engine(list(values), mark)
+            gpu_guard.verify()
+            with sink.open("a") as out:
+                print(rows, file=out)
+
+        self.sc.range(0, 3, 1, 1).foreachPartition(send)
+        self.assertEqual(sink.read_text(), "[0, 1, 2]\n")
+        self.assertEqual(len(self.incidents()), 1)
+
+    def test_the_first_rows_of_an_rdd_that_is_read_no_further(self):
+        mark = self.mark
+        rows = self.sc.range(0, 500_000, 1, 1).map(lambda v: (simulated.swallowing(v, mark),))
+        first = self.spark.createDataFrame(rows, "id long").head(3)
+        self.assertEqual([row.id for row in first], [0, 1, 2])
+
+    def test_idle_workers_whose_contexts_die_get_no_task(self):
+        mark = self.mark
+
+        def arm(_):
+            cuda = simulated.driver()
+
+            def die_later():
+                until(lambda: os.path.exists(mark))
+                cuda.simulated_control(simulated.KILL, 700)
+                meet(mark + ".dead", 1)
+
+            threading.Thread(target=die_later, daemon=True).start()
+            return meet(mark + ".armed", 2)
+
+        doomed = self.sc.range(0, 2, 1, 2).map(arm).collect()[0]
+        simulated.first(mark)
+        until(lambda: os.path.exists(mark + ".dead") and len(os.listdir(mark + ".dead")) == 2)
+
+        def attempt(_):
+            from pyspark import TaskContext
+
+            return TaskContext.get().attemptNumber()
+
+        self.assertEqual(self.sc.range(0, 8, 1, 8).map(attempt).collect(), [0] * 8)
+        self.assertEqual([i["tasks"] for i in self.incidents()], [[], []])
+        until(lambda: all(map(has_ended, doomed)))
+
+
+class WithTheTimer(OnCluster):
+    def once(self, act):
+        mark = self.mark
+
+        def work(value):
+            if simulated.first(mark):
+                act()
+            return value
+
+        self.assertEqual(self.sc.range(0, 4, 1, 1).map(work).sum(), 6)
+
+    def test_a_context_dies_while_a_library_holds_the_gil(self):
+        helper = self.mark + ".helper"
+
+        def wait_in_a_collective():
+            pathlib.Path(helper).write_text(str(subprocess.Popen(["sleep", "600"]).pid))
+            simulated.kill()
+            simulated.block_with_the_gil()
+
+        self.once(wait_in_a_collective)
+        self.assertEqual(self.assert_one_worker_ended()["detectedBy"], "watchdog")
+        self.assert_ended(helper)
+
+    def test_the_same_in_a_child(self):
+        code = "import simulated; simulated.kill(); simulated.block_with_the_gil()"
+        self.once(lambda: subprocess.run([sys.executable, "-c", code]))
+        (incident,) = self.incidents()
+        until(lambda: has_ended(incident["pythonWorker"]["childPid"]))
+
+    def test_a_library_aborts_on_a_dead_context(self):
+        def abort():
+            simulated.compute(0)
+            import gpu_guard
+
+            gpu_guard.verify()
+            simulated.kill()
+            os.abort()
+
+        self.once(abort)
+        (incident,) = self.incidents()
+        self.assertEqual(incident["exit"]["signal"], "SIGABRT")
+        self.assertEqual(incident["gpu"]["name"], "simulated GPU")
+        self.assertEqual(len(incident["tasks"]), 1)
+
+    def test_the_memory_killer_makes_no_incident(self):
+        self.once(lambda: simulated.compute(0) or os.kill(os.getpid(), signal.SIGKILL))
+        self.assertEqual(self.incidents(), [])
+
+    def test_a_child_whose_crash_the_task_gets_over_makes_none(self):
+        code = "import os, simulated; simulated.compute(0); os.abort()"
+        self.once(lambda: subprocess.run([sys.executable, "-c", code]))
+        self.assertEqual(self.incidents(), [])
+
+    def test_a_cancelled_task_makes_none(self):
+        mark = self.mark
+
+        def work(_):
+            simulated.compute(0)
+            simulated.first(mark)
+            simulated.block_with_the_gil()
+
+        def cancel():
+            until(lambda: os.path.exists(mark))
+            self.sc.cancelAllJobs()
+
+        threading.Thread(target=cancel).start()
+        with self.assertRaisesRegex(Exception, "cancel"):
+            self.sc.range(0, 1, 1, 1).foreach(work)
+        self.assert_ended(mark)
+        self.assertEqual(self.sc.range(0, 2, 1, 2).sum(), 1)
+        self.assertEqual(self.incidents(), [])
+
+
+class NeverAnyCuda(OnCluster):
+    def test_an_abort_makes_no_incident_and_there_is_no_thread(self):
+        mark = self.mark
+
+        def threads(_):
+            if simulated.first(mark):
+                os.abort()
+            code = "import os; print(len(os.listdir('/proc/self/task')))"
+            return int(subprocess.check_output([sys.executable, "-c", code]))
+
+        self.assertEqual(self.sc.range(0, 1, 1, 1).map(threads).collect(), [1])
+        self.assertEqual(self.incidents(), [])
+
+
+class Stalls(OnCluster):
+    settings = {
+        "spark.gpuGuard.stall.timeout": "2s",
+        "spark.gpuGuard.stall.action": "halt",
+        "spark.task.maxFailures": "1",
+        "spark.gpuGuard.maxIncidentsPerPartition": "4",
+    }
+
+    def setUp(self):
+        super().setUp()
+        self.sc.range(0, 2, 1, 2).foreach(simulated.compute)
+
+    def test_a_worker_that_never_returns_is_ended_at_no_charge(self):
+        mark = self.mark
+
+        def start_cuda(value):
+            if simulated.first(mark):
+                simulated.block_with_the_gil()
+            return value
+
+        self.assertEqual(self.sc.range(0, 4, 1, 1).map(start_cuda).sum(), 6)
+        (incident,) = self.incidents()
+        self.assertRegex(incident["stall"], "(?s)Stuck: .* in block_with_the_gil.* in start_cuda")
+        self.assert_ended(mark)
+        self.assertEqual(self.executor_ids(), ["0"])
+
+    def test_a_slow_child_and_a_rank_that_waits_for_it_are_left_alone(self):
+        def rank(_):
+            context = BarrierTaskContext.get()
+            if context.partitionId() == 0:
+                code = "import time\nfor step in range(80): time.sleep(0.1)"
+                subprocess.run([sys.executable, "-c", code], check=True)
+            context.barrier()
+            yield 1
+
+        self.assertEqual(self.sc.range(0, 2, 1, 2).barrier().mapPartitions(rank).sum(), 2)
+        self.assertEqual(self.incidents(), [])
+
+
+class StalledRanks(OnCluster):
+    gpus = 2
+    settings = {"spark.gpuGuard.stall.timeout": "2s"}
+
+    def test_one_warning_has_all_their_stacks(self):
+        until(lambda: self.metric("executors.noContext") == 2)
+
+        def all_reduce(_):
+            simulated.block_with_the_gil()
+
+        def cancel():
+            try:
+                until(lambda: self.metric("stalledTasks") == 2)
+            finally:
+                self.sc.cancelAllJobs()
+
+        threading.Thread(target=cancel).start()
+        with self.assertRaisesRegex(Exception, "cancel"):
+            self.sc.range(0, 2, 1, 2).barrier().mapPartitions(all_reduce).collect()
+        until(lambda: "in all_reduce" in self.driver_log())
+        self.assertRegex(self.driver_log(), "Stuck: .*\n *Stuck: ")
+        self.assertEqual(self.driver_log().count("in all_reduce"), 1)
+        self.assertEqual(self.incidents(), [])

@@ -1,0 +1,182 @@
+package io.gpuguard.driver;
+
+import static java.util.stream.Collectors.toList;
+
+import io.gpuguard.config.Settings;
+import io.gpuguard.driver.policy.Scheduler;
+import io.gpuguard.driver.policy.Stage;
+import io.gpuguard.incident.Incident;
+import io.gpuguard.protocol.ExecutorStatus;
+import io.gpuguard.spark.BarrierJob;
+import io.gpuguard.spark.CancellationTap;
+import io.gpuguard.spark.Feature;
+import io.gpuguard.spark.Features;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.BooleanSupplier;
+import java.util.function.Consumer;
+import java.util.function.Predicate;
+import org.apache.spark.SparkContext;
+import org.jspecify.annotations.Nullable;
+
+/** Runs a barrier job again when a GPU incident has ended it before any of it took effect. */
+final class BarrierRetries {
+  /** Another rank may notice first, and a crash is known only once its exit code has come. */
+  private static final long GRACE_MILLIS = 3000;
+
+  /** The policy's backstop comes first, unless an incident could be counted against no job. */
+  private static final int RUNS_FOR_EACH_STRIKE = 5;
+
+  /** What is known of a job's latest run. */
+  private static final class Run {
+    final int number;
+    final Set<String> executors = ConcurrentHashMap.newKeySet();
+    volatile @Nullable String incident;
+    @Nullable Long failedAt;
+    boolean announced;
+    boolean metAHold;
+
+    Run(int number) {
+      this.number = number;
+    }
+  }
+
+  private final SparkContext spark;
+  private final Settings settings;
+  private final Features features;
+  private final Consumer<String> warn;
+  private final Map<BarrierJob, Run> runs = new ConcurrentHashMap<>();
+  private volatile boolean usesGpus;
+
+  BarrierRetries(SparkContext spark, Settings settings, Features features, Consumer<String> warn) {
+    this.spark = spark;
+    this.settings = settings;
+    this.features = features;
+    this.warn = warn;
+  }
+
+  void heard(ExecutorStatus status) {
+    if (status.usesGpu) {
+      usesGpus = true;
+    }
+  }
+
+  /** Null unless it is a barrier job that could be run again. */
+  @Nullable BarrierJob jobStarted(int id) {
+    return settings.retriesBarriers ? features.get(Feature.BARRIER_RETRY, () -> follow(id)) : null;
+  }
+
+  private @Nullable BarrierJob follow(int id) throws IllegalAccessException {
+    BarrierJob job = BarrierJob.follow(spark, id, () -> usesGpus);
+    if (job != null) {
+      runs.putIfAbsent(job, new Run(1));
+      CancellationTap.install(spark, runs.keySet());
+      if (job.isOver()) {
+        // It was cancelled while Spark was waiting for slots.
+        spark.cancelJob(id);
+      }
+    }
+    return job;
+  }
+
+  void taskStarted(String executorId, Predicate<Integer> isOfJob) {
+    runs.forEach(
+        (job, run) -> {
+          if (isOfJob.test(job.id)) {
+            run.executors.add(executorId);
+          }
+        });
+  }
+
+  void mayCommit(int stage) {
+    runs.keySet().stream().filter(job -> job.stage() == stage).forEach(BarrierJob::mayCommit);
+  }
+
+  /** It is a job's if it met one of its ranks, or ended an executor that had worked for it. */
+  void incident(Incident incident) {
+    usesGpus = true;
+    runs.forEach(
+        (job, run) -> {
+          if (job.hasReachedItsBarrierStage()
+              && (incident.tasks.stream().anyMatch(task -> task.stage == job.stage())
+                  || (incident.what().endsExecutor
+                      && run.executors.contains(incident.executorId)))) {
+            run.incident = incident.id;
+          }
+        });
+  }
+
+  /** Whether only a run has ended, for all that the job's caller knows. */
+  boolean outlives(int id) {
+    return runs.keySet().stream().anyMatch(job -> job.id == id && !job.isOver());
+  }
+
+  void jobSucceeded(int id) {
+    runs.keySet().removeIf(job -> job.id == id);
+  }
+
+  /** So that the policy times their wait for a GPU as it does any stage's. */
+  List<Stage> waiting() {
+    return runs.keySet().stream()
+        .filter(BarrierJob::isHeld)
+        .map(job -> new Stage(job.stage(), job.id, job.profile(), true, job.ranks(), 0))
+        .collect(toList());
+  }
+
+  /** Returns the jobs that have now failed for good. */
+  List<Integer> tick(Scheduler scheduler, BooleanSupplier holdsExecutors, long now) {
+    runs.forEach(
+        (job, run) -> {
+          if (job.isHeld()) {
+            decide(job, run, scheduler, holdsExecutors, now);
+          }
+        });
+    List<BarrierJob> over = runs.keySet().stream().filter(BarrierJob::isOver).collect(toList());
+    over.forEach(runs::remove);
+    return over.stream().map(job -> job.id).collect(toList());
+  }
+
+  private void decide(
+      BarrierJob job, Run run, Scheduler scheduler, BooleanSupplier holdsExecutors, long now) {
+    run.failedAt = run.failedAt == null ? now : run.failedAt;
+    long waited = now - run.failedAt;
+    if (run.incident == null
+        || run.number > (long) RUNS_FOR_EACH_STRIKE * settings.maxIncidentsPerPartition) {
+      if (waited >= GRACE_MILLIS) {
+        job.giveUp(null);
+      }
+      return;
+    } else if (!run.announced) {
+      run.announced = true;
+      warn.accept(
+          "Job "
+              + job.id
+              + " is being run again from the start of its barrier stage, after GPU incident "
+              + run.incident
+              + ". None of it had taken effect.");
+    }
+    // The policy ends a wait for held GPUs, or gives them back, and then they take a while to come.
+    run.metAHold |= holdsExecutors.getAsBoolean();
+    if (scheduler.slots(job.profile()) >= job.ranks()) {
+      runs.put(job, new Run(run.number + 1));
+      if (!features.run(Feature.BARRIER_RETRY, job::runAgain)) {
+        job.giveUp(null);
+      }
+    } else if (waited / (run.metAHold ? 2 : 1) >= settings.waitForGpu) {
+      job.giveUp(
+          "spark-gpu-guard could not run job "
+              + job.id
+              + " again after GPU incident "
+              + run.incident
+              + ": "
+              + job.ranks()
+              + " slots did not come within spark.gpuGuard.quarantine.waitForGpu.");
+    }
+  }
+
+  void close() {
+    runs.keySet().forEach(job -> job.giveUp(null));
+  }
+}

@@ -1,0 +1,139 @@
+package io.gpuguard.driver.stall;
+
+import static java.util.stream.Collectors.toList;
+import static java.util.stream.Collectors.toSet;
+
+import io.gpuguard.config.Settings;
+import io.gpuguard.protocol.StillTasks;
+import java.util.Collection;
+import java.util.Collections;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.TreeMap;
+import java.util.function.Consumer;
+import java.util.stream.Stream;
+import org.apache.commons.lang3.ObjectUtils;
+import org.apache.spark.Success$;
+import org.apache.spark.scheduler.SparkListener;
+import org.apache.spark.scheduler.SparkListenerExecutorRemoved;
+import org.apache.spark.scheduler.SparkListenerStageCompleted;
+import org.apache.spark.scheduler.SparkListenerTaskEnd;
+import org.apache.spark.scheduler.SparkListenerTaskStart;
+
+/** Says which of the tasks that stand still have stalled, and warns of them or has them ended. */
+public final class Stalls extends SparkListener {
+  private static final int TIMES_THE_LONGEST = 5;
+
+  private final Settings settings;
+  private final Consumer<String> warn;
+  private final Map<Integer, Long> longestFinished = new HashMap<>();
+  private final Map<Integer, Set<Long>> running = new HashMap<>();
+  private final Map<String, StillTasks> reports = new TreeMap<>();
+  private final Set<Long> named = new HashSet<>();
+
+  public Stalls(Settings settings, Consumer<String> warn) {
+    this.settings = settings;
+    this.warn = warn;
+  }
+
+  @Override
+  public synchronized void onTaskStart(SparkListenerTaskStart event) {
+    running
+        .computeIfAbsent(event.stageId(), stage -> new HashSet<>())
+        .add(event.taskInfo().taskId());
+  }
+
+  @Override
+  public synchronized void onTaskEnd(SparkListenerTaskEnd event) {
+    Set<Long> others = running.get(event.stageId());
+    if (others != null
+        && others.remove(event.taskInfo().taskId())
+        && event.reason() instanceof Success$) {
+      longestFinished.merge(event.stageId(), event.taskInfo().duration(), Math::max);
+    }
+  }
+
+  @Override
+  public synchronized void onStageCompleted(SparkListenerStageCompleted event) {
+    running.remove(event.stageInfo().stageId());
+    longestFinished.remove(event.stageInfo().stageId());
+  }
+
+  @Override
+  public synchronized void onExecutorRemoved(SparkListenerExecutorRemoved event) {
+    reports.remove(event.executorId());
+  }
+
+  public synchronized StillTasks.Order hear(StillTasks report) {
+    reports.put(report.executorId, report);
+    reports.values().removeIf(one -> one.tasks.isEmpty());
+    named.retainAll(tasks(reports.values()).map(task -> task.numbers.taskId).collect(toSet()));
+    StillTasks.Order order = new StillTasks.Order();
+    List<StillTasks.Task> stalled =
+        report.tasks.stream().filter(task -> hasStalled(task, report)).collect(toList());
+    if (stalled.isEmpty()) {
+      return order;
+    }
+    List<StillTasks> together =
+        reports.values().stream()
+            .filter(
+                other ->
+                    other.equals(report)
+                        || stalled.stream()
+                            .anyMatch(
+                                task ->
+                                    other.tasks.stream().anyMatch(peer -> areRanks(task, peer))))
+            .collect(toList());
+    if (settings.haltsStalls) {
+      stalled.forEach(task -> order.taskIds.add(task.numbers.taskId));
+      order.evidence = StallText.of(together);
+    } else if (!stalled.stream().allMatch(task -> named.contains(task.numbers.taskId))) {
+      tasks(together).forEach(task -> named.add(task.numbers.taskId));
+      warn.accept(
+          "spark-gpu-guard: tasks have stalled, with no movement for spark.gpuGuard.stall.timeout. One long native call looks the same."
+              + " To have such tasks ended, set spark.gpuGuard.stall.action=halt"
+              + (settings.halts ? ".\n" : " and end the trial.\n")
+              + StallText.of(together));
+    }
+    return order;
+  }
+
+  /** One that waits has stalled only if all that it could be waiting for are waiting too. */
+  private boolean hasStalled(StillTasks.Task task, StillTasks report) {
+    List<StillTasks.Task> ranks =
+        tasks(reports.values()).filter(peer -> areRanks(task, peer)).collect(toList());
+    boolean aRankMoves =
+        task.barrier
+            && ranks.size()
+                < running.getOrDefault(task.numbers.stage, Collections.emptySet()).size();
+    return isOverdue(task)
+        && !aRankMoves
+        && ranks.stream().allMatch(this::isOverdue)
+        && (!task.waits
+            || (!report.othersMove
+                && Stream.concat(report.tasks.stream(), ranks.stream())
+                    .allMatch(other -> other.waits && isOverdue(other))));
+  }
+
+  private boolean isOverdue(StillTasks.Task task) {
+    return task.timedOut
+        && ObjectUtils.defaultIfNull(task.numbers.ranMillis, 0L)
+            >= TIMES_THE_LONGEST * longestFinished.getOrDefault(task.numbers.stage, 0L);
+  }
+
+  private static boolean areRanks(StillTasks.Task one, StillTasks.Task other) {
+    return one.barrier && one.numbers.stage == other.numbers.stage;
+  }
+
+  private static Stream<StillTasks.Task> tasks(Collection<StillTasks> reports) {
+    return reports.stream().flatMap(report -> report.tasks.stream());
+  }
+
+  /** The tasks that a warning has named, and that still stand. */
+  public synchronized long count() {
+    return tasks(reports.values()).filter(task -> named.contains(task.numbers.taskId)).count();
+  }
+}

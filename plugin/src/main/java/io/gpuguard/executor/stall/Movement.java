@@ -1,0 +1,88 @@
+package io.gpuguard.executor.stall;
+
+import io.gpuguard.config.Redactor;
+import io.gpuguard.detect.Watchdog;
+import io.gpuguard.executor.evidence.RunningTask;
+import io.gpuguard.executor.evidence.Stacks;
+import io.gpuguard.executor.python.PythonWorkers;
+import io.gpuguard.executor.python.Whereabouts;
+import io.gpuguard.incident.Text;
+import io.gpuguard.protocol.StillTasks;
+import io.gpuguard.spark.Clues;
+import io.gpuguard.support.Threads;
+import java.lang.management.ManagementFactory;
+import java.util.Arrays;
+import java.util.function.Supplier;
+import org.apache.spark.BarrierTaskContext;
+import org.jspecify.annotations.Nullable;
+
+/** How long one task has stood still. It counts looks, so a pause of the whole JVM is only one. */
+final class Movement {
+  static final int LOOKS_IN_A_TIMEOUT = 20;
+  private static final int MAX_FRAMES = 16;
+
+  private final RunningTask task;
+  private @Nullable Object counters;
+  private int stillLooks;
+  private StackTraceElement @Nullable [] stack;
+  private long allocated;
+  private @Nullable Whereabouts python;
+
+  Movement(RunningTask task) {
+    this.task = task;
+  }
+
+  /** Stacks cost a pause, so none is taken until the counters have stood for half the time-out. */
+  void look(Object countersNow, PythonWorkers workers) {
+    stillLooks = countersNow.equals(counters) ? stillLooks + 1 : 0;
+    counters = countersNow;
+    if (stillLooks < LOOKS_IN_A_TIMEOUT / 2) {
+      stack = null;
+      python = null;
+    } else if (hasMoved(workers)) {
+      stillLooks = 0;
+    }
+  }
+
+  private boolean hasMoved(PythonWorkers workers) {
+    StackTraceElement[] before = stack;
+    long allocatedBefore = allocated;
+    stack = task.thread.getStackTrace();
+    allocated =
+        ((com.sun.management.ThreadMXBean) ManagementFactory.getThreadMXBean())
+            .getThreadAllocatedBytes(task.thread.getId());
+    python = workers.look(task.context.taskAttemptId(), python);
+    if (Clues.waitsForInput(task.context, stack)
+        || Arrays.stream(stack)
+            .anyMatch(frame -> frame.getClassName().equals(Watchdog.class.getName()))) {
+      return true;
+    } else if (before == null) {
+      return false;
+    }
+    // A loop is nearly always seen in the same call, but it allocates. So does barrier(), which
+    // polls.
+    return python != null
+        ? python.moved
+        : !Arrays.equals(before, stack)
+            || (allocated != allocatedBefore && !Clues.waitsAtABarrier(stack));
+  }
+
+  /** Null unless two looks have found it in the same place. */
+  StillTasks.@Nullable Task still(Supplier<Redactor> redactor) {
+    StackTraceElement[] frames = stack;
+    if (frames == null || stillLooks <= LOOKS_IN_A_TIMEOUT / 2) {
+      return null;
+    }
+    StillTasks.Task still = new StillTasks.Task();
+    still.numbers = task.describe(Threads.now());
+    still.timedOut = stillLooks >= LOOKS_IN_A_TIMEOUT;
+    still.barrier = task.context instanceof BarrierTaskContext;
+    still.killed = task.context.isInterrupted();
+    still.waits = python != null ? python.waits() : task.thread.getState() != Thread.State.RUNNABLE;
+    still.stacks =
+        Text.block(redactor.get().redact(python == null ? "" : python.stacks()), 3072)
+            + "Java:"
+            + Stacks.frames(frames, python == null ? MAX_FRAMES : MAX_FRAMES / 4);
+    return still;
+  }
+}

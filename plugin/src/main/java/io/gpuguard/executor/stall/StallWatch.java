@@ -1,0 +1,142 @@
+package io.gpuguard.executor.stall;
+
+import static java.util.stream.Collectors.toSet;
+
+import io.gpuguard.config.Redactor;
+import io.gpuguard.config.Settings;
+import io.gpuguard.executor.evidence.Owners;
+import io.gpuguard.executor.evidence.RunningTask;
+import io.gpuguard.executor.evidence.RunningTasks;
+import io.gpuguard.executor.evidence.Verdict;
+import io.gpuguard.executor.halt.Reports;
+import io.gpuguard.executor.python.PythonWorkers;
+import io.gpuguard.protocol.DriverLink;
+import io.gpuguard.protocol.StillTasks;
+import io.gpuguard.spark.Counters;
+import io.gpuguard.spark.Feature;
+import io.gpuguard.spark.Features;
+import io.gpuguard.support.Impatient;
+import io.gpuguard.support.Optionally;
+import io.gpuguard.support.Threads;
+import java.lang.management.ManagementFactory;
+import java.lang.management.ThreadInfo;
+import java.lang.management.ThreadMXBean;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Set;
+import java.util.concurrent.CountDownLatch;
+import java.util.function.BooleanSupplier;
+import java.util.function.Supplier;
+import org.apache.commons.lang3.ArrayUtils;
+import org.apache.spark.api.plugin.PluginContext;
+import org.jspecify.annotations.Nullable;
+
+/** Tells the driver of tasks on a GPU that stand still, and ends what it says to end. */
+public final class StallWatch {
+  private final Settings settings;
+  private final PluginContext context;
+  private final Features features;
+  private final RunningTasks tasks;
+  private final PythonWorkers python;
+  private final Verdict verdict;
+  private final Reports reports;
+  private final Supplier<@Nullable String> where;
+  private final Impatient describing;
+  private final Optionally telling =
+      new Optionally("could not tell the driver of tasks that stand still");
+  private final Map<RunningTask, Movement> movements = new LinkedHashMap<>();
+  private boolean told;
+
+  /** The supplier names the host and the GPU, and says what NVML does. It may block. */
+  public StallWatch(
+      Settings settings,
+      PluginContext context,
+      Features features,
+      RunningTasks tasks,
+      PythonWorkers python,
+      Verdict verdict,
+      Reports reports,
+      Supplier<@Nullable String> where) {
+    this.settings = settings;
+    this.context = context;
+    this.features = features;
+    this.tasks = tasks;
+    this.python = python;
+    this.verdict = verdict;
+    this.reports = reports;
+    this.where = where;
+    describing = new Impatient(settings.probeTimeout);
+  }
+
+  public void start(CountDownLatch stopped, BooleanSupplier usesGpu) {
+    if (settings.stallTimeout > 0) {
+      Threads.repeat(
+          "stalls",
+          Math.max(1, settings.stallTimeout / Movement.LOOKS_IN_A_TIMEOUT),
+          stopped,
+          () -> {
+            if (usesGpu.getAsBoolean() && !(settings.halts && verdict.isReached())) {
+              look();
+            }
+          });
+    }
+  }
+
+  private void look() {
+    List<RunningTask> running = tasks.latestFirst();
+    Collections.reverse(running);
+    movements.keySet().retainAll(running);
+    Map<RunningTask, StillTasks.Task> still = new LinkedHashMap<>();
+    for (RunningTask task : running) {
+      Object counters = features.get(Feature.STALLS, () -> Counters.of(task.context));
+      if (counters != null) {
+        Movement movement = movements.computeIfAbsent(task, Movement::new);
+        movement.look(counters, python);
+        still.compute(task, (same, none) -> movement.still(() -> new Redactor(context.conf())));
+      }
+    }
+    boolean due = still.values().stream().anyMatch(task -> task.timedOut);
+    if (due || told) {
+      told = due;
+      StillTasks report = due ? describe(still, running.size()) : new StillTasks();
+      report.executorId = context.executorID();
+      telling.run(() -> end(DriverLink.through(context).ask(report)));
+    }
+  }
+
+  private StillTasks describe(Map<RunningTask, StillTasks.Task> still, int running) {
+    ThreadMXBean threads = ManagementFactory.getThreadMXBean();
+    long[] deadlocked = threads.findDeadlockedThreads();
+    Set<Long> holders =
+        still.keySet().stream()
+            .map(task -> threads.getThreadInfo(task.thread.getId()))
+            .filter(Objects::nonNull)
+            .map(ThreadInfo::getLockOwnerId)
+            .collect(toSet());
+    StillTasks report = new StillTasks();
+    still.forEach(
+        (task, described) -> {
+          described.deadlocked = ArrayUtils.contains(deadlocked, task.thread.getId());
+          described.holdsALock = holders.contains(task.thread.getId());
+          described.waits &= !described.deadlocked;
+          report.tasks.add(described);
+        });
+    report.othersMove = still.size() < running;
+    report.work = Owners.of(new ArrayList<>(still.keySet()), new Redactor(context.conf()));
+    report.where = Objects.toString(describing.get(where::get), "NVML does not answer.");
+    return report;
+  }
+
+  /** A task that has no Python worker, or has outlived its end, is stuck in this JVM. */
+  private void end(StillTasks.Order order) {
+    for (long task : order.taskIds) {
+      if (!python.endStalled(task, fault -> reports.of(fault, order.evidence))) {
+        verdict.reachForStall(order.evidence);
+      }
+    }
+  }
+}
