@@ -19,7 +19,7 @@ def in_the_worker(values, mark):
     return [simulated.swallowing(value, mark) for value in values]
 
 
-class Chaos(OnCluster):
+class Chaos:
     """A fault goes to whichever process next computes for its job, once its mark has been removed."""
 
     settings = {"spark.master": "local-cluster[2,2,1024]"}
@@ -54,7 +54,7 @@ class Chaos(OnCluster):
         return [write, cached, shuffled, lambda: [row.id for row in frame.repartition(2).collect()]]
 
     def test_no_wrong_answer_and_one_incident_for_each_dead_context(self):
-        seed, faults = int(os.environ.get("SEED", 1)), int(os.environ.get("FAULTS", 12))
+        seed, faults = int(os.environ.get("SEED", 1)), int(os.environ.get("FAULTS", 6))
         dice = random.Random(seed)
 
         def run(number, way, kind, delay):
@@ -70,7 +70,7 @@ class Chaos(OnCluster):
         dead, jobs = [], 0
         with ThreadPoolExecutor(3) as pool:
             while len(dead) < faults:
-                ways = dice.choices([in_the_worker, *children.WAYS], k=3)
+                ways = dice.choices(self.ways, k=3)
                 runs = [
                     pool.submit(run, jobs + i, way, dice.randrange(4), dice.random() * 0.8)
                     for i, way in enumerate(ways)
@@ -86,3 +86,13 @@ class Chaos(OnCluster):
         print(
             f"\nChaos on PySpark {self.sc.version}, seed {seed}: {len(dead)} faults in {jobs} jobs"
         )
+
+
+class InWorkersAndSpawnedChildren(Chaos, OnCluster):
+    ways = [in_the_worker, children.spawned_pool, children.grandchild, children.engine]
+
+
+class InForkedChildren(Chaos, OnCluster):
+    """Apart, because CUDA can't be used in a fork of a worker that has started it."""
+
+    ways = [children.forked_pool, children.bare_fork]

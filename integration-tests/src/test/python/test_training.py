@@ -5,6 +5,7 @@ import unittest
 
 import simulated
 from harness import SPARK, OnCluster, until
+from pyspark import BarrierTaskContext
 
 
 def train(mark):
@@ -26,6 +27,19 @@ def train(mark):
         optimizer.step()
     ranks.destroy_process_group()
     return model.module.weight.flatten().tolist()
+
+
+class Ranks(OnCluster):
+    def test_a_swallowed_error_passes_no_barrier_and_the_job_runs_again(self):
+        mark = self.mark
+
+        def meet(values):
+            total = sum(simulated.swallowing(value, mark) or 0 for value in values)
+            yield sum(map(int, BarrierTaskContext.get().allGather(str(total))))
+
+        job = self.sc.range(0, 160, 1, 2).barrier().mapPartitions(meet)
+        self.assertEqual(job.collect(), [12720] * 2)
+        self.assertEqual(len(self.incidents()), 1)
 
 
 @unittest.skipIf(SPARK != (3, 5), "installed beside Spark 3.5 only")

@@ -11,7 +11,6 @@ import unittest
 import pandas as pd
 import simulated
 from harness import PLUGIN, SPARK, OnCluster, until
-from pyspark import BarrierTaskContext
 from pyspark.sql import functions
 
 
@@ -92,18 +91,6 @@ class ReusedWorkers(SwallowedByAUdf, OnCluster):
             batch_size=16,
         )
         self.assert_no_null(self.numbers().select(model("id")))
-
-    def test_barrier_task(self):
-        mark = self.mark
-
-        def meet(values):
-            results = [simulated.swallowing(value, mark) or 0 for value in values]
-            BarrierTaskContext.get().barrier()
-            return results
-
-        stage = self.sc.range(0, 160, 1, 2).barrier().mapPartitions(meet)
-        self.assertEqual(stage.repartition(1).sum(), 12720)
-        self.assert_one_worker_ended()
 
     def test_plain_udf_under_a_limit(self):
         self.assert_no_null(

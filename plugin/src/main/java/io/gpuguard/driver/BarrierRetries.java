@@ -23,8 +23,11 @@ import org.jspecify.annotations.Nullable;
 
 /** Runs a barrier job again when a GPU incident has ended it before any of it took effect. */
 final class BarrierRetries {
-  /** Another rank may notice first, and a crash is known only once its exit code has come. */
-  private static final long GRACE_MILLIS = 3000;
+  /**
+   * The incident may come after another rank's failure. And on Spark 3.5, a Python rank that is
+   * killed inside barrier() takes its executor with it a moment later.
+   */
+  private static final long GRACE_MILLIS = 4000;
 
   /** The policy's backstop comes first, unless an incident could be counted against no job. */
   private static final int RUNS_FOR_EACH_STRIKE = 5;
@@ -159,7 +162,9 @@ final class BarrierRetries {
     }
     // The policy ends a wait for held GPUs, or gives them back, and then they take a while to come.
     run.metAHold |= holdsExecutors.getAsBoolean();
-    if (scheduler.slots(job.profile()) >= job.ranks()) {
+    if (waited < GRACE_MILLIS) {
+      return;
+    } else if (scheduler.slots(job.profile()) >= job.ranks()) {
       runs.put(job, new Run(run.number + 1));
       if (!features.run(Feature.BARRIER_RETRY, job::runAgain)) {
         job.giveUp(null);

@@ -69,7 +69,9 @@ class Worker:
             # Before any other exit handler: a GPU library's may hang now.
             atexit.register(os._exit, probe.SETTINGS["exitCode"])
         word: dict[str, Any] = {"startError": 0 if dead else probe.why_not_started()}
-        if failure and not isinstance(failure, probe.DeadGpuContext):
+        while isinstance(failure, probe.DeadGpuContext):
+            failure = failure.__context__
+        if failure:
             word["exception"] = describe(failure)
         if dead or word["startError"]:
             process.tell_executor("failed", json.dumps(word))
@@ -99,6 +101,11 @@ def follow_tasks(task_contexts: ModuleType) -> None:
     task_contexts.TaskContext._taskAttemptId = property(
         lambda context: context.__dict__.get("_taskAttemptId"), set_id
     )
+
+
+def keep_tracker(collective: Any) -> None:
+    """XGBoost's tracker ends once every rank has said that it is done. The next run needs it."""
+    collective.finalize = verifying(collective.finalize)
 
 
 def begin(context: Any) -> None:

@@ -46,19 +46,20 @@ def quietly(module: str, function: str, *arguments: object) -> None:
         tell_executor("unprobed", f"{type(error).__name__}: {error}")
 
 
-class AfterPySpark:
-    """Looks, at each import, whether PySpark has come. It finds nothing and wraps no loader."""
+class AfterImport:
+    """Looks, at each import, whether a module has come. It finds nothing and wraps no loader."""
 
-    waiting = True
+    waiting = {"pyspark.taskcontext": "follow_tasks", "xgboost.collective": "keep_tracker"}
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        module = sys.modules.get("pyspark.taskcontext") if self.waiting else None
-        if module and not getattr(module.__spec__, "_initializing", False):
-            self.waiting = False
-            quietly("gpu_guard_hooks", "follow_tasks", module)
+        for awaited, hook in list(self.waiting.items()):
+            module = sys.modules.get(awaited)
+            if module and not getattr(module.__spec__, "_initializing", False):
+                if self.waiting.pop(awaited, None):
+                    quietly("gpu_guard_hooks", hook, module)
 
 
-FINDER = AfterPySpark()
+FINDER = AfterImport()
 
 
 def before_exit() -> None:
@@ -70,7 +71,7 @@ def before_exit() -> None:
         return
     if has_cuda:
         quietly("gpu_guard_probe", "leave")
-    if FINDER.waiting and "pyspark.serializers" in sys.modules:
+    if "pyspark.taskcontext" in FINDER.waiting and "pyspark.serializers" in sys.modules:
         tell_executor("unprobed", "another import hook hides the plugin's")
 
 
