@@ -1,7 +1,12 @@
 package io.gpuguard.smoke;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
+
 import java.io.File;
+import java.io.IOException;
 import java.net.URI;
+import java.nio.file.Files;
+import java.nio.file.Paths;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
@@ -12,9 +17,11 @@ import java.util.concurrent.TimeoutException;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 import org.apache.logging.log4j.core.LoggerContext;
+import org.apache.spark.HashPartitioner;
 import org.apache.spark.SparkConf;
 import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaSparkContext;
+import scala.Tuple2;
 
 /** Kills one executor's GPU context in the middle of a job, and checks what the cluster does. */
 public final class SmokeTest {
@@ -90,15 +97,21 @@ public final class SmokeTest {
       throw new Failed(gpu);
     }
     System.out.println(gpu);
-    int tasks = 4 * spark.defaultParallelism();
-    System.out.println("Running " + tasks + " tasks. One kills its executor's GPU context.");
+    printProtection();
+    int tasks = 3 * spark.defaultParallelism();
+    System.out.println(
+        "Running "
+            + tasks
+            + " map tasks and as many reducers. One reducer kills its executor's GPU context.");
     long answer;
     try {
       answer =
           spark
               .parallelize(
                   IntStream.rangeClosed(1, tasks).boxed().collect(Collectors.toList()), tasks)
-              .map(SmokeTest::square)
+              .mapToPair(SmokeTest::square)
+              .partitionBy(new HashPartitioner(tasks))
+              .map(SmokeTest::reduce)
               .collectAsync()
               .get(2 * WAIT_SECONDS, TimeUnit.SECONDS)
               .stream()
@@ -127,14 +140,36 @@ public final class SmokeTest {
           "the answer was " + answer + ", with " + witness.charged + " task failures counted.");
     }
     System.out.println("ok  the answer, " + answer + ", is right, and no task failure was counted");
+    int again = witness.mapsFinished.get() - tasks;
+    System.out.println(
+        again == 0
+            ? "ok  no map task ran again"
+            : "--  "
+                + again
+                + " map tasks ran again. The drain needs a second executor, and the log says how it went.");
   }
 
-  private static long square(int number) {
-    if (number == 2 && TaskContext.get().attemptNumber() == 0) {
+  /** From the driver's log, so that this jar needs none of the plugin's classes. */
+  private static void printProtection() throws IOException {
+    for (String line : new String(Files.readAllBytes(Paths.get(LOG)), UTF_8).split("\n", -1)) {
+      if (line.matches(".*(spark-gpu-guard protection\\.|has less protection).*")) {
+        System.out.println(line.substring(line.indexOf("spark-gpu-guard")));
+      }
+    }
+  }
+
+  private static Tuple2<Integer, Long> square(int number) {
+    Gpu.work(TASK_MILLIS);
+    return new Tuple2<>(number, (long) number * number);
+  }
+
+  private static long reduce(Tuple2<Integer, Long> square) {
+    TaskContext task = TaskContext.get();
+    if (square._1() == 2 && task.attemptNumber() + task.stageAttemptNumber() == 0) {
       Gpu.killContext();
     }
     Gpu.work(TASK_MILLIS);
-    return (long) number * number;
+    return square._2();
   }
 
   private static void expect(CountDownLatch event, long seconds, String otherwise)

@@ -3,6 +3,7 @@ package io.gpuguard.smoke;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.regex.Pattern;
+import org.apache.spark.Resubmitted$;
 import org.apache.spark.TaskFailedReason;
 import org.apache.spark.scheduler.SparkListener;
 import org.apache.spark.scheduler.SparkListenerExecutorAdded;
@@ -19,6 +20,7 @@ final class Witness extends SparkListener {
   final CountDownLatch exited = new CountDownLatch(1);
   final CountDownLatch replaced = new CountDownLatch(1);
   final AtomicInteger charged = new AtomicInteger();
+  final AtomicInteger mapsFinished = new AtomicInteger();
   volatile String victim = "";
   volatile String reason = "";
 
@@ -43,8 +45,13 @@ final class Witness extends SparkListener {
   @Override
   public void onTaskEnd(SparkListenerTaskEnd event) {
     if (event.reason() instanceof TaskFailedReason
+        &&
+        // A finished map task whose output was lost. It says that it counts, but it never does.
+        !(event.reason() instanceof Resubmitted$)
         && ((TaskFailedReason) event.reason()).countTowardsTaskFailures()) {
       charged.incrementAndGet();
+    } else if (event.taskType().equals("ShuffleMapTask") && event.taskInfo().successful()) {
+      mapsFinished.incrementAndGet();
     }
   }
 }

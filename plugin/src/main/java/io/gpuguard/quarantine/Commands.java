@@ -50,9 +50,9 @@ final class Commands {
       document.put("quarantines", inForce);
       Json.print(document, out);
     } else if (inForce.isEmpty()) {
-      out.println("No GPU is withheld.");
+      out.println("No GPU is quarantined.");
     } else {
-      Table table = new Table("Withheld", "Host", "GPU", "Until (UTC)", "By", "Reason");
+      Table table = new Table("Quarantined", "Host", "GPU", "Until (UTC)", "By", "Reason");
       inForce.forEach(q -> table.row(q.host, q.label(), Text.time(q.end()), q.author(), q.reason));
       out.print(table);
     }
@@ -82,6 +82,11 @@ final class Commands {
     write(record, term);
     files.write(RecordFiles.QUARANTINES, record.id, record);
     out.println(record.summary());
+    out.println(
+        "Only applications with spark.gpuGuard.quarantine.shared=true and this incidentDir obey it.");
+    if (record.host.isEmpty()) {
+      out.println("Its host is not on record, so check will not see it. Add it with --host too.");
+    }
     if (same == null) {
       out.println(
           Text.line("No record named " + target.text + " before, so check it." + hint, 1024));
@@ -129,7 +134,7 @@ final class Commands {
             1024));
     for (Quarantine other : inForce) {
       if (!target.names(other) && other.covers(first.host, first.gpu)) {
-        out.println(Text.line("Its whole host is still withheld: release " + other.host, 1024));
+        out.println(Text.line("Its whole host is still quarantined: release " + other.host, 1024));
       }
     }
   }

@@ -14,13 +14,17 @@ import java.util.List;
 import java.util.Locale;
 import java.util.Objects;
 
-/** The quarantine command. Exits with 0, with 1 if it can't do as told, or with 2 for bad usage. */
+/**
+ * The quarantine command. Exits with 0, with 1 if it can't do as told, or with 2 for bad usage. A
+ * check has codes of its own.
+ */
 public final class Main {
   private static final String USAGE =
       "Usage: spark-submit --class io.gpuguard.quarantine.Main JAR DIR COMMAND\n"
           + "  list [--json]\n"
           + "  add GPU [--for TIME] [--reason TEXT] [--host HOST]\n"
           + "  release GPU\n"
+          + "  check [HOST]   exits with 1 if a GPU there is quarantined, 0 if not, 3 if unknown\n"
           + "DIR is spark.gpuGuard.incidentDir. GPU is a UUID, or a host's name for all of its GPUs.\n"
           + "TIME is such as 90min, 12h or 7d, which is the default.";
 
@@ -45,10 +49,9 @@ public final class Main {
       Arguments arguments = new Arguments(args, "--for", "--reason", "--host");
       if (arguments.has("--help")) {
         out.println(USAGE);
-      } else {
-        run(arguments);
+        return 0;
       }
-      return 0;
+      return run(arguments);
     } catch (Misuse e) {
       err.println("Error: " + Text.line(String.valueOf(e.getMessage()), 512) + "\n" + USAGE);
       return 2;
@@ -58,12 +61,14 @@ public final class Main {
     }
   }
 
-  private void run(Arguments arguments) throws Misuse, IOException {
+  private int run(Arguments arguments) throws Misuse, IOException {
     List<String> words = arguments.words;
     String command = words.size() < 2 ? "" : words.get(1).toLowerCase(Locale.ROOT);
-    if (!command.matches("list|add|release")) {
-      throw new Misuse("Name a directory, and then list, add or release.");
-    } else if (words.size() != (command.equals("list") ? 2 : 3)) {
+    if (!command.matches("list|add|release|check")) {
+      throw new Misuse("Name a directory, and then list, add, release or check.");
+    } else if (command.equals("check") && words.size() > 3) {
+      throw new Misuse("check takes one host at most.");
+    } else if (!command.equals("check") && words.size() != (command.equals("list") ? 2 : 3)) {
       throw new Misuse(command + (command.equals("list") ? " takes no GPU." : " takes one GPU."));
     } else if (!command.equals("add") && (arguments.has("--for") || arguments.has("--host"))) {
       throw new Misuse("--for and --host are options of add.");
@@ -72,18 +77,23 @@ public final class Main {
       throw new Misuse(
           words.get(0) + " is a folder inside the directory. Name the directory itself.");
     }
+    if (command.equals("check")) {
+      return new Check(out, err).run(words.get(0), words.size() > 2 ? words.get(2) : null);
+    }
     Duration term = term(Objects.toString(arguments.get("--for"), "7d"));
-    Commands commands =
-        new Commands(new RecordFiles(words.get(0), new EventLogs().hadoop), out, err);
     String reason =
         Text.line(Objects.toString(arguments.get("--reason"), "No reason was given."), 1024);
-    if (command.equals("list")) {
-      commands.list(arguments.has("--json"));
-    } else if (command.equals("add")) {
-      commands.add(new Target(words.get(2)), arguments.get("--host"), term, reason);
-    } else {
-      commands.release(new Target(words.get(2)), reason);
+    try (RecordFiles files = new RecordFiles(words.get(0), new EventLogs().hadoop)) {
+      Commands commands = new Commands(files, out, err);
+      if (command.equals("list")) {
+        commands.list(arguments.has("--json"));
+      } else if (command.equals("add")) {
+        commands.add(new Target(words.get(2)), arguments.get("--host"), term, reason);
+      } else {
+        commands.release(new Target(words.get(2)), reason);
+      }
     }
+    return 0;
   }
 
   private static Duration term(String text) throws Misuse {

@@ -27,18 +27,15 @@ public final class FleetMemory {
 
   private static final String FOLDER = "fleet";
 
-  /** An empty file that says that someone has copied from {@code quarantines/} as it then was. */
-  private static final String COPIED = "_copied-";
+  /** Written by whoever last copied from {@code quarantines/}. Earlier releases add a suffix. */
+  private static final String COPIED = "_copied";
 
-  /** Object stores give a folder no time, or the present one. */
-  private static final long UNSETTLED_MILLIS = 2000;
-
-  private static final long COPY_WITHOUT_A_TIME_MILLIS = 600_000;
+  private static final long COPY_MILLIS = 60_000;
 
   private final RecordFiles files;
   private final Consumer<Path> unreadable;
   private Map<String, Quarantine> lastRead = new HashMap<>();
-  private String lastCopied = "";
+  private long lastCopied;
   private final List<Quarantine> uncopied = new ArrayList<>();
 
   public FleetMemory(RecordFiles files, Consumer<Path> unreadable) {
@@ -62,14 +59,17 @@ public final class FleetMemory {
     if (!files.exists()) {
       throw new FileNotFoundException(files.root + " does not exist");
     }
-    String copyMark = COPIED + versionOfQuarantines(now);
+    boolean copyIsDue = Math.abs(now.toEpochMilli() - lastCopied) >= COPY_MILLIS;
     Map<String, Quarantine> read = new HashMap<>();
     for (FileStatus day : files.list(FOLDER)) {
       String folder = FOLDER + "/" + day.getPath().getName();
+      copyIsDue &=
+          !day.getPath().getName().equals(COPIED)
+              || Math.abs(now.toEpochMilli() - day.getModificationTime()) >= COPY_MILLIS;
       if (folder.compareTo(folder(now)) >= 0 && day.isDirectory()) {
         for (FileStatus file : files.list(folder)) {
           String name = file.getPath().getName();
-          lastCopied = name.equals(copyMark) ? name : lastCopied;
+
           String version = file.getPath() + " " + file.getModificationTime();
           Quarantine record =
               name.startsWith(COPIED) || lastRead.containsKey(version)
@@ -83,30 +83,18 @@ public final class FleetMemory {
     }
     lastRead = read;
     List<Quarantine> records = new ArrayList<>(read.values());
-    if (!lastCopied.equals(copyMark)) {
-      copyQuarantines(new Ledger(records), copyMark, now);
+    if (copyIsDue) {
+      copyQuarantines(new Ledger(records), now);
     }
     records.addAll(uncopied);
     return new Ledger(records);
   }
 
-  private String versionOfQuarantines(Instant now) throws IOException {
-    try {
-      Path folder = new Path(files.root, RecordFiles.QUARANTINES);
-      long changed = files.fs.getFileStatus(folder).getModificationTime();
-      return changed == 0 || Math.abs(now.toEpochMilli() - changed) < UNSETTLED_MILLIS
-          ? "in-" + now.toEpochMilli() / COPY_WITHOUT_A_TIME_MILLIS
-          : "at-" + changed;
-    } catch (FileNotFoundException e) {
-      return "none";
-    }
-  }
-
   /**
-   * An application that doesn't share, as none of the first release does, writes only to one flat
-   * folder. Whoever first sees that change lists it, for everyone.
+   * An earlier release's application writes only to one flat folder, unless it shares. Each minute,
+   * one reader lists that for everyone.
    */
-  private void copyQuarantines(Ledger known, String mark, Instant now) throws IOException {
+  private void copyQuarantines(Ledger known, Instant now) throws IOException {
     FileStatus[] flat = files.list(RecordFiles.QUARANTINES);
     uncopied.clear();
     for (FileStatus file : flat) {
@@ -115,15 +103,13 @@ public final class FleetMemory {
         uncopied.add(record);
       }
     }
-    lastCopied = mark;
+    lastCopied = now.toEpochMilli();
     try {
       for (Quarantine record : uncopied) {
         add(files, record);
       }
       if (flat.length > 0) {
-        // In tomorrow's folder, so that it is seen for at least a day.
-        Path folder = files.created(new Path(files.root, folder(now.plus(Duration.ofDays(1)))));
-        files.fs.createNewFile(new Path(folder, mark));
+        files.write(FOLDER, COPIED, "");
       }
     } catch (IOException mayOnlyRead) {
       // This reader honours them all the same.

@@ -7,11 +7,16 @@ import io.gpuguard.incident.Json;
 import io.gpuguard.incident.Reading;
 import io.gpuguard.incident.Stored;
 import java.io.CharConversionException;
+import java.io.Closeable;
 import java.io.FileNotFoundException;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
+import java.util.Objects;
+import org.apache.commons.lang3.exception.ExceptionUtils;
 import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.fs.FSError;
+import org.apache.hadoop.fs.FileAlreadyExistsException;
 import org.apache.hadoop.fs.FileStatus;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.LocalFileSystem;
@@ -20,18 +25,31 @@ import org.apache.hadoop.fs.permission.FsPermission;
 import org.jspecify.annotations.Nullable;
 
 /** The files of an incident directory, each of which holds one record. */
-public final class RecordFiles {
+public final class RecordFiles implements Closeable {
   public static final String INCIDENTS = ".";
   public static final String QUARANTINES = "quarantines";
 
   private static final long MAX_BYTES = 1 << 20;
+  private static final int ALL = 01777;
+  private static final int READ_BY_ALL = 0444;
+  private static final int WRITE_BY_OWNER = 0600;
 
   final FileSystem fs;
   final Path root;
 
+  /** Its file system is its own. Hadoop's cached one is the job's too, to close or to give keys. */
   public RecordFiles(String directory, Configuration hadoop) throws IOException {
     root = new Path(directory);
-    fs = withoutChecksums(root.getFileSystem(hadoop));
+    Configuration own = new Configuration(hadoop);
+    String scheme =
+        Objects.toString(root.toUri().getScheme(), FileSystem.getDefaultUri(own).getScheme());
+    own.setBoolean("fs." + scheme + ".impl.disable.cache", true);
+    fs = withoutChecksums(root.getFileSystem(own));
+  }
+
+  @Override
+  public void close() throws IOException {
+    fs.close();
   }
 
   /** It leaves no checksum files about, and minds none that a copied or growing file outdates. */
@@ -45,25 +63,51 @@ public final class RecordFiles {
 
   /** Whole or not at all, where the store can rename. */
   public void write(String folder, String id, Stored record) throws IOException {
-    String name = id.replaceAll("[^\\w.-]", "_") + ".json";
+    write(folder, id.replaceAll("[^\\w.-]", "_") + ".json", Json.write(record) + "\n");
+  }
+
+  void write(String folder, String name, String text) throws IOException {
     Path file = new Path(created(new Path(root, folder)), name);
     Path draft = new Path(file.getParent(), "." + name + ".tmp");
     try {
       try (OutputStream out = fs.create(draft)) {
-        out.write((Json.write(record) + "\n").getBytes(UTF_8));
+        out.write(text.getBytes(UTF_8));
       }
+      permit(draft, READ_BY_ALL, WRITE_BY_OWNER);
       // HDFS and S3 don't rename over a file.
-      if (!fs.rename(draft, file) && !(fs.delete(file, false) && fs.rename(draft, file))) {
+      if (!renames(draft, file) && !(fs.delete(file, false) && renames(draft, file))) {
         throw new IOException("could not rename " + draft);
       }
-    } catch (IOException e) {
+    } catch (IOException | FSError e) {
+      // A full local disk is an Error.
       fs.delete(draft, false);
-      throw e;
+      throw new IOException(
+          "can't write " + file + ": " + ExceptionUtils.getRootCauseMessage(e), e);
+    }
+  }
+
+  private boolean renames(Path draft, Path file) throws IOException {
+    try {
+      return fs.rename(draft, file);
+    } catch (FileAlreadyExistsException e) {
+      return false;
+    }
+  }
+
+  /** Gives it these of the root's permissions, and some more, whatever the writer's umask. */
+  private void permit(Path path, int ofTheRoots, int more) {
+    try {
+      fs.setPermission(
+          path,
+          new FsPermission(
+              (short) ((fs.getFileStatus(root).getPermission().toShort() & ofTheRoots) | more)));
+    } catch (IOException anotherUserWasFirst) {
+      // And does the same.
     }
   }
 
   /** With the root's permissions, or the first user to need a folder would shut out the rest. */
-  Path created(Path folder) throws IOException {
+  private Path created(Path folder) throws IOException {
     if (fs.exists(folder)) {
       return folder;
     } else if (folder.depth() <= root.depth()) {
@@ -71,14 +115,8 @@ public final class RecordFiles {
       return folder;
     }
     created(folder.getParent());
-    // Not the parent's, which another writer may have made and not yet opened up.
-    FsPermission roots = fs.getFileStatus(root).getPermission();
     if (fs.mkdirs(folder)) {
-      try {
-        fs.setPermission(folder, roots);
-      } catch (IOException anotherUserWasFirst) {
-        // And does the same.
-      }
+      permit(folder, ALL, 0);
     }
     return folder;
   }
@@ -101,6 +139,8 @@ public final class RecordFiles {
       return Reading.record(Json.MAPPER.readTree(in));
     } catch (JsonProcessingException | CharConversionException | Reading.Unusable e) {
       return null;
+    } catch (FSError e) {
+      throw new IOException(e);
     }
   }
 }

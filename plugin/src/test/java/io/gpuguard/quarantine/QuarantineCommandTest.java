@@ -55,7 +55,7 @@ class QuarantineCommandTest {
   @ParameterizedTest
   @ValueSource(strings = {UUID, BARE, " " + UUID + ")", "(UUID: " + UUID + ")"})
   void addsListsAndReleases(String typed) throws IOException {
-    assertThat(run(0, "list")).isEqualTo("No GPU is withheld.\n");
+    assertThat(run(0, "list")).isEqualTo("No GPU is quarantined.\n");
     run(0, "add", typed, "--for", "2 days", "--reason", "RMA\033[2J 17");
     assertThat(run(0, "list"))
         .contains("host-0", UUID, "RMA", System.getProperty("user.name"))
@@ -95,7 +95,7 @@ class QuarantineCommandTest {
     assertThat(run(0, "add", "gpu-07")).contains("every GPU on gpu-07", "check it");
     run(0, "add", UUID);
     run(0, "add", "host-0");
-    assertThat(run(0, "release", UUID)).contains("whole host is still withheld");
+    assertThat(run(0, "release", UUID)).contains("whole host is still quarantined");
     assertThat(run(1, "release", "gpu-7")).contains("nearest on record is gpu-07");
     run(0, "release", "HOST-0");
     assertThat(listed().findValuesAsText("host")).containsExactly("gpu-07");

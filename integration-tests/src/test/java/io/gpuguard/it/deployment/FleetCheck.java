@@ -141,7 +141,7 @@ class FleetCheck {
       Cluster.await().until(() -> cluster.log.text().contains("Would have quarantined " + BAD));
       assertThat(cluster.seen.quarantines).isEmpty();
     }
-    assertThat(Commands.run("quarantine", shared, "list")).contains("No GPU is withheld.");
+    assertThat(Commands.run("quarantine", shared, "list")).contains("No GPU is quarantined.");
     String output = Commands.run("report", "--json", shared);
     JsonNode report = Observer.parse(output.substring(output.indexOf('{')));
     assertThat(report.get("wouldQuarantine")).hasSize(1);

@@ -28,8 +28,13 @@ class SmokeTestIT {
             "spark.cores.max=2",
             Artifacts.smokeTest());
     assertThat(result.output)
-        .contains("exited with code 20", "a replacement came", "PASS")
-        .hasLineCount(9);
+        .contains(
+            "exited with code 20",
+            "a replacement came",
+            "no map task ran again",
+            "On: halts",
+            "Off: nothing",
+            "PASS");
     assertThat(result.output.contains("simulated")).isEqualTo(!new File("/dev/nvidiactl").exists());
     assertThat(result.status).isZero();
     assertThat(directory.resolve("spark-gpu-guard-smoke-test.log"))

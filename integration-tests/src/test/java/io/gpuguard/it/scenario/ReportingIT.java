@@ -154,7 +154,7 @@ class ReportingIT {
 
   @Test
   void incidentDirHoldsEachWholeAndNothingElse() throws IOException {
-    assertThat(incidentDir.toFile().list()).hasSize(4).contains("quarantines");
+    assertThat(incidentDir.toFile().list()).hasSize(5).contains("quarantines", "fleet");
     for (JsonNode incident : cluster.seen.incidents) {
       Path file = incidentDir.resolve(incident.get("id").asText() + ".json");
       assertThat(Observer.parse(new String(Files.readAllBytes(file), UTF_8))).isEqualTo(incident);

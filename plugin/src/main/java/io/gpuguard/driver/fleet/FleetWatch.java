@@ -30,6 +30,7 @@ public final class FleetWatch {
           "can't read the shared quarantines in spark.gpuGuard.incidentDir, and will keep trying");
   private final AtomicBoolean warnedOfAFile = new AtomicBoolean();
   private boolean warnedSlow;
+  private @Nullable RecordFiles files;
   private @Nullable FleetMemory memory;
   private volatile @Nullable Ledger ledger;
   private volatile long lookingSince = IDLE;
@@ -46,12 +47,17 @@ public final class FleetWatch {
           do {
             Threads.survive(this::look);
           } while (!Threads.await(stopped, Threads.now() + INTERVAL_MILLIS));
+          letGo();
         });
   }
 
   private void look() {
     lookingSince = Threads.now();
     Ledger seen = reading.get(() -> memory().look(Instant.now()));
+    if (seen == null) {
+      // The job may since have set the keys that this store needs.
+      letGo();
+    }
     lookingSince = IDLE;
     if (seen != null || ledger == null) {
       ledger = seen != null ? seen : new Ledger(Collections.emptyList());
@@ -60,9 +66,19 @@ public final class FleetWatch {
 
   private FleetMemory memory() throws IOException {
     if (memory == null) {
-      memory = new FleetMemory(new RecordFiles(directory, hadoop), this::unreadable);
+      files = new RecordFiles(directory, hadoop);
+      memory = new FleetMemory(files, this::unreadable);
     }
     return memory;
+  }
+
+  private void letGo() {
+    RecordFiles open = files;
+    files = null;
+    memory = null;
+    if (open != null) {
+      reading.run(open::close);
+    }
   }
 
   private void unreadable(Path file) {

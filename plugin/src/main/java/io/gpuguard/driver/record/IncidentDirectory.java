@@ -6,59 +6,92 @@ import io.gpuguard.store.FleetMemory;
 import io.gpuguard.store.RecordFiles;
 import io.gpuguard.support.Optionally;
 import io.gpuguard.support.Threads;
+import java.io.IOException;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
 import org.apache.hadoop.conf.Configuration;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
-/** Writes each record to a file of its own, and keeps nobody waiting. */
+/** Writes each record to a file of its own, and keeps nobody waiting. What fails is tried again. */
 final class IncidentDirectory {
   private static final Logger LOG = LoggerFactory.getLogger(IncidentDirectory.class);
   private static final long SLOW_MILLIS = 5000;
+  private static final long RETRY_MILLIS = 15_000;
+  private static final int MAX_UNWRITTEN = 1000;
   private static final long IDLE = Long.MAX_VALUE;
+
+  private interface Write {
+    void to(RecordFiles files) throws IOException;
+  }
 
   private final String directory;
   private final Configuration hadoop;
   private final Outbox outbox = new Outbox("incident-dir");
-  private final Optionally writing;
+  private final Optionally writing =
+      new Optionally(
+          "can't write to spark.gpuGuard.incidentDir, and will keep trying. Incidents still reach this log and the event log");
+
+  /** By file, so that a record's later version replaces one that is waiting. */
+  private final Map<String, Write> unwritten = new ConcurrentHashMap<>();
+
   private volatile long writingSince = IDLE;
+  private volatile long retryAt;
   private boolean warnedSlow;
 
   IncidentDirectory(String directory, Configuration hadoop) {
     this.directory = directory;
     this.hadoop = hadoop;
-    writing =
-        new Optionally(
-            "can't write to spark.gpuGuard.incidentDir. Incidents still reach this log and the event log");
   }
 
   void write(String folder, String id, Stored record) {
-    offer(() -> new RecordFiles(directory, hadoop).write(folder, id, record));
+    offer(folder + "/" + id, files -> files.write(folder, id, record));
   }
 
   void share(Quarantine record) {
-    offer(() -> FleetMemory.add(new RecordFiles(directory, hadoop), record));
+    offer(record.id, files -> FleetMemory.add(files, record));
   }
 
-  private void offer(Optionally.Work write) {
-    outbox.offer(
-        () -> {
-          writingSince = Threads.now();
-          writing.run(write);
-          writingSince = IDLE;
-        });
+  private void offer(String file, Write write) {
+    if (unwritten.size() < MAX_UNWRITTEN) {
+      unwritten.put(file, write);
+    }
+    outbox.offer(this::flush);
   }
 
-  void warnIfSlow() {
+  private void flush() {
+    writingSince = Threads.now();
+    if (!unwritten.isEmpty()) {
+      writing.run(
+          () -> {
+            try (RecordFiles files = new RecordFiles(directory, hadoop)) {
+              unwritten.forEach(
+                  (file, write) -> {
+                    if (writing.run(() -> write.to(files))) {
+                      unwritten.remove(file, write);
+                    }
+                  });
+            }
+          });
+    }
+    retryAt = Threads.now() + RETRY_MILLIS;
+    writingSince = IDLE;
+  }
+
+  void tick() {
     if (!warnedSlow && Threads.now() - SLOW_MILLIS > writingSince) {
       warnedSlow = true;
       LOG.warn("spark.gpuGuard.incidentDir is slow: one write has taken over {} ms.", SLOW_MILLIS);
+    } else if (!unwritten.isEmpty() && writingSince == IDLE && Threads.now() >= retryAt) {
+      outbox.offer(this::flush);
     }
   }
 
   void close(long deadline) {
-    int unwritten = outbox.close(deadline);
-    if (unwritten > 0) {
-      LOG.warn("spark.gpuGuard.incidentDir was too slow: {} file(s) were not written.", unwritten);
+    outbox.offer(this::flush);
+    outbox.close(deadline);
+    if (!unwritten.isEmpty()) {
+      LOG.warn("{} file(s) were never written to spark.gpuGuard.incidentDir.", unwritten.size());
     }
   }
 }

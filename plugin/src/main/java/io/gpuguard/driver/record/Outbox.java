@@ -5,14 +5,12 @@ import java.util.concurrent.ArrayBlockingQueue;
 import java.util.concurrent.RejectedExecutionException;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
-import java.util.concurrent.atomic.AtomicInteger;
 
 /** A thread and a bounded queue for output that may be slow, so that no sender waits for it. */
 final class Outbox {
   private static final int CAPACITY = 1000;
 
   private final ThreadPoolExecutor thread;
-  private final AtomicInteger undone = new AtomicInteger();
 
   Outbox(String name) {
     thread =
@@ -22,27 +20,22 @@ final class Outbox {
 
   /** Returns false if the work was dropped. */
   boolean offer(Runnable work) {
-    undone.incrementAndGet();
+
     try {
-      thread.execute(
-          () -> {
-            work.run();
-            undone.decrementAndGet();
-          });
+      thread.execute(work);
       return true;
     } catch (RejectedExecutionException full) {
       return false;
     }
   }
 
-  /** Finishes what it can by the deadline, and returns how much was ever dropped or left. */
-  int close(long deadline) {
+  /** Finishes what it can by the deadline. */
+  void close(long deadline) {
     thread.shutdown();
     try {
       thread.awaitTermination(deadline - Threads.now(), TimeUnit.MILLISECONDS);
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();
     }
-    return undone.get();
   }
 }

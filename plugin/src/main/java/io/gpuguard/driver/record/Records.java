@@ -86,7 +86,7 @@ public final class Records {
     boolean trial = record.kind.equals(Quarantine.WOULD_QUARANTINE);
     record.applicationId = announcer.applicationId();
     record.stamp(record.applicationId + "-q" + ++numbered, Duration.ofMillis(term));
-    if (directory != null && shares && !trial) {
+    if (directory != null && (real || (shares && !trial))) {
       directory.share(record);
     }
     if (real || trial) {
@@ -105,7 +105,7 @@ public final class Records {
 
   public void tick() {
     if (directory != null) {
-      directory.warnIfSlow();
+      directory.tick();
     }
   }
 

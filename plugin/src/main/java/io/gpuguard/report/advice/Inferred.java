@@ -32,6 +32,7 @@ public final class Inferred {
 
   @JsonProperty public final String host;
   @JsonProperty public int fatalTaskFailures;
+  @JsonProperty public final Map<String, Integer> errors = new TreeMap<>();
   @JsonProperty public int exitsWith20;
   @JsonProperty public long taskMillisLost;
   @JsonProperty public int applications;
@@ -59,6 +60,9 @@ public final class Inferred {
           host.fatalTaskFailures += loss.kind == Loss.Kind.FATAL_TASK ? 1 : 0;
           host.exitsWith20 += loss.kind == Loss.Kind.EXIT ? 1 : 0;
           host.taskMillisLost += loss.taskMillis;
+          if (loss.error != null) {
+            host.errors.merge(loss.error, 1, Integer::sum);
+          }
         }
       }
     }

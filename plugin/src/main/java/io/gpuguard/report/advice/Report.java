@@ -83,7 +83,10 @@ public final class Report {
                 + ", of which "
                 + withPlugin()
                 + " ran the plugin."
-                + unprotected(logs));
+                + unprotected(logs))
+        + (findings.skipped() == 0 || findings.noneCouldBeRead()
+            ? ""
+            : " Skipped " + findings.skipped() + " that could not be read.");
   }
 
   private String found() {

@@ -7,6 +7,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
+import org.jspecify.annotations.Nullable;
 
 /** What Spark's own events say of one application, and of the GPU faults in it. */
 public final class Application {
@@ -30,6 +31,9 @@ public final class Application {
     public final long taskMillis;
     private final String executorId;
     public String host;
+
+    /** The name of a fatal task failure's CUDA error. */
+    public @Nullable String error;
 
     /** A job's, or else of no interest. */
     public final long number;
@@ -103,7 +107,8 @@ public final class Application {
             + reason.path("Description").asText()
             + "\n"
             + reason.path("Full Stack Trace").asText();
-    if (lost || FatalText.isFatal(thrown)) {
+    String error = lost ? null : FatalText.errorIn(thrown);
+    if (lost || error != null) {
       long end = task.path("Finish Time").asLong();
       Loss loss =
           new Loss(
@@ -113,6 +118,7 @@ public final class Application {
               task.path("Host").asText(),
               0,
               Math.max(0, end - task.path("Launch Time").asLong()));
+      loss.error = error;
       tasks.put(task.path("Task ID").asLong(), loss);
       if (lost && FatalText.isExit20(reason.path("Loss Reason").asText())) {
         exited(loss.executorId, end, loss.host);

@@ -112,9 +112,11 @@ public final class Findings {
     return skipped.values().stream().mapToInt(Integer::intValue).sum();
   }
 
-  /** Whether something that may have been an incident was skipped, and none was read. */
+  /** Whether something that may have been an incident was skipped, and nothing else was found. */
   public boolean noneCouldBeRead() {
-    return incidents.isEmpty() && skipped() > skipped.getOrDefault(NOT_A_LOG, 0);
+    return incidents.isEmpty()
+        && applications().isEmpty()
+        && skipped() > skipped.getOrDefault(NOT_A_LOG, 0);
   }
 
   public @Nullable String warning() {

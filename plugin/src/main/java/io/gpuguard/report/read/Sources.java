@@ -68,11 +68,11 @@ public final class Sources {
     boolean any;
     // A file may have a glob's characters in its name.
     if (!fs.exists(path)) {
-      FileStatus[] matches = fs.globStatus(path);
-      if (matches == null || matches.length == 0) {
+      List<FileStatus> matches = Globs.matches(fs, path);
+      if (matches.isEmpty()) {
         throw new FileNotFoundException();
       }
-      any = each(fs, Arrays.stream(matches));
+      any = each(fs, matches.stream());
     } else if (fs.getFileStatus(path).isDirectory()) {
       any = directory(fs, path);
     } else if (path.getName().startsWith(STATUS) || file(fs, path)) {

@@ -103,7 +103,7 @@ public final class Tables {
                 time(q.from()),
                 time(q.end()),
                 q.author(),
-                (q.onSuspicion ? "On suspicion: " : "") + q.reason));
+                (q.onSuspicion ? "By comparison: " : "") + q.reason));
   }
 
   private static Table inferred(Report report) {
@@ -115,6 +115,7 @@ public final class Tables {
             "Exits with 20",
             "Apps",
             "Task time lost",
+            "Errors",
             "Jobs that failed"),
         report.inferred,
         (table, host) ->
@@ -124,6 +125,9 @@ public final class Tables {
                 host.exitsWith20,
                 host.applications,
                 duration(host.taskMillisLost),
+                host.errors.entrySet().stream()
+                    .map(error -> error.getValue() + " x " + error.getKey())
+                    .collect(Collectors.joining(", ")),
                 jobs(host.failedJobs)));
   }
 

@@ -1,0 +1,14 @@
+#!/bin/sh
+# Usage: gpu-check.sh [HOST]. The other scripts here call it, so set the next two lines for your site.
+: "${SPARK_HOME:=/opt/spark}"
+: "${GPU_GUARD_DIR:=hdfs:///gpu-guard}"
+
+answer=$(timeout 60 "$SPARK_HOME/bin/spark-submit" --master local --driver-memory 256m \
+  --class io.gpuguard.quarantine.Main "$SPARK_HOME"/jars/spark-gpu-guard*.jar "$GPU_GUARD_DIR" check "$@")
+echo "$answer"
+# By the line, because a JVM that can't start exits with 1 too.
+case $answer in
+  OK*) exit 0 ;;
+  ERROR*) exit 1 ;;
+  *) exit 3 ;;
+esac

@@ -1,0 +1,122 @@
+package io.gpuguard.quarantine;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import io.gpuguard.incident.Quarantine;
+import io.gpuguard.incident.Text;
+import io.gpuguard.spark.Clues;
+import io.gpuguard.spark.EventLogs;
+import io.gpuguard.store.FleetMemory;
+import io.gpuguard.store.RecordFiles;
+import io.gpuguard.support.Arguments.Misuse;
+import io.gpuguard.support.Background;
+import java.io.IOException;
+import java.io.PrintStream;
+import java.net.InetAddress;
+import java.net.NetworkInterface;
+import java.nio.file.Files;
+import java.nio.file.Paths;
+import java.time.Instant;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.List;
+import java.util.Objects;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
+import java.util.stream.Stream;
+import org.apache.commons.lang3.exception.ExceptionUtils;
+import org.apache.hadoop.conf.Configuration;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Answers a cluster manager's health hook. A directory that can't be read never condemns a host.
+ */
+final class Check {
+  private static final int WELL = 0;
+  private static final int QUARANTINED = 1;
+  private static final int UNKNOWN = 3;
+  private static final long PATIENCE_SECONDS = 5;
+
+  private final PrintStream out;
+  private final PrintStream err;
+
+  Check(PrintStream out, PrintStream err) {
+    this.out = out;
+    this.err = err;
+  }
+
+  /** With no host, it is this one. */
+  int run(String directory, @Nullable String host) throws Misuse {
+    if (host != null && (host.trim().isEmpty() || !new Target(host).isHost)) {
+      throw new Misuse("check takes a host's name, and '" + host + "' is not one.");
+    }
+    Configuration hadoop = new EventLogs().hadoop;
+    List<Quarantine> found;
+    try {
+      found =
+          Objects.requireNonNull(
+              Background.start(() -> find(directory, hadoop, host))
+                  .get(PATIENCE_SECONDS, TimeUnit.SECONDS));
+    } catch (ExecutionException | TimeoutException | InterruptedException e) {
+      err.println(
+          Text.line(
+              "Unknown: "
+                  + (e instanceof ExecutionException
+                      ? ExceptionUtils.getRootCauseMessage(e)
+                      : directory + " did not answer in " + PATIENCE_SECONDS + " s"),
+              1024));
+      return UNKNOWN;
+    }
+    if (found.isEmpty()) {
+      out.println(
+          Text.line(
+              "OK: no GPU is quarantined on " + (host == null ? "this host" : host) + ".", 1024));
+      return WELL;
+    }
+    out.println(
+        "ERROR "
+            + found.get(0).summary()
+            + (found.size() == 1 ? "" : " And " + (found.size() - 1) + " more."));
+    return QUARANTINED;
+  }
+
+  /** A comparison is one application's view, and too little to take a host from everyone. */
+  private static List<Quarantine> find(
+      String directory, Configuration hadoop, @Nullable String host) throws IOException {
+    List<String> names = host != null ? Arrays.asList(host) : ownNames();
+    try (RecordFiles files = new RecordFiles(directory, hadoop)) {
+      Instant now = Instant.now();
+      List<Quarantine> inForce = new FleetMemory(files, unreadable -> {}).look(now).inForce(now);
+      inForce.removeIf(
+          record ->
+              record.onSuspicion
+                  || record.host.isEmpty()
+                  || names.stream().noneMatch(name -> isSame(name, record)));
+      return inForce;
+    }
+  }
+
+  /** Either may lack the domain. */
+  private static boolean isSame(String name, Quarantine record) {
+    return new Target(name).names(record)
+        || new Target(record.host).names(Quarantine.of("", name.trim(), null, ""));
+  }
+
+  /** All that an executor here may have called it. */
+  private static List<String> ownNames() throws IOException {
+    List<String> names = new ArrayList<>();
+    Stream.of(Clues.HOST_VARIABLE, "SPARK_LOCAL_HOSTNAME", "SPARK_LOCAL_IP")
+        .map(System::getenv)
+        .filter(Objects::nonNull)
+        .forEach(names::add);
+    names.add(new String(Files.readAllBytes(Paths.get("/proc/sys/kernel/hostname")), UTF_8).trim());
+    for (NetworkInterface card : Collections.list(NetworkInterface.getNetworkInterfaces())) {
+      for (InetAddress address : Collections.list(card.getInetAddresses())) {
+        names.add(address.getHostAddress());
+      }
+    }
+    return names;
+  }
+}
