@@ -125,6 +125,11 @@ public final class SmokeTest {
               + (unprotected ? ", as it does without the plugin. " : ". ")
               + firstLine(e));
     }
+    judge(witness, tasks, answer);
+  }
+
+  private static void judge(Witness witness, int tasks, long answer)
+      throws Failed, InterruptedException {
     // Spark removed the executor before the job could end, so that event is at most on its way.
     expect(
         witness.halted,

@@ -89,11 +89,7 @@ final class ExecutorGuard {
     gate = new Gate(verdict, settings.halts, tasks);
     shim = loadShim();
     exit = new Exit(shim);
-    ResourceInformation gpus =
-        context.resources().get(context.conf().get("spark.rapids.gpu.resourceName", "gpu"));
-    identity =
-        new GpuIdentity(
-            new Assignment(gpus == null ? new String[0] : gpus.addresses(), System.getenv()));
+    identity = new GpuIdentity(assignment());
     monitor =
         new GpuMonitor(
             identity,
@@ -152,6 +148,12 @@ final class ExecutorGuard {
             check,
             device,
             python);
+  }
+
+  private Assignment assignment() {
+    ResourceInformation gpus =
+        context.resources().get(context.conf().get("spark.rapids.gpu.resourceName", "gpu"));
+    return new Assignment(gpus == null ? new String[0] : gpus.addresses(), System.getenv());
   }
 
   private String host() {

@@ -101,8 +101,8 @@ public final class RecordFiles implements Closeable {
           path,
           new FsPermission(
               (short) ((fs.getFileStatus(root).getPermission().toShort() & ofTheRoots) | more)));
-    } catch (IOException anotherUserWasFirst) {
-      // And does the same.
+    } catch (IOException | RuntimeException e) {
+      // Another user was first and does the same, or this store has no permissions.
     }
   }
 

@@ -12,10 +12,13 @@ import io.gpuguard.store.RecordFiles;
 import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.io.PrintStream;
+import java.net.InetAddress;
+import java.net.ServerSocket;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.Locale;
+import java.util.UUID;
 import org.apache.commons.lang3.ArrayUtils;
 import org.apache.hadoop.conf.Configuration;
 import org.junit.jupiter.api.BeforeEach;
@@ -41,9 +44,13 @@ class QuarantineCommandTest {
   }
 
   private String run(int status, String... args) {
+    return runOn(directory.toString(), status, args);
+  }
+
+  private static String runOn(String directory, int status, String... args) {
     ByteArrayOutputStream bytes = new ByteArrayOutputStream();
     PrintStream out = new PrintStream(bytes, true);
-    int actual = new Main(out, out).run(ArrayUtils.insert(0, args, directory.toString()));
+    int actual = new Main(out, out).run(ArrayUtils.insert(0, args, directory));
     assertThat(actual).as(bytes.toString()).isEqualTo(status);
     return bytes.toString();
   }
@@ -134,7 +141,7 @@ class QuarantineCommandTest {
 
   @ParameterizedTest
   @CsvSource({
-    "'', 'list, add or release'",
+    "'', 'list, add, release or check'",
     "add, takes one GPU",
     "add host-0 --for 31d, 30d at most",
     "add host-0 --for 5, such as 90min",
@@ -150,5 +157,39 @@ class QuarantineCommandTest {
     directory = directory.resolve("typo");
     assertThat(run(1, "add", UUID)).contains("typo does not exist");
     assertThat(directory).doesNotExist();
+  }
+
+  @Test
+  void checkSaysErrorOnlyOfAQuarantinedHost() {
+    assertThat(run(0, "check", "host-0")).startsWith("OK");
+    assertThat(run(0, "add", UUID, "--reason", "RMA\n17")).contains("quarantine.shared");
+    for (String name : new String[] {"host-0", "HOST-0.example.org", " host-0 "}) {
+      assertThat(run(1, "check", name)).startsWith("ERROR").contains(UUID).hasLineCount(1);
+    }
+    run(0, "check", "host-00");
+    run(0, "check");
+    run(0, "release", UUID);
+    assertThat(run(0, "check", "host-0")).doesNotContain("ERROR");
+    run(0, "add", UUID, "--host", "127.0.0.1");
+    run(1, "check");
+  }
+
+  @Test
+  void aComparisonTakesNoHostFromEveryone() throws IOException {
+    Quarantine record = Samples.record(Quarantine.QUARANTINE, "app", 0, Duration.ofHours(1));
+    record.onSuspicion = true;
+    FleetMemory.add(files, record);
+    assertThat(listed()).hasSize(1);
+    run(0, "check", record.host);
+  }
+
+  @Test
+  void checkOfADirectoryThatIsMissingOrSilentCondemnsNobody() throws IOException {
+    directory = directory.resolve("missing");
+    assertThat(run(3, "check")).contains("missing does not exist").doesNotContain("ERROR");
+    try (ServerSocket silent = new ServerSocket(0, 1, InetAddress.getLoopbackAddress())) {
+      String address = "hdfs://127.0.0.1:" + silent.getLocalPort() + "/gpu-guard";
+      assertThat(runOn(address, 3, "check")).contains("did not answer").doesNotContain("ERROR");
+    }
   }
 }

@@ -20,6 +20,7 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Random;
+import java.util.stream.Stream;
 import java.util.zip.GZIPOutputStream;
 import org.apache.spark.SparkConf;
 import org.apache.spark.io.CompressionCodec$;
@@ -82,6 +83,24 @@ class ReportTest {
     assertThat(run.err).isEmpty();
     assertThat(new Run(V1).out)
         .contains("By host and GPU", "By cause", "Quarantines", "uncorrected ECC errors rose by 2");
+  }
+
+  @Test
+  void readsAllThatEb3ac28WroteWhole() throws IOException {
+    Path released = V1.resolveSibling("v1-eb3ac28");
+    Run run = new Run("--json", released.resolve("directory"));
+    assertThat(run.err).isEmpty();
+    List<JsonNode> read = new ArrayList<>();
+    run.json().get("incidents").forEach(read::add);
+    run.json().get("quarantines").forEach(read::add);
+    try (Stream<Path> all = Files.walk(released.resolve("directory"))) {
+      assertThat(all.filter(file -> file.toString().endsWith(".json")))
+          .hasSize(10)
+          .allSatisfy(file -> assertThat(read).contains(Json.MAPPER.readTree(file.toFile())));
+    }
+    Run logged = new Run("--json", released.resolve("event-log"));
+    assertThat(logged.err).isEmpty();
+    assertThat(logged.json().get("incidents")).isEqualTo(run.json().get("incidents"));
   }
 
   @ParameterizedTest

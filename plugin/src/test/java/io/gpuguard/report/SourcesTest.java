@@ -8,6 +8,7 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.Paths;
 import java.util.Arrays;
+import java.util.stream.Collectors;
 import java.util.zip.ZipEntry;
 import java.util.zip.ZipOutputStream;
 import org.junit.jupiter.api.BeforeEach;
@@ -46,6 +47,8 @@ class SourcesTest {
     assertReads(temp + "/eventlog_v2_*");
     assertReads(temp + "/eventlog_v2_*/*");
     assertReads(status, log);
+    Files.move(log.getParent(), temp.resolve("eventlog_v2_at 12:00"));
+    assertReads(temp + "/event*/{events,appstatus}_*");
     assertThat(new Run(temp + "/other-*").err).contains("other-*: no such file");
   }
 
@@ -87,5 +90,22 @@ class SourcesTest {
         new String(Files.readAllBytes(log), UTF_8).replace("\"version\":1", "\"version\":2");
     assertThat(new Run(Files.write(log, newer.getBytes(UTF_8))).out)
         .startsWith("No incident could be read: 4 skipped.");
+  }
+
+  @Test
+  void oddFilesAmongGoodLogsDoNotLeadTheReport() throws IOException {
+    Files.write(
+        log,
+        Files.readAllLines(log).stream()
+            .filter(line -> !line.contains("io.gpuguard.event"))
+            .collect(Collectors.toList()));
+    Files.write(
+        temp.resolve("cut"),
+        "{\"Event\":\"SparkListenerLogStart\"}\n{\"Event\":\"SparkListenerTaskEnd\",\"a"
+            .getBytes(UTF_8));
+    Files.write(temp.resolve("notes"), "notes".getBytes(UTF_8));
+    Run run = new Run(temp);
+    assertThat(run.out).doesNotContain("could be read").contains("Read the event log");
+    assertThat(run.err).startsWith("Warning: skipped 2");
   }
 }

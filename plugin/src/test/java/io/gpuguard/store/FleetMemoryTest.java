@@ -205,8 +205,7 @@ class FleetMemoryTest {
       Files.write(flat.resolve(i + ".json"), ended);
       Files.write(old.resolve(i + ".json"), ended);
     }
-    Files.setLastModifiedTime(flat, FileTime.fromMillis(1_000_000));
-    // The first application to see the flat folder as it is lists it for the rest.
+    // The first application in each minute lists the flat folder for the rest.
     try (Stream<Path> all = Files.walk(directory)) {
       all.filter(file -> file.toString().contains("_copied"))
           .forEach(mark -> mark.toFile().delete());

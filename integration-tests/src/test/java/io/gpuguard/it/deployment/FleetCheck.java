@@ -125,6 +125,20 @@ class FleetCheck {
   }
 
   @Test
+  void whereNoSubstituteCanComeTheOnlyGpuIsUsedWithAWarning() throws Exception {
+    Commands.run("quarantine", shared, "add", "127.0.0.1", "--reason", "RMA 17");
+    try (Cluster cluster =
+        application().set("spark.cores.max", 1).set("quarantine.waitForGpu", "3s").start()) {
+      cluster.run(2, i -> Faults.useGpu());
+      Cluster.await()
+          .untilAsserted(
+              () ->
+                  assertThat(cluster.log.text())
+                      .containsSubsequence("is parked", "No other GPU came", "RMA 17"));
+    }
+  }
+
+  @Test
   void aMissingDirectoryCostsAWarning() throws Exception {
     try (Cluster cluster = application().set("incidentDir", "nofs://store/gpu").start()) {
       cluster.run(2, i -> Faults.useGpu());

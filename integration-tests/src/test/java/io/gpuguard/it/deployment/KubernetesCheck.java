@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import com.fasterxml.jackson.databind.JsonNode;
 import io.gpuguard.it.harness.Artifacts;
 import io.gpuguard.it.harness.Cluster;
+import io.gpuguard.it.harness.Commands;
 import io.gpuguard.it.harness.Kubelet;
 import io.gpuguard.it.harness.Kubernetes;
 import io.gpuguard.it.harness.Processes;
@@ -19,6 +20,7 @@ import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -211,6 +213,57 @@ class KubernetesCheck {
       assertThat(pods("Succeeded").get(0).at("/spec/nodeName").asText()).isEqualTo("node-0");
       assertThat(cluster.metric("quarantinedGpus")).isZero();
       assertThat(pods("Failed")).isEmpty();
+    }
+  }
+
+  @Test
+  void theExampleCordonsAQuarantinedNodeAndBringsItBack() throws Exception {
+    Installation spark = new Installation(directory);
+    ProcessBuilder cordon =
+        spark.command(Installation.EXAMPLES.resolve("kubernetes-cordon.sh"), "node-0", "node-1");
+    cordon
+        .environment()
+        .merge("PATH", System.getenv("KUBERNETES") + "/bin", (old, added) -> added + ":" + old);
+    cordon
+        .environment()
+        .put(
+            "KUBECONFIG",
+            Files.write(
+                    spark.home.resolve("kubeconfig"),
+                    Arrays.asList(
+                        "clusters: [{name: test, cluster: {server: '" + api.proxy + "'}}]",
+                        "contexts: [{name: test, context: {cluster: test}}]",
+                        "current-context: test"))
+                .toString());
+    spark.quarantine("add", "node-0");
+    spark.run(cordon);
+    try (Cluster cluster =
+        cluster().set("spark.scheduler.minRegisteredResourcesRatio", 0).start()) {
+      Cluster.await().until(() -> pods("Pending").toString().contains("were unschedulable"));
+      cluster.run(2, i -> Marks.until(() -> Faults.myGpu() == 1));
+
+      spark.quarantine("release", "node-0");
+      spark.run(cordon);
+      cluster.awaitExecutors(2);
+    }
+  }
+
+  @Test
+  void anApplicationOfOneGpuGetsASubstituteForAnOperatorsQuarantine() throws Exception {
+    Path shared = Files.createTempDirectory(directory, "shared");
+    Commands.run("quarantine", shared, "add", "node-0");
+    api.send("DELETE", "/api/v1/nodes/node-1", "");
+    try (Cluster cluster =
+        cluster()
+            .set("spark.executor.instances", 1)
+            .set("incidentDir", shared)
+            .set("quarantine.shared", true)
+            .start()) {
+      Future<List<Integer>> job = cluster.numbers(2).map(i -> Faults.myGpu()).collectAsync();
+      Cluster.await()
+          .until(() -> cluster.metric("executors.parked") == 1 && pods("Pending").size() == 1);
+      api.addNode(1);
+      assertThat(job.get()).containsOnly(1);
     }
   }
 }

@@ -7,6 +7,7 @@ import io.gpuguard.it.harness.Cluster;
 import io.gpuguard.it.harness.Processes;
 import io.gpuguard.it.remote.FaultyJobs;
 import io.gpuguard.simulated.SimulatedNvml;
+import java.io.IOException;
 import java.io.OutputStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -31,19 +32,24 @@ class YarnCheck {
 
   @BeforeAll
   static void start() throws Exception {
+    yarn = start(new YarnConfiguration(), directory);
+  }
+
+  /** Leaves its yarn-site.xml in the directory. */
+  static MiniYARNCluster start(Configuration conf, Path directory) throws IOException {
     System.setProperty("test.build.data", directory.toString());
-    Configuration conf = new YarnConfiguration();
     conf.set("yarn.nodemanager.disk-health-checker.enable", "false");
     conf.set("yarn.nodemanager.env-whitelist", "JAVA_HOME,PATH,SPARK_LOCAL_IP");
     conf.set("yarn.scheduler.capacity.root.queues", "default");
     conf.set("yarn.scheduler.capacity.root.default.capacity", "100");
     conf.set("yarn.scheduler.capacity.maximum-am-resource-percent", "1");
-    yarn = new MiniYARNCluster("yarn", 1, 1, 1);
+    MiniYARNCluster yarn = new MiniYARNCluster("yarn", 1, 1, 1);
     yarn.init(conf);
     yarn.start();
     try (OutputStream out = Files.newOutputStream(directory.resolve("yarn-site.xml"))) {
       yarn.getConfig().writeXml(out);
     }
+    return yarn;
   }
 
   @AfterAll

@@ -23,7 +23,7 @@ public final class Kubernetes implements AutoCloseable {
 
   public final String server = "https://127.0.0.1:" + Standalone.freePort();
   public final String token = UUID.randomUUID().toString();
-  private final String proxy = "http://127.0.0.1:" + Standalone.freePort();
+  public final String proxy = "http://127.0.0.1:" + Standalone.freePort();
   private final Path directory;
   private final List<Process> daemons = new ArrayList<>();
 

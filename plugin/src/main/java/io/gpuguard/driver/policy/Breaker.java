@@ -13,7 +13,6 @@ import io.gpuguard.protocol.Suspect;
 import java.util.List;
 import java.util.Objects;
 import java.util.function.Predicate;
-import org.apache.commons.lang3.ObjectUtils;
 
 /** Is it the partition? */
 final class Breaker {
@@ -30,7 +29,7 @@ final class Breaker {
   static Suspect suspect(List<Try> strikes) {
     long longest =
         strikes.stream()
-            .mapToLong(one -> ObjectUtils.defaultIfNull(one.task.ranMillis, 0L))
+            .mapToLong(one -> one.task.ranMillis == null ? 0 : one.task.ranMillis)
             .max()
             .orElse(0);
     return strikes.size() < STRIKES_TO_SUSPECT

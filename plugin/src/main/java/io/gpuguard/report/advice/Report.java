@@ -83,10 +83,7 @@ public final class Report {
                 + ", of which "
                 + withPlugin()
                 + " ran the plugin."
-                + unprotected(logs))
-        + (findings.skipped() == 0 || findings.noneCouldBeRead()
-            ? ""
-            : " Skipped " + findings.skipped() + " that could not be read.");
+                + unprotected(logs));
   }
 
   private String found() {

@@ -34,6 +34,7 @@ public final class Findings {
   private final Map<String, Application> applications = new TreeMap<>();
   private final Map<String, Integer> skipped = new TreeMap<>();
   private String firstSkippedIn = "";
+  private boolean skippedARecord;
 
   /** With no spool, only what the tables need is kept. */
   public Findings(@Nullable Spool spool) {
@@ -53,6 +54,7 @@ public final class Findings {
         quarantines.put(((Quarantine) record).id, (Quarantine) record);
       }
     } catch (Reading.Unusable e) {
+      skippedARecord = true;
       skip(String.valueOf(e.getMessage()), file);
     } catch (IOException e) {
       // Unchecked, or it would pass for an input file that can't be read.
@@ -112,11 +114,11 @@ public final class Findings {
     return skipped.values().stream().mapToInt(Integer::intValue).sum();
   }
 
-  /** Whether something that may have been an incident was skipped, and nothing else was found. */
+  /** Whether it would mislead to say that there were no incidents. */
   public boolean noneCouldBeRead() {
     return incidents.isEmpty()
-        && applications().isEmpty()
-        && skipped() > skipped.getOrDefault(NOT_A_LOG, 0);
+        && (skippedARecord
+            || (applications.isEmpty() && skipped() > skipped.getOrDefault(NOT_A_LOG, 0)));
   }
 
   public @Nullable String warning() {

@@ -25,4 +25,15 @@ class FatalTextTest {
   void tellsADeadContextFromOtherFailures(boolean fatal, String text) {
     assertThat(FatalText.isFatal(text)).isEqualTo(fatal);
   }
+
+  @ParameterizedTest
+  @CsvSource({
+    "CUDA_ERROR_ILLEGAL_ADDRESS, CudaFatalException: cudaErrorIllegalAddress",
+    "CUDA_ERROR_ASSERT, RuntimeError: CUDA error: device-side assert triggered",
+    "CUDA_ERROR_LAUNCH_FAILED, CUDARuntimeError: cudaErrorLaunchFailure",
+    "cudaErrorInsufficientDriver, ai.rapids.cudf.CudaFatalException: 35 cudaErrorInsufficientDriver"
+  })
+  void namesTheError(String name, String text) {
+    assertThat(FatalText.errorIn(text)).isEqualTo(name);
+  }
 }

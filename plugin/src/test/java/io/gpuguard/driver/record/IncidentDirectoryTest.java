@@ -1,0 +1,52 @@
+package io.gpuguard.driver.record;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.awaitility.Awaitility.await;
+
+import io.gpuguard.incident.Samples;
+import io.gpuguard.support.Threads;
+import java.io.IOException;
+import java.io.OutputStream;
+import java.nio.file.Path;
+import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.atomic.AtomicInteger;
+import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.fs.RawLocalFileSystem;
+import org.apache.hadoop.fs.permission.FsPermission;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+class IncidentDirectoryTest {
+  private static final AtomicBoolean FULL = new AtomicBoolean();
+  private static final AtomicInteger REFUSED = new AtomicInteger();
+
+  /** Fails as Hadoop's local file system does on a full disk, by writing to a full device. */
+  public static final class Filling extends RawLocalFileSystem {
+    @Override
+    protected OutputStream createOutputStreamWithMode(
+        org.apache.hadoop.fs.Path file, boolean append, FsPermission mode) throws IOException {
+      if (!FULL.get()) {
+        return super.createOutputStreamWithMode(file, append, mode);
+      }
+      REFUSED.incrementAndGet();
+      return super.createOutputStreamWithMode(
+          new org.apache.hadoop.fs.Path("/dev/full"), true, null);
+    }
+  }
+
+  @Test
+  void whatAFullDiskRefusedIsWrittenLater(@TempDir Path folder) {
+    Configuration hadoop = new Configuration();
+    hadoop.set("fs.file.impl", Filling.class.getName());
+    IncidentDirectory directory = new IncidentDirectory(folder.toString(), hadoop);
+    FULL.set(true);
+    directory.write(".", "first", Samples.incident("1", 0));
+    await().until(() -> REFUSED.get() > 0);
+    FULL.set(false);
+    directory.write(".", "second", Samples.incident("2", 0));
+    await()
+        .untilAsserted(
+            () -> assertThat(folder.toFile().list()).containsOnly("first.json", "second.json"));
+    directory.close(Threads.now());
+  }
+}

@@ -1,0 +1,46 @@
+package io.gpuguard.store;
+
+import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.fail;
+
+import io.gpuguard.incident.Quarantine;
+import java.io.File;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.attribute.FileTime;
+import java.time.Duration;
+import java.time.Instant;
+import java.util.List;
+import org.apache.commons.io.FileUtils;
+import org.apache.hadoop.conf.Configuration;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+/** The directory that the release eb3ac28 wrote. It is never edited. */
+class ReleasedDirectoryTest {
+  private static final Instant WRITTEN = Instant.parse("2026-12-27T12:16:00Z");
+  @TempDir Path copy;
+
+  @Test
+  void itsQuarantinesAndItsReleaseAreHonouredForTheirTerms() throws IOException {
+    FileUtils.copyDirectory(new File("src/test/resources/v1-eb3ac28/directory"), copy.toFile());
+    // Git keeps no times.
+    for (File file : FileUtils.listFiles(copy.toFile(), null, true)) {
+      Files.setLastModifiedTime(file.toPath(), FileTime.from(WRITTEN));
+    }
+    assertThat(inForce(WRITTEN))
+        .extracting(q -> q.host)
+        .containsExactlyInAnyOrder("node-7", "node-8");
+    assertThat(inForce(WRITTEN.plus(Duration.ofHours(2))))
+        .extracting(q -> q.host)
+        .containsExactly("node-8");
+    assertThat(inForce(WRITTEN.plus(Duration.ofDays(8)))).isEmpty();
+  }
+
+  private List<Quarantine> inForce(Instant when) throws IOException {
+    try (RecordFiles files = new RecordFiles(copy.toString(), new Configuration())) {
+      return new FleetMemory(files, file -> fail("unreadable: " + file)).look(when).inForce(when);
+    }
+  }
+}
