@@ -93,9 +93,10 @@ class ReportTest {
     List<JsonNode> read = new ArrayList<>();
     run.json().get("incidents").forEach(read::add);
     run.json().get("quarantines").forEach(read::add);
+    run.json().get("wouldQuarantine").forEach(read::add);
     try (Stream<Path> all = Files.walk(released.resolve("directory"))) {
-      assertThat(all.filter(file -> file.toString().endsWith(".json")))
-          .hasSize(10)
+      assertThat(all.filter(file -> file.toString().matches("(?!.*/fleet/).*json")))
+          .hasSize(5)
           .allSatisfy(file -> assertThat(read).contains(Json.MAPPER.readTree(file.toFile())));
     }
     Run logged = new Run("--json", released.resolve("event-log"));

@@ -3,7 +3,10 @@ package io.gpuguard.store;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.fail;
 
+import com.fasterxml.jackson.databind.JsonNode;
+import io.gpuguard.incident.Json;
 import io.gpuguard.incident.Quarantine;
+import io.gpuguard.incident.Reading;
 import java.io.File;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -19,12 +22,13 @@ import org.junit.jupiter.api.io.TempDir;
 
 /** The directory that the release eb3ac28 wrote. It is never edited. */
 class ReleasedDirectoryTest {
+  private static final File RELEASED = new File("src/test/resources/v1-eb3ac28/directory");
   private static final Instant WRITTEN = Instant.parse("2026-12-27T12:16:00Z");
   @TempDir Path copy;
 
   @Test
   void itsQuarantinesAndItsReleaseAreHonouredForTheirTerms() throws IOException {
-    FileUtils.copyDirectory(new File("src/test/resources/v1-eb3ac28/directory"), copy.toFile());
+    FileUtils.copyDirectory(RELEASED, copy.toFile());
     // Git keeps no times.
     for (File file : FileUtils.listFiles(copy.toFile(), null, true)) {
       Files.setLastModifiedTime(file.toPath(), FileTime.from(WRITTEN));
@@ -36,6 +40,18 @@ class ReleasedDirectoryTest {
         .extracting(q -> q.host)
         .containsExactly("node-8");
     assertThat(inForce(WRITTEN.plus(Duration.ofDays(8)))).isEmpty();
+  }
+
+  @Test
+  void eachRecordOpensWhole() throws Exception {
+    assertThat(FileUtils.listFiles(RELEASED, new String[] {"json"}, true))
+        .hasSize(10)
+        .allSatisfy(
+            file -> {
+              JsonNode stored = Json.MAPPER.readTree(file);
+              assertThat(Json.MAPPER.readTree(Json.write(Reading.record(stored.deepCopy()))))
+                  .isEqualTo(stored);
+            });
   }
 
   private List<Quarantine> inForce(Instant when) throws IOException {

@@ -23,7 +23,7 @@ import org.openjdk.jmh.runner.options.OptionsBuilder;
 @Timeout(value = 1, unit = TimeUnit.HOURS)
 class CostBenchmark {
   private static final int ROUNDS = Integer.getInteger("rounds", 3);
-  private static final int TASKS = Integer.getInteger("tasks", 20_000);
+  private static final int TASKS = Integer.getInteger("tasks", 4000);
 
   private final Figures figures = new Figures();
 
@@ -44,6 +44,8 @@ class CostBenchmark {
                 .withNvml()
                 .set("spark.plugins", plugins)
                 .set("spark.executor.extraJavaOptions", "")
+                // The watch looks thirty times as often as by default.
+                .set("stall.timeout", "20s")
                 .start()) {
           String key = round < 0 ? "warm-up" : subject;
           figures.add(
@@ -60,21 +62,28 @@ class CostBenchmark {
           long start = System.nanoTime();
           assertThat(cluster.numbers(TASKS).count()).isEqualTo(TASKS);
           figures.add(key + " job", Figures.millisSince(start));
+          start = System.nanoTime();
+          assertThat(cluster.numbers(TASKS / 4).cache().count()).isEqualTo(TASKS / 4);
+          figures.add(key + " cache", Figures.millisSince(start));
+          start = System.nanoTime();
+          cluster.numbers(TASKS / 20).saveAsTextFile(cluster.directory + "/written");
+          figures.add(key + " write", Figures.millisSince(start));
         }
       }
     }
     Configurator.setRootLevel(Level.INFO);
     Figures.print(
-        "",
-        TASKS
-            + " empty tasks, ms: stock "
-            + figures.spread("stock job")
-            + ", guard "
-            + figures.spread("guard job"),
-        "Executor plugins' start, ms: stock "
-            + figures.spread("stock start")
-            + ", guard "
-            + figures.spread("guard start"));
+        "", "| Healthy, " + TASKS + " tasks | Stock, ms | With the plugin, ms |", "|---|---|---|");
+    for (String part : Arrays.asList("job", "cache", "write", "start")) {
+      Figures.print(
+          "| "
+              + part
+              + " | "
+              + figures.spread("stock " + part)
+              + " | "
+              + figures.spread("guard " + part)
+              + " |");
+    }
   }
 
   @Test

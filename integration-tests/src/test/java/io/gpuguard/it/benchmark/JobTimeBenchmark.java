@@ -32,12 +32,7 @@ class JobTimeBenchmark {
   private static final int REDUCERS = 16;
   private static final long TASK_MILLIS = 3000;
   private static final long FAULT_AFTER_MILLIS = 1000;
-  private static final List<Subject> SUBJECTS =
-      Arrays.asList(
-          Subject.EXCLUDE_ON_FAILURE,
-          Subject.SPARK_RAPIDS,
-          Subject.GUARD,
-          Subject.GUARD_WITH_DRAIN);
+  private static final List<Subject> SUBJECTS = Arrays.asList(Subject.SPARK_RAPIDS, Subject.GUARD);
 
   private interface Job {
     void run(Cluster cluster, Marks marks) throws Exception;
@@ -52,17 +47,18 @@ class JobTimeBenchmark {
   @Test
   void compare() throws Exception {
     for (int round = 0; round < ROUNDS; round++) {
-      measure("Map only", JobTimeBenchmark::mapOnly, SUBJECTS);
+      measure(
+          "Map only, which is the floor", JobTimeBenchmark::mapOnly, Arrays.asList(Subject.GUARD));
       measure("Fault among reducers", shuffle(TASK_MILLIS, 24), SUBJECTS);
-      measure("SQL join", JobTimeBenchmark::sqlJoin, SUBJECTS);
     }
     print();
   }
 
   @Test
-  void scale() throws Exception {
-    List<Subject> drain = Arrays.asList(Subject.GUARD_WITH_DRAIN);
+  void otherJobs() throws Exception {
+    List<Subject> drain = Arrays.asList(Subject.GUARD);
     for (int round = 0; round < ROUNDS; round++) {
+      measure("SQL join", JobTimeBenchmark::sqlJoin, SUBJECTS);
       measure("A tenth of the map time", shuffle(TASK_MILLIS / 10, 24), drain);
       measure("The same, ten times the bytes", shuffle(TASK_MILLIS / 10, 240), drain);
     }

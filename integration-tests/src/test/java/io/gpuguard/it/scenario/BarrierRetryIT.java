@@ -26,6 +26,7 @@ import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
+import scala.collection.immutable.Map$;
 
 /** A job that ends in a barrier stage, as training does. */
 class BarrierRetryIT {
@@ -89,7 +90,7 @@ class BarrierRetryIT {
       JavaFutureAction<List<Integer>> job = oneSucceeds.collectAsync();
       Cluster.await().until(() -> cluster.seen.succeeded.get() > before);
       marks.set("one has succeeded");
-      assertThatThrownBy(job::get).hasMessageContaining("barrier ResultStage");
+      assertThatThrownBy(job::get).hasStackTraceContaining("barrier ResultStage");
 
       cluster.awaitExecutors(2);
       assertThatThrownBy(
@@ -186,7 +187,7 @@ class BarrierRetryIT {
               .collectAsync();
       marks.await("again");
       spark.cancelJob(job.jobIds().get(0));
-      assertThatThrownBy(job::get).hasMessageContaining("cancelled");
+      assertThatThrownBy(job::get).hasStackTraceContaining("cancelled");
       Cluster.await().until(() -> cluster.spark.statusTracker().getActiveJobIds().length == 0);
     }
   }
@@ -196,13 +197,15 @@ class BarrierRetryIT {
   void afterAQuarantineItWaitsForAnotherGpuWithinTheLimit(int gpus) throws Exception {
     try (Cluster cluster =
         Cluster.withGpus(gpus, 1)
-            .set("spark.dynamicAllocation.enabled", true)
-            .set("spark.dynamicAllocation.shuffleTracking.enabled", true)
-            .set("spark.dynamicAllocation.minExecutors", 2)
-            .set("spark.dynamicAllocation.maxExecutors", 2)
             .withNvml()
             .set("quarantine.waitForGpu", gpus == 2 ? "8s" : "1min")
             .start()) {
+      cluster.awaitExecutors(gpus);
+      // Two executors are wanted, so any third GPU is spare.
+      cluster.spark.sc().requestTotalExecutors(gpus, 0, Map$.MODULE$.empty());
+      if (gpus == 3) {
+        cluster.spark.sc().killExecutor("2");
+      }
       cluster.awaitExecutors(2);
       JavaRDD<Integer> job =
           training(

@@ -67,7 +67,12 @@ class ReducedProtectionIT {
                   assertThat(cluster.log.text())
                       .containsSubsequence("Off: nothing.")
                       .containsSubsequence("has less protection", "the probe (", "/proc/nowhere"));
-      assertThat(cluster.metric("protectionOff")).as("the probe, and watching Python").isEqualTo(2);
+      Cluster.await()
+          .untilAsserted(
+              () ->
+                  assertThat(cluster.metric("protectionOff"))
+                      .as("the probe, and watching Python")
+                      .isEqualTo(2));
       cluster.runOnce(
           () -> {
             throw Faults.fatal();

@@ -17,9 +17,9 @@ import java.io.IOException;
 import java.nio.file.Path;
 import java.nio.file.Paths;
 import java.util.List;
-import java.util.Timer;
-import java.util.TimerTask;
+import java.util.concurrent.Executors;
 import java.util.concurrent.Semaphore;
+import java.util.concurrent.TimeUnit;
 import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaFutureAction;
 import org.apache.spark.api.java.JavaRDD;
@@ -219,15 +219,8 @@ class StallIT {
           1,
           i -> {
             Control.HANG.apply(1);
-            new Timer(true)
-                .schedule(
-                    new TimerTask() {
-                      @Override
-                      public void run() {
-                        Control.HANG.apply(0);
-                      }
-                    },
-                    3000);
+            Executors.newSingleThreadScheduledExecutor()
+                .schedule(() -> Control.HANG.apply(0), 3, TimeUnit.SECONDS);
             GpuGuard.verify();
           });
       Marks paused = cluster.marks();
