@@ -45,7 +45,7 @@ public final class Settings {
               "true",
               "true",
               "false",
-              "Whether Python workers probe their own contexts."));
+              "Whether Python workers and their children are probed."));
   private static final Setting<Long> PROBE_TIMEOUT =
       declare(
           Setting.time(
@@ -59,7 +59,7 @@ public final class Settings {
               "halt.deadline",
               "5s",
               false,
-              "Longest from verdict to exit, a core dump and a drain aside, and that C exit handlers may take in any other exit."));
+              "Longest that a halt takes, a core dump and a drain aside. It also bounds C exit handlers."));
   private static final Setting<Long> DRAIN_TIMEOUT =
       declare(
           Setting.time(
@@ -125,14 +125,14 @@ public final class Settings {
               "quarantine.timeout",
               "1h",
               false,
-              "How long suspicion counts, and how long until a quarantined GPU is tried again. Doubles on a relapse."));
+              "How long a GPU's failures count, and a quarantine lasts."));
   private static final Setting<Long> QUARANTINE_WAIT =
       declare(
           Setting.time(
               "quarantine.waitForGpu",
               "5min",
               false,
-              "How long a job waits when quarantine has left no usable GPU, before it fails."));
+              "How long a job waits for another GPU."));
   private static final Setting<Long> HANG_TIMEOUT =
       declare(
           Setting.time(

@@ -7,7 +7,7 @@ import java.util.List;
 import java.util.Locale;
 import org.apache.commons.lang3.EnumUtils;
 
-/** What a halted executor handed on to its peers. docs/incidents.md describes each field. */
+/** What a halted executor handed on to its peers. docs/reference.md describes each field. */
 public final class Drain extends Stored {
   private static final long serialVersionUID = 1;
 

@@ -9,7 +9,7 @@ import java.util.function.UnaryOperator;
 import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
-/** One process's GPU fault. docs/incidents.md describes each field. */
+/** One process's GPU fault. docs/reference.md describes each field. */
 public final class Incident extends Stored {
   public static final int EXIT_CODE = 20;
   public static final int MAX_TASKS = 128;

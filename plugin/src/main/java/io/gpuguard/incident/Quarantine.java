@@ -6,7 +6,7 @@ import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /**
- * A GPU that is withheld or, by its kind, a step toward or away from that. docs/incidents.md
+ * A GPU that is withheld or, by its kind, a step toward or away from that. docs/reference.md
  * describes each field.
  */
 public final class Quarantine extends Stored {

@@ -120,7 +120,7 @@ class SettingsTest {
                         + s.meaning
                         + " |")
             .collect(Collectors.toList());
-    assertThat(Files.readAllLines(Paths.get("../docs/settings.md")))
+    assertThat(Files.readAllLines(Paths.get("../docs/reference.md")))
         .filteredOn(line -> line.startsWith("| `" + Setting.PREFIX))
         .isEqualTo(declared);
   }

@@ -117,7 +117,7 @@ class LocalModeTest {
 
   @Test
   void theDocsListenerCompilesAndIsCalled() throws Exception {
-    String docs = new String(Files.readAllBytes(Paths.get("../docs/incidents.md")), UTF_8);
+    String docs = new String(Files.readAllBytes(Paths.get("../docs/runbook.md")), UTF_8);
     Path source =
         Files.write(
             temp.resolve("GpuPager.java"),

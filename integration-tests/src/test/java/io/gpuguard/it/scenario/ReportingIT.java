@@ -188,7 +188,7 @@ class ReportingIT {
         .containsPattern("GpuGuardPlugin_executors_watching_Value\\S* 1\n");
     String docs =
         new String(
-            Files.readAllBytes(Artifacts.repository().toPath().resolve("docs/metrics.md")), UTF_8);
+            Files.readAllBytes(Artifacts.repository().toPath().resolve("docs/runbook.md")), UTF_8);
     int names = 0;
     for (Matcher name = Pattern.compile("GpuGuardPlugin_\\w+_(Count|Value)").matcher(docs);
         name.find();
