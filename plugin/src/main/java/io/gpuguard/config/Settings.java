@@ -129,10 +129,7 @@ public final class Settings {
   private static final Setting<Long> QUARANTINE_WAIT =
       declare(
           Setting.time(
-              "quarantine.waitForGpu",
-              "5min",
-              false,
-              "How long a job waits for another GPU."));
+              "quarantine.waitForGpu", "5min", false, "How long a job waits for another GPU."));
   private static final Setting<Long> HANG_TIMEOUT =
       declare(
           Setting.time(

@@ -20,14 +20,32 @@ import scala.Option;
  * Stands between a job whose last stage is a barrier and its caller, so that a failure can be held
  * back and the job run again under the same id.
  */
-public final class BarrierJob implements JobListener {
+public final class BarrierJob {
   private static final Field LISTENER = Reflect.declared(ActiveJob.class, "listener");
   private static final Constructor<?> SUBMISSION = JobSubmitted.class.getConstructors()[0];
+
+  /** A class of its own, so that the driver can load this one on a Spark that has no such type. */
+  private final class Listener implements JobListener {
+    BarrierJob job() {
+      return BarrierJob.this;
+    }
+
+    @Override
+    public void taskSucceeded(int index, Object result) {
+      caller.taskSucceeded(index, result);
+    }
+
+    @Override
+    public void jobFailed(Exception failure) {
+      runFailed(failure);
+    }
+  }
 
   public final int id;
   public final int firstStage;
   private final SparkContext spark;
   private final JobListener caller;
+  private final Listener listener = new Listener();
   private final BooleanSupplier usesGpus;
   private volatile ActiveJob run;
   private volatile boolean tookEffect;
@@ -55,10 +73,10 @@ public final class BarrierJob implements JobListener {
       return null;
     }
     ActiveJob run = active.get();
-    if (!(run.listener() instanceof BarrierJob)) {
-      LISTENER.set(run, new BarrierJob(spark, run, usesGpus));
+    if (!(run.listener() instanceof Listener)) {
+      LISTENER.set(run, new BarrierJob(spark, run, usesGpus).listener);
     }
-    BarrierJob job = (BarrierJob) run.listener();
+    BarrierJob job = ((Listener) run.listener()).job();
     synchronized (job) {
       job.runHasFailed &= job.run.equals(run);
       job.run = run;
@@ -91,14 +109,8 @@ public final class BarrierJob implements JobListener {
     tookEffect = true;
   }
 
-  @Override
-  public void taskSucceeded(int index, Object result) {
-    caller.taskSucceeded(index, result);
-  }
-
   /** Only a task's failure is held. A cancellation leaves the stage with no failed attempt. */
-  @Override
-  public synchronized void jobFailed(Exception failure) {
+  private synchronized void runFailed(Exception failure) {
     if (!runHasFailed
         && !run.finalStage().failedAttemptIds().isEmpty()
         && run.numFinished() == 0
@@ -150,7 +162,8 @@ public final class BarrierJob implements JobListener {
       ResultStage last = (ResultStage) run.finalStage();
       List<Object> fields =
           new ArrayList<>(
-              Arrays.asList(id, last.rdd(), last.func(), last.partitions(), run.callSite(), this));
+              Arrays.asList(
+                  id, last.rdd(), last.func(), last.partitions(), run.callSite(), listener));
       if (SUBMISSION.getParameterCount() > fields.size() + 1) {
         fields.add(Reflect.field(run, "artifacts"));
       }

@@ -113,6 +113,8 @@ class ForkedSparkIT {
     Set<String> all = mentionedBy("spark/.*");
     // The linter allows only public API in the other packages.
     all.removeAll(mentionedBy("(?!spark/).*"));
+    // These are public too.
+    all.removeAll(Arrays.asList("org.apache.spark.SparkException", "org.apache.spark.package$"));
     return all;
   }
 

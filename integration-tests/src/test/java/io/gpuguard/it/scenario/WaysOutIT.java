@@ -53,6 +53,7 @@ class WaysOutIT extends SharedCluster {
             .apart()
             .set("watchdog.interval", 0)
             .set("spark.sql.shuffle.partitions", 1);
+    cluster.set("spark.hadoop.fs.checkpoints.impl", HdfsLikeRenames.class.getName());
     cluster.set("spark.sql.warehouse.dir", cluster.directory.resolve("tables")).start();
     session = SparkSession.builder().getOrCreate();
   }
@@ -166,6 +167,17 @@ class WaysOutIT extends SharedCluster {
     } catch (IOException e) {
       throw new UncheckedIOException(e);
     }
+  }
+
+  /** Partition 1 is first computed by the job that writes the checkpoint. */
+  @Test
+  void aReliableCheckpointOfAPersistedRdd() {
+    Marks shared = marks;
+    cluster.spark.setCheckpointDir("checkpoints://" + marks.file("checkpoints"));
+    JavaRDD<Long> values = cluster.numbers(2).map(i -> onGpu(shared, 1 - i)).cache();
+    values.checkpoint();
+    values.first();
+    assertThat(values.unpersist(true).collect()).containsExactly(1L, 0L);
   }
 
   @Test
