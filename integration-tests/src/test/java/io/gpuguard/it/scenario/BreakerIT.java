@@ -18,6 +18,8 @@ import org.apache.spark.api.java.JavaPairRDD;
 import org.apache.spark.scheduler.SparkListenerInterface;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 import scala.Tuple2;
 
 class BreakerIT {
@@ -70,6 +72,7 @@ class BreakerIT {
    * a fault that it finds first names no job.
    */
   @Test
+  @Tag("promise")
   void backstopEndsAJobThatNeverGetsAsFarAsAPartition() throws Exception {
     try (Cluster cluster =
         new Cluster(1, 2).set("maxIncidentsPerPartition", 1).set("watchdog.interval", 0).start()) {
@@ -128,10 +131,11 @@ class BreakerIT {
     }
   }
 
-  /** The one executor has run two stages, and dies idle each time that it holds the map output. */
-  @Test
-  @Tag("promise")
-  void backstopEndsAJobWhoseLateKernelKeepsLosingItsMapOutput() throws Exception {
+  /** The one executor dies idle each time that it holds the map output, or else every time. */
+  @ParameterizedTest(name = "only after a map: {0}")
+  @ValueSource(booleans = {true, false})
+  void backstopEndsAJobWhoseLateKernelKeepsLosingItsMapOutput(boolean onlyAfterAMap)
+      throws Exception {
     try (Cluster cluster =
         new Cluster(1, 1)
             .set("maxIncidentsPerPartition", 1)
@@ -143,12 +147,14 @@ class BreakerIT {
               .mapToPair(
                   i -> {
                     Faults.useGpu();
+                    LateKernel.mapped = true;
                     return new Tuple2<>(i, i);
                   })
               .groupByKey(1)
               .mapToPair(pair -> new Tuple2<>(pair._1(), 0))
               .groupByKey(1)
-              .cartesian(cluster.spark.parallelize(Arrays.asList(new LateKernel()), 1));
+              .cartesian(
+                  cluster.spark.parallelize(Arrays.asList(new LateKernel(onlyAfterAMap)), 1));
       assertThatThrownBy(late::count).hasMessageContaining("undid its work 4 times");
     }
   }
@@ -157,9 +163,16 @@ class BreakerIT {
    * It holds the last stage's task back until the watchdog has found the executor dead, and idle.
    */
   private static final class LateKernel implements Serializable {
+    static volatile boolean mapped;
+    private final boolean onlyAfterAMap;
 
-    private void readObject(ObjectInputStream in) throws InterruptedException {
-      if (Saboteur.executor != null) {
+    LateKernel(boolean onlyAfterAMap) {
+      this.onlyAfterAMap = onlyAfterAMap;
+    }
+
+    private void readObject(ObjectInputStream in) throws Exception {
+      in.defaultReadObject();
+      if (Saboteur.executor != null && (mapped || !onlyAfterAMap)) {
         Faults.killContext();
         Faults.waitForever();
       }

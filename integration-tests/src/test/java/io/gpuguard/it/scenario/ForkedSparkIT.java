@@ -29,6 +29,8 @@ import org.apache.commons.lang3.reflect.FieldUtils;
 import org.apache.spark.SparkConf;
 import org.apache.spark.SparkContext;
 import org.apache.spark.api.java.JavaSparkContext;
+import org.apache.spark.util.Utils;
+import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
@@ -62,6 +64,12 @@ class ForkedSparkIT {
       Class<?> loaded = findLoadedClass(name);
       return loaded != null ? loaded : findClass(name);
     }
+  }
+
+  /** Local mode names the host for the whole JVM. */
+  @AfterAll
+  static void restoreTheHostName() {
+    Utils.setCustomHostname("127.0.0.1");
   }
 
   /** Spark finds the plugin here, and its own classes as ever. */

@@ -3,6 +3,7 @@ package io.gpuguard.driver.policy;
 import io.gpuguard.driver.policy.KnownGpus.KnownGpu;
 import io.gpuguard.protocol.ExecutorStatus;
 import java.util.Collections;
+import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
@@ -27,6 +28,9 @@ final class Executors {
     int lastStage = -1;
 
     long lastSuccessAt;
+
+    /** When it was last sent a task of each stage, unless one has succeeded there since. */
+    final Map<Integer, Long> sent = new HashMap<>();
 
     /** The one that it works on comes first. */
     List<KnownGpu> gpus = Collections.emptyList();

@@ -9,7 +9,9 @@ import io.gpuguard.driver.policy.KnownGpus.KnownGpu;
 import io.gpuguard.driver.policy.Setback.Try;
 import io.gpuguard.incident.Incident;
 import java.util.Collections;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
 import java.util.function.BiPredicate;
@@ -42,19 +44,25 @@ final class JobRulings {
   /** An incident counts against the jobs that were at work there, and the last that had been. */
   void count(Incident incident, @Nullable Executor executor, List<Stage> stages, long now) {
     long joined = executor == null ? now : executor.joinedAt;
+    // When the work began that it ended, for each stage.
+    Map<Integer, Long> ended = new HashMap<>();
+    if (executor != null && incident.what().endsExecutor && incident.unstartedStage == null) {
+      ended.put(executor.lastStage, executor.lastSuccessAt);
+      // An executor knows nothing of a task that it is still deserialising.
+      ended.putAll(incident.tasks.isEmpty() ? executor.sent : Collections.emptyMap());
+    }
     if (incident.unstartedStage != null) {
-      jobs.using(incident.unstartedStage).forEach(job -> job.backstop.count(incident, now, now));
-      return;
+      ended.put(incident.unstartedStage, now);
+    } else {
+      incident.tasks.forEach(
+          task ->
+              ended.merge(
+                  task.stage, task.ranMillis == null ? joined : now - task.ranMillis, Math::max));
     }
-    for (Incident.Task task : incident.tasks) {
-      long began = task.ranMillis == null ? joined : now - task.ranMillis;
-      jobs.using(task.stage).forEach(job -> job.backstop.count(incident, began, now));
-    }
-    if (executor != null && incident.what().endsExecutor) {
-      jobs.using(executor.lastStage)
-          .forEach(job -> job.backstop.count(incident, executor.lastSuccessAt, now));
-    }
-    if (!incident.ranTasks) {
+    ended.forEach(
+        (stage, began) ->
+            jobs.using(stage).forEach(job -> job.backstop.count(incident, began, now)));
+    if (!incident.ranTasks && incident.unstartedStage == null) {
       // An executor that was never used matters only to a job for which none is at work.
       Set<Integer> served =
           stages.stream().filter(s -> s.runningTasks > 0).map(s -> s.profile).collect(toSet());

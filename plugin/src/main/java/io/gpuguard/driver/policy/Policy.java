@@ -165,6 +165,11 @@ public final class Policy {
       String executorId, int stage, int index, long taskId, long now) {
 
     table.started(jobs.partition(stage, index), executorId, taskId);
+    Executor executor = executors.get(executorId);
+    if (executor != null) {
+      executor.sent.keySet().removeIf(jobs::hasEnded);
+      executor.sent.put(stage, now);
+    }
     onGpus.pause(now);
   }
 
@@ -177,6 +182,7 @@ public final class Policy {
     Executor executor = executors.get(executorId);
     if (executor != null) {
       executor.lastStage = stage;
+      executor.sent.remove(stage);
       executor.lastSuccessAt = now;
     }
     for (Setback row : table.succeeded(partition, executor == null ? null : executor.gpu())) {

@@ -129,4 +129,18 @@ class BackstopTest {
     times(16, () -> idleFaultAfter(10));
     assertThat(rig.cancelledJobs).containsOnlyKeys(0);
   }
+
+  @Test
+  void aTaskThatWasSentAndNeverBeganCountsAgainstItsJob() {
+    rig.stages.add(Rig.stage(10, 0, 0, 1, 1));
+    times(
+        16,
+        () -> {
+          Incident unseen = rig.incident(0);
+          unseen.ranTasks = false;
+          rig.start(unseen.executorId, 10, 0);
+          rig.report(unseen);
+        });
+    assertThat(rig.cancelledJobs).containsOnlyKeys(0);
+  }
 }
