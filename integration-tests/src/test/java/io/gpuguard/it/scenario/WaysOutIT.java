@@ -9,6 +9,7 @@ import io.gpuguard.it.harness.Cluster;
 import io.gpuguard.it.harness.SharedCluster;
 import io.gpuguard.it.remote.Faults;
 import io.gpuguard.it.remote.FileSink;
+import io.gpuguard.it.remote.HdfsLikeRenames;
 import io.gpuguard.it.remote.Marks;
 import java.io.File;
 import java.io.IOException;
