@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -42,18 +43,23 @@ static void on_crash(int number, siginfo_t *info, void *context) {
 }
 
 void crash_notice_prepare(const char *path, const char *note) {
+  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
   static bool installed;
-  snprintf(file_name, sizeof file_name, "%s", path);
+  if (pthread_mutex_trylock(&lock)) return;
+  if (!text) snprintf(file_name, sizeof file_name, "%s", path);
   text = note;
-  for (size_t i = 0; !installed && i < sizeof SIGNALS / sizeof *SIGNALS; i++) {
-    struct sigaction *next = &earlier[SIGNALS[i]];
-    if (sigaction(SIGNALS[i], NULL, next) || next->sa_handler == SIG_IGN) continue;
-    struct sigaction ours = *next;
+  for (size_t i = 0; i < sizeof SIGNALS / sizeof *SIGNALS; i++) {
+    struct sigaction ours;
+    if (sigaction(SIGNALS[i], NULL, &ours) || ours.sa_handler == SIG_IGN) continue;
+    // Python's faulthandler puts back what it found, which can undo this. A later handler stays.
+    if (installed && ours.sa_handler != SIG_DFL) continue;
+    earlier[SIGNALS[i]] = ours;
     ours.sa_sigaction = on_crash;
     ours.sa_flags |= SA_SIGINFO | SA_ONSTACK;
     sigaction(SIGNALS[i], &ours, NULL);
   }
   installed = true;
+  pthread_mutex_unlock(&lock);
 }
 
 void crash_notice_cancel(void) { text = NULL; }

@@ -141,6 +141,12 @@ static void examine(int ordinal, CUcontext context) {
   own->unconfirmed = 0;
 }
 
+// Only once CUDA has started: a process that has merely loaded it crashes for reasons of its own.
+static void notice_crashes(void) {
+  char path[PATH_SIZE];
+  if (own && !leaving) crash_notice_prepare(path_of(path, "inbox/", own->name, ".crash"), own->note);
+}
+
 static void probe(void) {
   char path[PATH_SIZE];
   unsigned int asked = own->asked;
@@ -149,6 +155,7 @@ static void probe(void) {
   int devices = own->code ? 0 : cuda_device_count();
   for (int ordinal = 0; ordinal < devices && !own->code; ordinal++) examine(ordinal, NULL);
   if (context && !own->code) examine(-1, context);
+  if (has_context) notice_crashes();
   // Errors are sticky, so this answer vouches for all that went unverified before it.
   if (!own->code && own->given_up && reached(asked, own->given_up)) {
     own->given_up = 0;
@@ -212,7 +219,6 @@ static void start(void) {
   pthread_detach(thread);
   while (!own->ready) sched_yield();
   rename(draft, path_of(path, "watched/", name, ""));
-  crash_notice_prepare(path_of(path, "inbox/", name, ".crash"), own->note);
   if (!forked_from_cuda) {
     pthread_atfork(NULL, NULL, after_fork);
     atexit(watcher_leave);
@@ -221,6 +227,7 @@ static void start(void) {
 
 int InitializeInjection(void) {
   start();
+  notice_crashes();
   return 1;
 }
 

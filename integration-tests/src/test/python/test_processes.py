@@ -11,6 +11,7 @@ import children
 import simulated
 from harness import OnCluster, has_ended, until
 from pyspark import BarrierTaskContext
+from pyspark.sql.functions import expr, udf
 
 
 def meet(directory, count):
@@ -176,6 +177,30 @@ class NeverAnyCuda(OnCluster):
         self.assertEqual(self.incidents(), [])
 
 
+class CrashNotices(OnCluster):
+    def crash_after(self, code):
+        """In a child, whose crash fails the task once."""
+        mark = self.mark
+
+        def work(_):
+            if simulated.first(mark):
+                script = (
+                    f"import ctypes, faulthandler, os, simulated, gpu_guard\n{code}\nos.abort()"
+                )
+                subprocess.run([sys.executable, "-c", script], check=True)
+
+        self.sc.range(0, 1, 1, 1).foreach(work)
+        return self.incidents()
+
+    def test_none_where_cuda_was_loaded_and_never_started(self):
+        code = "ctypes.CDLL(os.environ['SIMULATED_CUDA']); gpu_guard.verify()"
+        self.assertEqual(self.crash_after(code), [])
+
+    def test_one_after_the_faulthandler_has_come_and_gone(self):
+        code = "faulthandler.enable(); simulated.compute(0); faulthandler.disable(); gpu_guard.verify()"
+        self.assertEqual([i["exit"]["signal"] for i in self.crash_after(code)], ["SIGABRT"])
+
+
 class Stalls(OnCluster):
     settings = {
         "spark.gpuGuard.stall.timeout": "2s",
@@ -201,6 +226,13 @@ class Stalls(OnCluster):
         self.assertRegex(incident["stall"], "(?s)Stuck: .* in block_with_the_gil.* in start_cuda")
         self.assert_ended(mark)
         self.assertEqual(self.executor_ids(), ["0"])
+
+    def test_a_worker_that_waits_for_slow_java_is_left_alone(self):
+        slow = "reflect('java.lang.Thread', 'sleep', 80L)"
+        rows = self.spark.range(0, 1, 1, 1)
+        slowly = expr(f"size(transform(sequence(id, 80), i -> {slow}))")
+        self.assertEqual(rows.select(udf(str)(slowly)).first()[0], "81")
+        self.assertEqual(self.incidents(), [])
 
     def test_a_slow_child_and_a_rank_that_waits_for_it_are_left_alone(self):
         def rank(_):

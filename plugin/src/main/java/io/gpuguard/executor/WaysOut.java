@@ -46,8 +46,8 @@ final class WaysOut implements BlockReports.Checks {
 
   void guard(TaskContext task) {
     if (task instanceof BarrierTaskContext) {
-      features.run(
-          Feature.BARRIER_CHECK, () -> BarrierRequests.precede(task, this::checkThisThread));
+      // A Python rank asks on another thread, which must be held too.
+      features.run(Feature.BARRIER_CHECK, () -> BarrierRequests.precede(task, () -> check(task)));
     }
   }
 
@@ -62,10 +62,6 @@ final class WaysOut implements BlockReports.Checks {
     if (settings.retriesBarriers && task instanceof BarrierTaskContext) {
       announcing.run(() -> driver.ask(new BarrierCommit(task.stageId())));
     }
-  }
-
-  private void checkThisThread() {
-    check(TaskContext.get());
   }
 
   /** The user's own way out waits for a blocked probe, since what it lets through is for good. */
@@ -99,7 +95,7 @@ final class WaysOut implements BlockReports.Checks {
 
   @Override
   public void beforeCaching() {
-    checkThisThread();
+    check(TaskContext.get());
   }
 
   /** The driver has been made to forget a halted executor's blocks. */

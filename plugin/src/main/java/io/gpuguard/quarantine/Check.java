@@ -114,7 +114,12 @@ final class Check {
     names.add(new String(Files.readAllBytes(Paths.get("/proc/sys/kernel/hostname")), UTF_8).trim());
     for (NetworkInterface card : Collections.list(NetworkInterface.getNetworkInterfaces())) {
       for (InetAddress address : Collections.list(card.getInetAddresses())) {
-        names.add(address.getHostAddress());
+        // One record of an address that every host has would take the whole fleet out.
+        if (!card.isLoopback()
+            && !address.isLinkLocalAddress()
+            && !card.getName().matches("(docker|virbr).*")) {
+          names.add(address.getHostAddress());
+        }
       }
     }
     return names;

@@ -5,6 +5,8 @@ import java.util.HashSet;
 import java.util.Set;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import java.util.stream.Stream;
+import org.apache.commons.lang3.ThreadUtils;
 import org.apache.spark.TaskContext;
 import org.apache.spark.scheduler.SparkListenerJobStart;
 import org.jspecify.annotations.Nullable;
@@ -32,6 +34,11 @@ public final class Clues {
   /** Whether this thread has called System.exit while it was making the executor. */
   public static boolean isExitingFromItsStart(Thread thread) {
     return isMakingTheExecutor(thread) && isIn(thread.getStackTrace(), "java.lang.Runtime.exit");
+  }
+
+  public static Stream<Thread> pythonFeeders() {
+    return ThreadUtils.getAllThreads().stream()
+        .filter(thread -> thread.getName().startsWith("stdout writer for "));
   }
 
   public static boolean waitsAtABarrier(StackTraceElement[] stack) {

@@ -54,7 +54,7 @@ class StoresCheck {
             "s3",
             "--config=",
             "--addr=127.0.0.1:" + port,
-            "--auth-key=id,secret",
+            "--auth-key=test-id,test-secret",
             directory + "/store");
     Process server =
         command.redirectErrorStream(true).redirectOutput(directory.resolve("log").toFile()).start();
@@ -69,8 +69,8 @@ class StoresCheck {
       Cluster.await().ignoreExceptions().untilAsserted(() -> new Socket("127.0.0.1", port).close());
       cluster.start();
       Cluster.await().until(() -> cluster.log.text().contains("can't read the shared quarantines"));
-      cluster.spark.hadoopConfiguration().set("fs.s3a.access.key", "id");
-      cluster.spark.hadoopConfiguration().set("fs.s3a.secret.key", "secret");
+      cluster.spark.hadoopConfiguration().set("fs.s3a.access.key", "test-id");
+      cluster.spark.hadoopConfiguration().set("fs.s3a.secret.key", "test-secret");
       useBesideTheJob(cluster, "s3a://bucket");
     } finally {
       server.destroy();

@@ -237,8 +237,8 @@ public final class PythonWorkers {
     return own.isEmpty() ? null : new Whereabouts(own, before);
   }
 
-  /** Returns false if it has no worker. The task can't fail until the driver has heard why. */
-  public synchronized boolean endStalled(long taskId, Consumer<WorkerFault> report) {
+  /** The task can't fail until the driver has heard why. */
+  public synchronized void endStalled(long taskId, Consumer<WorkerFault> report) {
     List<Family> own = alive(taskId);
     own.forEach(
         family -> {
@@ -250,7 +250,6 @@ public final class PythonWorkers {
       fault.taskId = taskId;
       report.accept(fault);
     }
-    return !own.isEmpty();
   }
 
   private List<Family> alive(long taskId) {

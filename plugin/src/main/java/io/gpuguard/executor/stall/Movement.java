@@ -48,10 +48,11 @@ final class Movement {
     StackTraceElement[] before = stack;
     long allocatedBefore = allocated;
     stack = task.thread.getStackTrace();
-    allocated =
-        ((com.sun.management.ThreadMXBean) ManagementFactory.getThreadMXBean())
-            .getThreadAllocatedBytes(task.thread.getId());
     python = workers.look(task.context.taskAttemptId(), python);
+    // Spark 3 computes a Python worker's input on a thread of its own.
+    allocated =
+        allocatedBy(task.thread)
+            + (python == null ? 0 : Clues.pythonFeeders().mapToLong(Movement::allocatedBy).sum());
     if (Clues.waitsForInput(task.context, stack)
         || Arrays.stream(stack)
             .anyMatch(frame -> frame.getClassName().equals(Watchdog.class.getName()))) {
@@ -61,10 +62,19 @@ final class Movement {
     }
     // A loop is nearly always seen in the same call, but it allocates. So does barrier(), which
     // polls.
-    return python != null
-        ? python.moved
-        : !Arrays.equals(before, stack)
+    boolean javaMoved =
+        !Arrays.equals(before, stack)
             || (allocated != allocatedBefore && !Clues.waitsAtABarrier(stack));
+    return python == null ? javaMoved : python.moved || (python.waits() && javaMoved);
+  }
+
+  private static long allocatedBy(Thread thread) {
+    return ((com.sun.management.ThreadMXBean) ManagementFactory.getThreadMXBean())
+        .getThreadAllocatedBytes(thread.getId());
+  }
+
+  boolean hasAWorker() {
+    return python != null;
   }
 
   /** Null unless two looks have found it in the same place. */

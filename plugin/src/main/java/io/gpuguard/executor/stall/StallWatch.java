@@ -131,12 +131,20 @@ public final class StallWatch {
     return report;
   }
 
-  /** A task that has no Python worker, or has outlived its end, is stuck in this JVM. */
+  /**
+   * A task that had no Python worker at this look, or has outlived its end, is stuck in this JVM.
+   */
   private void end(StillTasks.Order order) {
-    for (long task : order.taskIds) {
-      if (!python.endStalled(task, fault -> reports.of(fault, order.evidence))) {
-        verdict.reachForStall(order.evidence);
-      }
-    }
+    movements.forEach(
+        (task, movement) -> {
+          long id = task.context.taskAttemptId();
+          if (!order.taskIds.contains(id)) {
+            return;
+          } else if (movement.hasAWorker()) {
+            python.endStalled(id, fault -> reports.of(fault, order.evidence));
+          } else if (tasks.has(id)) {
+            verdict.reachForStall(order.evidence);
+          }
+        });
   }
 }

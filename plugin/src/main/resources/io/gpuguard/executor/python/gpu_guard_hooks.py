@@ -6,6 +6,7 @@ It hooks the worker's messages to the JVM, and no daemon or worker module, so an
 from __future__ import annotations
 
 import atexit
+import contextlib
 import functools
 import importlib
 import json
@@ -44,7 +45,8 @@ class Worker:
 
     def show(self, task_id: int) -> None:
         """So that the executor knows whose worker this is. An idle one shows -1."""
-        os.pwrite(self.task_file, b"%20d" % task_id, 0)
+        with contextlib.suppress(OSError):  # A full disk must fail no task.
+            os.pwrite(self.task_file, b"%20d" % task_id, 0)
 
     def verify(self) -> None:
         # A forked child has these hooks too, and writes nothing to the JVM.
@@ -150,8 +152,9 @@ def verifying_batches(dump_stream: Callable[..., Any]) -> Callable[..., Any]:
         for batch in batches:
             if not WORKER.batch_is_verified:
                 WORKER.verify()
-            WORKER.batch_is_verified = False
             yield batch
+            # Some releases announce the stream only now, which says nothing of the next batch.
+            WORKER.batch_is_verified = False
 
     @functools.wraps(dump_stream)
     def dump_verified(self: Any, iterator: Iterable[Any], *rest: Any, **named: Any) -> Any:

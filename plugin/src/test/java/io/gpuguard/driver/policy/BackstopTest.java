@@ -133,8 +133,9 @@ class BackstopTest {
   @Test
   void aTaskThatWasSentAndNeverBeganCountsAgainstItsJob() {
     rig.stages.add(Rig.stage(10, 0, 0, 1, 1));
-rig.stages.add(Rig.stage(11, 1, 0, 1, 0));
-times(16,
+    rig.stages.add(Rig.stage(11, 1, 0, 1, 0));
+    times(
+        16,
         () -> {
           Incident unseen = rig.incident(0);
           unseen.ranTasks = false;
