@@ -20,7 +20,7 @@ def in_the_worker(values, mark):
 
 
 class Chaos:
-    """A fault goes to whichever process next computes for its job, once its mark has been removed."""
+    """A fault goes to whichever process next computes for its job, once its mark is gone."""
 
     settings = {"spark.master": "local-cluster[2,2,1024]"}
 

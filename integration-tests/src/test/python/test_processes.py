@@ -184,20 +184,19 @@ class CrashNotices(OnCluster):
 
         def work(_):
             if simulated.first(mark):
-                script = (
-                    f"import ctypes, faulthandler, os, simulated, gpu_guard\n{code}\nos.abort()"
-                )
+                imports = "import ctypes, faulthandler, os, simulated, gpu_guard"
+                script = f"{imports}; {code}; gpu_guard.verify(); os.abort()"
                 subprocess.run([sys.executable, "-c", script], check=True)
 
         self.sc.range(0, 1, 1, 1).foreach(work)
         return self.incidents()
 
     def test_none_where_cuda_was_loaded_and_never_started(self):
-        code = "ctypes.CDLL(os.environ['SIMULATED_CUDA']); gpu_guard.verify()"
+        code = "ctypes.CDLL(os.environ['SIMULATED_CUDA'])"
         self.assertEqual(self.crash_after(code), [])
 
     def test_one_after_the_faulthandler_has_come_and_gone(self):
-        code = "faulthandler.enable(); simulated.compute(0); faulthandler.disable(); gpu_guard.verify()"
+        code = "faulthandler.enable(); simulated.compute(0); faulthandler.disable()"
         self.assertEqual([i["exit"]["signal"] for i in self.crash_after(code)], ["SIGABRT"])
 
 

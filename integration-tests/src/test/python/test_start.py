@@ -35,7 +35,8 @@ sys.meta_path.insert(0, Finder())
 """
 WRAPT = """
 import os, wrapt
-wrapt.register_post_import_hook(lambda _: os.environ.update(OTHER_HOOK="ran"), "pyspark.serializers")
+hook = lambda _: os.environ.update(OTHER_HOOK="ran")
+wrapt.register_post_import_hook(hook, "pyspark.serializers")
 """
 
 

@@ -54,9 +54,9 @@ class AfterImport:
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
         for awaited, hook in list(self.waiting.items()):
             module = sys.modules.get(awaited)
-            if module and not getattr(module.__spec__, "_initializing", False):
-                if self.waiting.pop(awaited, None):
-                    quietly("gpu_guard_hooks", hook, module)
+            ready = module and not getattr(module.__spec__, "_initializing", False)
+            if ready and self.waiting.pop(awaited, None):
+                quietly("gpu_guard_hooks", hook, module)
 
 
 FINDER = AfterImport()

@@ -47,4 +47,11 @@ class KnownGpusTest {
     assertThat(rig.parked).containsExactly(replacement);
     assertThat(rig.quarantined).hasSize(1);
   }
+
+  @Test
+  void anExecutorWithNoUuidYetIsTakenToBeOnTheGpuLastSeenThere() {
+    KnownGpus gpus = new KnownGpus(false);
+    assertThat(gpus.likely("host", Samples.gpu(0), any -> false, 0))
+        .isSameAs(gpus.likely("host", Gpu.of(null, null, null, "0"), any -> false, 1));
+  }
 }

@@ -203,4 +203,34 @@ class QuarantineTest {
     rig.pass(1);
     assertThat(rig.released).containsExactly(sharer);
   }
+
+  @Test
+  void aGpuThatWasGivenTheJobThatFaultsIsComparedOnLikeWork() {
+    rig.job(1, 11);
+    String other = rig.launch(1);
+    IntStream.range(0, 100_000).forEach(partition -> rig.succeed(other, 11, partition));
+    for (int fault = 0; fault < 6; fault++) {
+      Incident incident = rig.incident(0, 10, fault);
+      IntStream.range(100, 110)
+          .forEach(partition -> rig.succeed(incident.executorId, 10, partition));
+      rig.report(incident);
+      rig.succeed(other, 10, fault);
+      rig.pass(60_000);
+    }
+    assertThat(rig.quarantined).isEmpty();
+  }
+
+  @Test
+  void workThatOnlyEverPassedOnTheSameGpuProvesNothing() {
+    String other = rig.launch(1);
+    IntStream.range(100, 10_000).forEach(partition -> rig.succeed(other, 10, partition));
+    for (int fault = 0; fault < 6; fault++) {
+      rig.fault(0, 10, fault);
+      String replacement = rig.launch(0);
+      rig.succeed(replacement, 10, fault);
+      rig.leave(replacement);
+      rig.pass(20_000);
+    }
+    assertThat(rig.quarantined).isEmpty();
+  }
 }
