@@ -50,6 +50,8 @@ class CordonCheck {
             "spark.executor.extraClassPath=" + Artifacts.helpers(),
             "--conf",
             "spark.ui.enabled=false",
+            "--conf",
+            "spark.executor.extraJavaOptions=" + Cluster.QUICK_JVM,
             "--class",
             ExecutorHosts.class.getName());
     Arrays.stream(settings)
@@ -104,7 +106,7 @@ class CordonCheck {
     assertThat(script.toFile().setExecutable(true)).isTrue();
     Configuration conf = new YarnConfiguration();
     conf.set("yarn.nodemanager.health-checker.script.path", script.toString());
-    conf.set("yarn.nodemanager.health-checker.interval-ms", "8000");
+    conf.set("yarn.nodemanager.health-checker.interval-ms", "15000");
     spark.quarantine("add", "127.0.0.1");
     try (MiniYARNCluster yarn = YarnCheck.start(conf, directory);
         YarnClient client = YarnClient.createYarnClient()) {

@@ -4,6 +4,7 @@ import io.gpuguard.it.harness.Cluster;
 import io.gpuguard.it.harness.Processes;
 import java.io.IOException;
 import java.nio.file.Path;
+import java.util.Arrays;
 import java.util.Collections;
 
 /** The spark-submit of a whole Spark distribution, with the plugin on. */
@@ -25,6 +26,10 @@ final class Distribution {
             "spark.plugins=" + Cluster.PLUGIN,
             "--conf",
             "spark.ui.enabled=false");
+    for (String process : Arrays.asList("executor.default", "driver.default", "yarn.am.extra")) {
+      Collections.addAll(
+          command.command(), "--conf", "spark." + process + "JavaOptions=" + Cluster.QUICK_JVM);
+    }
     Collections.addAll(command.command(), arguments);
     command.environment().put("SPARK_HOME", HOME);
     command.environment().put("YARN_CONF_DIR", directory.toString());

@@ -4,6 +4,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.gpuguard.it.harness.Artifacts;
+import io.gpuguard.it.harness.Cluster;
 import io.gpuguard.it.harness.Commands;
 import io.gpuguard.it.harness.Processes;
 import java.io.File;
@@ -49,6 +50,8 @@ final class Installation {
         new ProcessBuilder(Arrays.stream(words).map(Object::toString).toArray(String[]::new));
     command.environment().put("SPARK_HOME", home.toString());
     command.environment().put("HOME", home.toString());
+    command.environment().put("SPARK_SUBMIT_OPTS", Cluster.QUICK_JVM);
+    command.environment().put("SPARK_DAEMON_JAVA_OPTS", Cluster.QUICK_JVM);
     command.environment().put("SPARK_PID_DIR", home.toString());
     command.environment().put("GPU_GUARD_DIR", shared.toString());
     return command.directory(home.toFile());

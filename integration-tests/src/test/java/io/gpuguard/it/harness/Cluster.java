@@ -41,7 +41,7 @@ import scala.collection.Iterator;
 public final class Cluster implements AutoCloseable {
   public static final String PLUGIN = GpuGuardPlugin.class.getName();
 
-  static final String QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC";
+  public static final String QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC";
 
   public final Path directory;
   public final SimulatedNvml nvml;
