@@ -59,11 +59,13 @@ public final class BlockMigration {
    * plugins have started: Spark 4 and spark-rapids make their shuffle managers late.
    */
   public static boolean prepareForMapOutputs() throws ReflectiveOperationException {
-    Object resolver = SparkEnv.get().shuffleManager().shuffleBlockResolver();
-    if (resolver instanceof MigratableResolver) {
-      return true;
-    }
+    Object resolver;
     try {
+      // By name, because Spark 4.3 has moved it to another type.
+      resolver = MethodUtils.invokeMethod(SparkEnv.get().shuffleManager(), "shuffleBlockResolver");
+      if (resolver instanceof MigratableResolver) {
+        return true;
+      }
       // From 26.04, spark-rapids keeps Spark's resolver behind one that can't migrate.
       resolver = MethodUtils.invokeMethod(resolver, true, "wrapped");
     } catch (NoSuchMethodException anotherKind) {
