@@ -26,9 +26,11 @@ final class Witness extends SparkListener {
 
   @Override
   public void onExecutorRemoved(SparkListenerExecutorRemoved event) {
-    if (victim.isEmpty() && event.reason().contains("spark-gpu-guard halted")) {
+    // After a drain, Spark 3.3 gives a reason of its own.
+    if (victim.isEmpty()
+        && event.reason().matches("(?s).*spark-gpu-guard halted.*|Executor decommission\\.")) {
       victim = event.executorId();
-      reason = event.reason().substring(0, event.reason().indexOf('\n'));
+      reason = event.reason().split("\n", 2)[0];
       halted.countDown();
     } else if (event.executorId().equals(victim) && EXIT_20.matcher(event.reason()).find()) {
       exited.countDown();
