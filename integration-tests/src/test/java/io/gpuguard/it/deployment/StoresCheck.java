@@ -62,6 +62,8 @@ class StoresCheck {
         application("s3a://bucket")
             .set("spark.hadoop.fs.s3a.endpoint", "http://127.0.0.1:" + port)
             .set("spark.hadoop.fs.s3a.path.style.access", true)
+            // This server has real folders, and fails to delete the marker of one that is in use.
+            .set("spark.hadoop.fs.s3a.directory.marker.retention", "keep")
             // The default chain would go on to ask a cloud's metadata service.
             .set(
                 "spark.hadoop.fs.s3a.aws.credentials.provider",
