@@ -18,7 +18,6 @@ import io.gpuguard.driver.record.StatusNews;
 import io.gpuguard.driver.stall.Stalls;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Quarantine;
-import io.gpuguard.incident.Summary;
 import io.gpuguard.protocol.BarrierCommit;
 import io.gpuguard.protocol.DrainOrder;
 import io.gpuguard.protocol.ExecutorStatus;
@@ -39,7 +38,6 @@ import java.util.Set;
 import java.util.concurrent.CountDownLatch;
 import java.util.function.Predicate;
 import java.util.stream.Collectors;
-import org.apache.commons.lang3.SerializationUtils;
 import org.apache.commons.lang3.StringUtils;
 import org.apache.commons.lang3.math.NumberUtils;
 import org.apache.hadoop.util.ShutdownHookManager;
@@ -77,6 +75,7 @@ final class DriverGuard {
   private final BarrierRetries barriers;
   private final Stalls stalls;
   private final Scheduler scheduler;
+  private boolean rehearsed;
   private final Optionally enqueuing = new Optionally("could not record an executor's crash");
 
   DriverGuard(
@@ -163,11 +162,10 @@ final class DriverGuard {
     }
     // When the cluster manager ends an application, main can exit before Spark stops its plugins.
     ShutdownHookManager.get().addShutdownHook(atExit, LAST_SHUTDOWN_HOOK);
-    Threads.start("rehearsal", this::rehearse);
+    Threads.start("helper", this::logProtection);
   }
 
-  /** Also loads the classes that the first halt would wait for. */
-  private void rehearse() {
+  private void logProtection() {
     String line = protection.line();
     // A shell shows only warnings.
     if (asksForAGpu || protection.countOff(Collections.emptyList()) > 0) {
@@ -175,7 +173,6 @@ final class DriverGuard {
     } else {
       LOG.info("{}", line);
     }
-    Summary.of(SerializationUtils.clone(new Incident()));
   }
 
   private void listen(SparkListener listener) {
@@ -256,6 +253,11 @@ final class DriverGuard {
   }
 
   private ExecutorStatus.Duty status(ExecutorStatus status) {
+    if (!rehearsed) {
+      // Only now is there a scheduler to ask.
+      rehearsed = true;
+      Threads.start("rehearsal", () -> Rehearsal.run(settings, scheduler, incidents));
+    }
     barriers.heard(status);
     news.compare(policy.lastStatus(status.executorId), status);
     return policy.status(status, Threads.now());
