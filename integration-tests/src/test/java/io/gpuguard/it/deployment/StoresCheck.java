@@ -16,6 +16,8 @@ import java.net.URI;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
+import java.time.LocalDate;
+import java.time.ZoneOffset;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.hdfs.MiniDFSCluster;
@@ -45,7 +47,13 @@ class StoresCheck {
 
   @Test
   void s3WithKeysThatTheJobSetsLate() throws Exception {
-    Files.createDirectories(directory.resolve("store/bucket"));
+    // This server takes a folder's marker for a file, so the folders are there already.
+    for (int day = 0; day < 2; day++) {
+      Path folder =
+          directory.resolve(
+              "store/bucket/gpu-guard/fleet/" + LocalDate.now(ZoneOffset.UTC).plusDays(day));
+      Files.createFile(Files.createDirectories(folder).resolve(".keep"));
+    }
     int port = Standalone.freePort();
     ProcessBuilder command =
         new ProcessBuilder(
