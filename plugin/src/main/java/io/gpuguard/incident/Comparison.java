@@ -13,21 +13,35 @@ public final class Comparison {
   /** The tries to assume for each fault, on each GPU alike, where no record says. */
   public static final int UNKNOWN_TRIES = 100;
 
-  private static final double CHANCE = 0.001;
+  /** For whoever asks after every fault, and so gives luck many turns. */
+  private static final double CHANCE = 0.0001;
+
+  private static final double CHANCE_IF_ASKED_ONCE = 0.001;
   private static final int FAR_MORE = 3;
 
-  /** Most tasks succeed, so the others start with this many to their credit. */
-  private static final int CREDIT = 18;
+  /** Most tasks succeed, so the others start with enough to their credit that FEWEST can tell. */
+  private static final int CREDIT = 38;
 
   private Comparison() {}
 
-  /** Fisher's exact test. Tries include those that failed. */
+  /** Tries include those that failed. */
   public static boolean standsOut(
+      long failed, long tries, long failedElsewhere, long succeededElsewhere) {
+    return chance(failed, tries, failedElsewhere, succeededElsewhere) < CHANCE;
+  }
+
+  public static boolean standsOutInTheEnd(
+      long failed, long tries, long failedElsewhere, long succeededElsewhere) {
+    return chance(failed, tries, failedElsewhere, succeededElsewhere) < CHANCE_IF_ASKED_ONCE;
+  }
+
+  /** Fisher's exact test. */
+  private static double chance(
       long failed, long tries, long failedElsewhere, long succeededElsewhere) {
     long elsewhere = failedElsewhere + succeededElsewhere + CREDIT;
     if (failed < FEWEST
         || (double) failed * elsewhere < (double) FAR_MORE * failedElsewhere * tries) {
-      return false;
+      return 1;
     }
     long scale = 1 + (tries + elsewhere) / Integer.MAX_VALUE;
     int all = (int) ((tries + elsewhere) / scale);
@@ -36,6 +50,6 @@ public final class Comparison {
         new HypergeometricDistribution(null, all, (int) (failed + failedElsewhere), here)
             .upperCumulativeProbability((int) failed);
     // Any other stretch of as many tries, on any GPU, might have stood out by luck as well.
-    return chance * all / here < CHANCE;
+    return chance * all / here;
   }
 }

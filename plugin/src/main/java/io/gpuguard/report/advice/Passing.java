@@ -32,6 +32,6 @@ final class Passing {
   boolean standOut(List<Sighting> onOneGpu) {
     long here = Tally.distinct(Tally.only(onOneGpu, passed::contains), i -> i.faultId);
     long tries = Comparison.UNKNOWN_TRIES * faults;
-    return Comparison.standsOut(here, tries, faults - here, tries * Math.max(1, gpus - 1));
+    return Comparison.standsOutInTheEnd(here, tries, faults - here, tries * Math.max(1, gpus - 1));
   }
 }
