@@ -2,11 +2,14 @@ package io.gpuguard.it.chaos;
 
 import static java.util.stream.Collectors.toList;
 
+import io.gpuguard.GpuGuard;
 import io.gpuguard.it.harness.Cluster;
 import io.gpuguard.it.remote.Faults;
 import java.io.File;
 import java.io.IOException;
+import java.nio.file.Files;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Collections;
 import java.util.Iterator;
 import java.util.List;
@@ -34,7 +37,8 @@ final class KnownAnswers {
     CACHE_ON_TWO_BRANCHES,
     REPARTITION_IN_ANY_ORDER,
     FILES,
-    FILES_BY_COMMITTER_2
+    FILES_BY_COMMITTER_2,
+    SENT_BY_THE_TASK
   }
 
   private static final String[] LEVELS =
@@ -77,6 +81,8 @@ final class KnownAnswers {
             .map(used::compute)
             .coalesce(1)
             .collect();
+      case SENT_BY_THE_TASK:
+        return sentOut(numbers);
       default:
         return throughFiles(kind == Kind.FILES ? 1 : 2);
     }
@@ -110,6 +116,23 @@ final class KnownAnswers {
     rows.forEachRemaining(all::add);
     Collections.shuffle(all);
     return all.iterator();
+  }
+
+  /** The outside system is a folder, and takes a row twice as it does once. */
+  private List<Long> sentOut(JavaRDD<Long> numbers) throws IOException {
+    File outside = Files.createDirectory(cluster.marks().file("outside").toPath()).toFile();
+    numbers.foreachPartition(
+        rows -> {
+          List<Long> all = new ArrayList<>();
+          rows.forEachRemaining(all::add);
+          GpuGuard.verify();
+          for (long row : all) {
+            new File(outside, String.valueOf(row)).createNewFile();
+          }
+        });
+    List<Long> received = Arrays.stream(outside.list()).map(Long::valueOf).collect(toList());
+    FileUtils.deleteQuietly(outside);
+    return received;
   }
 
   /** Garbage goes to a folder, or a file, which the task's retry won't write over. */
