@@ -37,6 +37,7 @@ final class Rehearsal {
     new Roots().add(new Roots.Brief(incident));
     Summary.of(incident);
     Json.write(incident);
+    SerializationUtils.clone(new IncidentReport.Receipt(true, null));
 
     Actions none =
         (Actions)

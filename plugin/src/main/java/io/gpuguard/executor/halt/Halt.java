@@ -118,6 +118,7 @@ public final class Halt {
   public void rehearse() {
     Incident incident = evidence.rehearse(Threads.now() + settings.haltDeadline);
     lastWords.firstLine(incident);
-    Summary.of(SerializationUtils.clone(incident));
+    Summary.of(SerializationUtils.clone(new IncidentReport(incident)).incident);
+    SerializationUtils.clone(new IncidentReport.Receipt(true, null));
   }
 }
