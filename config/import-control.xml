@@ -82,6 +82,7 @@
       <allow pkg="java.util" exact-match="true"/>
       <allow pkg="java\.util\.(function|stream)" regex="true"/>
       <allow class="java.util.concurrent.TimeUnit"/>
+      <allow class="io.gpuguard.support.Latest"/>
       <allow pkg="org.jspecify"/>
     </subpackage>
   </subpackage>

@@ -17,9 +17,9 @@ import io.gpuguard.protocol.IncidentReport.Receipt;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
 import io.gpuguard.spark.Removals;
+import io.gpuguard.support.Latest;
 import io.gpuguard.support.Optionally;
 import io.gpuguard.support.Threads;
-import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Objects;
 import java.util.Set;
@@ -31,7 +31,6 @@ import scala.Option;
 
 /** An incident's way through the driver. One thread calls it. */
 final class Incidents {
-  private static final int DEATHS_KEPT = 20_000;
 
   private final SparkContext spark;
   private final Settings settings;
@@ -42,7 +41,7 @@ final class Incidents {
   private final Allowances allowances;
   private final BarrierRetries barriers;
   private final Redactor redactor;
-  private final Set<String> reportedDead = new LinkedHashSet<>();
+  private final Latest<String> reportedDead = new Latest<>();
   private final Optionally counting =
       new Optionally("could not count an incident, so Spark charges its tasks");
 
@@ -78,8 +77,6 @@ final class Incidents {
     // One death is one incident, whichever side reports it first.
     if (reported.what().endsExecutor && !reportedDead.add(reported.executorId)) {
       return new Receipt(false, null);
-    } else if (reportedDead.size() > DEATHS_KEPT) {
-      reportedDead.remove(reportedDead.iterator().next());
     }
     Incident incident = completed(reported);
     drains.plan(incident, this::peers);

@@ -2,6 +2,7 @@ package io.gpuguard.driver.policy;
 
 import io.gpuguard.driver.policy.KnownGpus.KnownGpu;
 import io.gpuguard.protocol.ExecutorStatus;
+import io.gpuguard.support.Latest;
 import java.util.Collections;
 import java.util.HashMap;
 import java.util.LinkedHashMap;

@@ -88,8 +88,7 @@ final class JobRulings {
         return;
       }
     }
-    for (Job job :
-        jobs.where(one -> one.backstop.isSpent(settings) && !cancellations.covers(one))) {
+    for (Job job : jobs.where(one -> !cancellations.covers(one))) {
       if (job.backstop.isSpent(settings)) {
         cancellations.cancelJob(job, job.backstop.explain(incident), now);
         // A job that had only been waiting for executors explains nothing.

@@ -2,6 +2,7 @@ package io.gpuguard.driver.policy;
 
 import static java.util.stream.Collectors.toList;
 
+import io.gpuguard.support.Latest;
 import java.util.Collections;
 import java.util.HashMap;
 import java.util.HashSet;

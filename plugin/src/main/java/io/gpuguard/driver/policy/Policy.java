@@ -293,10 +293,7 @@ public final class Policy {
     gpus.forget(gone);
     eccHistory.forget(gone);
     starvation.note(stages, onGpus.capacity::lacksOnlyHeld, now);
-    stages.stream()
-        .filter(stage -> starvation.hasLasted(stage, settings.waitForGpu))
-        .collect(toList())
-        .forEach(stage -> relieve(stage, now));
+    stages.forEach(stage -> relieve(stage, now));
     cancellations.enforce(stages, now);
   }
 

@@ -4,6 +4,7 @@ import static io.gpuguard.driver.policy.Rig.hardware;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.gpuguard.incident.Samples;
+import io.gpuguard.support.Latest;
 import java.lang.reflect.Field;
 import java.util.ArrayDeque;
 import java.util.Collection;

@@ -1,25 +1,28 @@
-package io.gpuguard.driver.policy;
+package io.gpuguard.support;
 
 import java.util.LinkedHashSet;
 import java.util.Set;
 
 /** A set that keeps only its latest members, since applications run for months. */
-final class Latest<T> {
+public final class Latest<T> {
   private static final int KEPT = 20_000;
 
   private final Set<T> members = new LinkedHashSet<>();
 
-  void add(T member) {
-    if (members.add(member) && members.size() > KEPT) {
+  /** Returns whether it is new. */
+  public boolean add(T member) {
+    boolean added = members.add(member);
+    if (members.size() > KEPT) {
       members.remove(members.iterator().next());
     }
+    return added;
   }
 
-  void remove(T member) {
+  public void remove(T member) {
     members.remove(member);
   }
 
-  boolean contains(T member) {
+  public boolean contains(T member) {
     return members.contains(member);
   }
 }
