@@ -35,6 +35,13 @@ public final class Comparison {
     return chance(failed, tries, failedElsewhere, succeededElsewhere) < CHANCE_IF_ASKED_ONCE;
   }
 
+  /**
+   * Whether faults in quick succession are too many, if that share of the others' came as quickly.
+   */
+  public static boolean isMoreThanARun(int failed, long asQuickElsewhere, long failedElsewhere) {
+    return Math.pow(asQuickElsewhere / (failedElsewhere + 1.0), failed - 1) < CHANCE;
+  }
+
   /** Fisher's exact test. */
   private static double chance(
       long failed, long tries, long failedElsewhere, long succeededElsewhere) {

@@ -48,7 +48,7 @@ class ChaosCheck {
         running.add(users.submit(() -> work(cluster, answers, number)));
       }
       Random random = new Random(SEED);
-      while (dead.size() < FAULTS && running.stream().noneMatch(Future::isDone)) {
+      while (dead.size() < FAULTS && !hasGoneWrong(cluster, running)) {
         strike(cluster, gpu, random, running);
       }
       over = true;
@@ -56,10 +56,11 @@ class ChaosCheck {
         user.get(3, TimeUnit.MINUTES);
       }
       cluster.settle();
+      assertThat(cluster.seen.quarantines).isEmpty();
       assertThat(cluster.seen.incidents)
           .extracting(i -> i.get("executorId").asText())
           .containsExactlyInAnyOrderElementsOf(dead);
-      assertThat(cluster.seen.quarantines).isEmpty();
+
       System.out.printf(
           "Chaos on Spark %s, seed %d: %d faults, %d kills, %d drains, jobs %s%n",
           cluster.spark.version(), SEED, dead.size(), kills, cluster.seen.drains.size(), finished);
@@ -101,7 +102,7 @@ class ChaosCheck {
   private void strike(Cluster cluster, ChaoticGpu gpu, Random random, List<Future<?>> users)
       throws Exception {
     int done = jobs.get();
-    BooleanSupplier stopped = () -> users.stream().anyMatch(Future::isDone);
+    BooleanSupplier stopped = () -> hasGoneWrong(cluster, users);
     Cluster.await().until(() -> stopped.getAsBoolean() || jobs.get() >= done + USERS);
     Cluster.await().until(() -> live(cluster).size() == EXECUTORS);
     List<String> live = live(cluster);
@@ -123,6 +124,10 @@ class ChaosCheck {
     Cluster.await()
         .until(() -> stopped.getAsBoolean() || cluster.seen.removals.keySet().containsAll(ending));
     dead.addAll(doomed);
+  }
+
+  private static boolean hasGoneWrong(Cluster cluster, List<Future<?>> users) {
+    return users.stream().anyMatch(Future::isDone) || !cluster.seen.quarantines.isEmpty();
   }
 
   private static List<String> live(Cluster cluster) {

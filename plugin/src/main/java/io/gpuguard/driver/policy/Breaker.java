@@ -48,11 +48,10 @@ final class Breaker {
     }
     // Faulting alone on one GPU proves nothing while that GPU may be the cause.
     KnownGpu gpu = last.setback.gpu;
-    return last.faultedAlone()
+    return last.alone
         && (gpu == null
             || !canLeave.test(gpu)
-            || strikes.stream()
-                .anyMatch(one -> one.faultedAlone() && !gpu.equals(one.setback.gpu)));
+            || strikes.stream().anyMatch(one -> one.alone && !gpu.equals(one.setback.gpu)));
   }
 
   static String explain(Partition culprit, List<Try> strikes, Settings settings, Incident last) {

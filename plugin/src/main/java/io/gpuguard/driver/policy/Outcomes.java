@@ -64,6 +64,9 @@ final class Outcomes {
     }
     Setback row = new Setback(id, gpu, now, application.on(gpu));
     if (gpu != null) {
+      row.successesSinceLast =
+          row.successesBefore
+              - on(gpu).stream().mapToLong(last -> last.successesBefore).max().orElse(0);
       recent.add(row);
       application.setbacks++;
       byGpu.computeIfAbsent(gpu, key -> new ArrayList<>()).add(row);
@@ -149,8 +152,8 @@ final class Outcomes {
     return byGpu.getOrDefault(gpu, Collections.emptyList());
   }
 
-  Set<KnownGpu> gpus() {
-    return byGpu.keySet();
+  Stream<Setback> all() {
+    return recent.stream();
   }
 
   /** A GPU or a partition has taken the blame for these rows, so they count against no other. */

@@ -1,5 +1,7 @@
 package io.gpuguard.driver.policy;
 
+import static java.util.stream.Collectors.toList;
+
 import io.gpuguard.driver.policy.KnownGpus.KnownGpu;
 import io.gpuguard.driver.policy.Outcomes.Tally;
 import io.gpuguard.incident.Comparison;
@@ -20,8 +22,7 @@ final class Outliers {
 
   /** The GPU's latest setbacks whose work has since succeeded, if they stand out. Else none. */
   static List<Setback> proof(Outcomes table, KnownGpu gpu) {
-    List<Setback> rows = standingOut(table, gpu, Setback::hasPassed);
-    return rows.stream().anyMatch(Setback::hasPassedElsewhere) ? rows : Collections.emptyList();
+    return standingOut(table, gpu, Setback::hasPassed);
   }
 
   /** Whether executors that it has lost would be proof, once their work has succeeded. */
@@ -38,17 +39,22 @@ final class Outliers {
 
     Set<Tally> alike = new HashSet<>();
     Tally all = table.application;
+    int elsewhere = 0;
     for (int i = rows.size() - 1; i >= Math.max(0, rows.size() - MAX_CONSIDERED); i--) {
       Setback row = rows.get(i);
       if (counts.test(row) && !row.tries.isEmpty()) {
         stretch.add(row);
+        // It has passed on another GPU, or still may.
+        elsewhere += row.hasPassedElsewhere() || !row.hasPassed() ? 1 : 0;
         // Of the stages that it hit, the one that the other GPUs have least shown to be sound.
         alike.add(
             Collections.min(row.tallies(), Comparator.comparingLong(tally -> tally.beside(gpu))));
         long tries = stretch.size() + table.application.on(gpu) - row.successesBefore;
-        if (Comparison.standsOut(
+        if (elsewhere >= Comparison.FEWEST
+            && Comparison.standsOut(
                 stretch.size(), tries, Math.max(0, all.setbacks - stretch.size()), all.beside(gpu))
-            && standsOut(stretch, tries, alike, gpu)) {
+            && standsOut(stretch, tries, alike, gpu)
+            && isMoreThanARun(table, stretch, tries, gpu)) {
           return stretch;
         }
       }
@@ -66,6 +72,31 @@ final class Outliers {
         tries,
         Math.max(0, stages.stream().mapToLong(tally -> tally.setbacks).sum() - own),
         stages.stream().mapToLong(tally -> tally.beside(gpu)).sum());
+  }
+
+  /**
+   * And beside the runs of faults that other GPUs have had and got over: new executors have more.
+   */
+  private static boolean isMoreThanARun(
+      Outcomes table, List<Setback> stretch, long tries, KnownGpu gpu) {
+    long slowest =
+        stretch.stream()
+            .limit(stretch.size() - 1)
+            .mapToLong(row -> row.successesSinceLast)
+            .max()
+            .orElse(0);
+    List<Setback> over =
+        table
+            .all()
+            .filter(
+                row ->
+                    !gpu.equals(row.gpu)
+                        && table.application.on(row.gpu) - row.successesBefore > tries)
+            .collect(toList());
+    return Comparison.isMoreThanARun(
+        stretch.size(),
+        over.stream().filter(row -> row.successesSinceLast <= slowest).count(),
+        over.size());
   }
 
   static String explain(List<Setback> proof) {

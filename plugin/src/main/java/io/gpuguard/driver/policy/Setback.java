@@ -37,11 +37,6 @@ final class Setback {
       this.tally = tally;
       this.task = task;
     }
-
-    /** Alone on its executor is not alone, if the fault ended another stage's task elsewhere. */
-    boolean faultedAlone() {
-      return alone && setback.tallies().size() == 1;
-    }
   }
 
   /** That of its first incident, and null for plain failures. */
@@ -52,6 +47,9 @@ final class Setback {
 
   /** How many tasks had succeeded on the GPU by then. */
   final long successesBefore;
+
+  /** And how many of those since its setback before this one. */
+  long successesSinceLast;
 
   final List<Try> tries = new ArrayList<>();
   boolean lostAnExecutor;

@@ -151,20 +151,4 @@ class BreakerTest {
     }
     assertThat(rig.cancelledStages).containsOnlyKeys(23);
   }
-
-  @Test
-  void aPartitionIsNotAloneIfAnotherStageDiesWithItOnTheSameGpu() {
-    times(
-        4,
-        () -> {
-          Incident first = rig.incident(0, 11, 0);
-          Incident second = rig.incident(0, 10, 7);
-          first.alone = false;
-          second.alone = true;
-          rig.report(first);
-          rig.report(second);
-          rig.pass(60_000);
-        });
-    assertThat(rig.cancelledStages).isEmpty();
-  }
 }

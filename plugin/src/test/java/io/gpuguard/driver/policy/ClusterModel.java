@@ -73,6 +73,10 @@ final class ClusterModel extends Rig {
   Hardware[] gpus;
   Identity identity = Identity.UUID;
   int cores = 1;
+
+  /** The chance that an executor's first task faults, as on a race in a library's start. */
+  double coldRaciness;
+
   boolean mps;
   boolean drains;
   double dropRate;
@@ -218,7 +222,9 @@ final class ClusterModel extends Rig {
       Attempt<Task> attempt =
           new Attempt<>(
               task, task.tries++, now + random.nextInt(slowness), random.nextInt(slowness));
-      attempt.luck = random.nextDouble();
+      boolean first = !place.executor.ranTasks && place.executor.attempts.isEmpty();
+      double luck = random.nextDouble();
+      attempt.luck = first && luck < coldRaciness ? -1 : luck;
       place.executor.attempts.add(attempt);
     }
   }

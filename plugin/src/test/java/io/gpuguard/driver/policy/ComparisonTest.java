@@ -44,16 +44,29 @@ class ComparisonTest {
   @ParameterizedTest
   @ValueSource(ints = {2, 8, 64})
   void randomFaultsOnHealthyGpusQuarantineNone(int gpus) {
+    assertThat(100 * wronglyQuarantining(gpus, 0)).isLessThan(APPLICATIONS);
+  }
+
+  /** A README limit: until another GPU has got over such a run, the first looks like a bad GPU. */
+  @ParameterizedTest
+  @ValueSource(ints = {2, 8, 64})
+  void faultsThatFavourNewExecutorsSeldomDo(int gpus) {
+    assertThat(3 * gpus * wronglyQuarantining(gpus, 0.3)).isLessThanOrEqualTo(2 * APPLICATIONS);
+  }
+
+  private static int wronglyQuarantining(int gpus, double coldRaciness) {
     int wrong = 0;
     for (int seed = 0; seed < APPLICATIONS; seed++) {
       double raciness = new double[] {0.01, 0.03, 0.05, 0.1}[seed / 3 % 4];
       ClusterModel cluster = busy(seed, gpus, raciness, (int) (200 / raciness));
+      cluster.coldRaciness = coldRaciness;
       cluster.run(() -> cluster.incidents >= 100);
       wrong += cluster.quarantinedGpus.isEmpty() ? 0 : 1;
     }
     System.out.printf(
-        "%d healthy GPUs: %d of %d applications quarantined one%n", gpus, wrong, APPLICATIONS);
-    assertThat(100 * wrong).isLessThan(APPLICATIONS);
+        "%d healthy GPUs, cold races %s: %d of %d applications quarantined one%n",
+        gpus, coldRaciness, wrong, APPLICATIONS);
+    return wrong;
   }
 
   @ParameterizedTest

@@ -3,7 +3,9 @@ package io.gpuguard.driver.record;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.awaitility.Awaitility.await;
 
+import io.gpuguard.executor.evidence.RecentLogs;
 import io.gpuguard.incident.Samples;
+import io.gpuguard.support.Optionally;
 import io.gpuguard.support.Threads;
 import java.io.IOException;
 import java.io.OutputStream;
@@ -13,6 +15,8 @@ import java.util.concurrent.atomic.AtomicInteger;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.RawLocalFileSystem;
 import org.apache.hadoop.fs.permission.FsPermission;
+import org.apache.logging.log4j.Level;
+import org.apache.logging.log4j.core.config.Configurator;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
@@ -35,18 +39,25 @@ class IncidentDirectoryTest {
   }
 
   @Test
-  void whatAFullDiskRefusedIsWrittenLater(@TempDir Path folder) {
+  void whatAFullDiskRefusedIsWrittenLaterAfterOneWarning(@TempDir Path folder) {
     Configuration hadoop = new Configuration();
     hadoop.set("fs.file.impl", Filling.class.getName());
     IncidentDirectory directory = new IncidentDirectory(folder.toString(), hadoop);
+    Configurator.setLevel(Optionally.class.getName(), Level.WARN);
+    RecentLogs logs = RecentLogs.attached();
     FULL.set(true);
     directory.write(".", "first", Samples.incident("1", 0));
-    await().until(() -> REFUSED.get() > 0);
-    FULL.set(false);
     directory.write(".", "second", Samples.incident("2", 0));
+    await().until(() -> REFUSED.get() > 1);
+    FULL.set(false);
+    directory.write(".", "third", Samples.incident("3", 0));
     await()
         .untilAsserted(
-            () -> assertThat(folder.toFile().list()).containsOnly("first.json", "second.json"));
+            () ->
+                assertThat(folder.toFile().list())
+                    .containsOnly("first.json", "second.json", "third.json"));
     directory.close(Threads.now());
+    logs.detach();
+    assertThat(logs.lines()).filteredOn(line -> line.contains("can't write")).hasSize(1);
   }
 }
