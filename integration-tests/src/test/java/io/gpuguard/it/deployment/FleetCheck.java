@@ -58,7 +58,8 @@ class FleetCheck {
               }
             });
         lost.add(cluster.seen.removals.size());
-        assertThat(cluster.metric("executors.parked")).isGreaterThanOrEqualTo(withheld ? 1 : 0);
+        // Until the driver's next tick, its executor may only be waiting to start.
+        Cluster.await().until(() -> !withheld || cluster.metric("executors.parked") == 1);
       }
     }
     return lost;
