@@ -103,6 +103,27 @@
       </exclusions>
     </dependency>
     <dependency>
+      <groupId>org.jcuda</groupId>
+      <artifactId>jcuda</artifactId>
+      <version>12.6.0</version>
+      <scope>test</scope>
+      <!-- Its POM names the natives through properties that a build has to set. -->
+      <exclusions><exclusion><groupId>org.jcuda</groupId><artifactId>jcuda-natives</artifactId></exclusion></exclusions>
+    </dependency>
+    <dependency>
+      <groupId>org.jcuda</groupId>
+      <artifactId>jcuda-natives</artifactId>
+      <version>12.6.0</version>
+      <classifier>linux-x86_64</classifier>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>org.postgresql</groupId>
+      <artifactId>postgresql</artifactId>
+      <version>42.7.7</version>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
       <groupId>org.openjdk.jmh</groupId>
       <artifactId>jmh-core</artifactId>
       <version>${jmh.version}</version>

@@ -2,6 +2,8 @@
 // check_cuda_h.c holds it to the toolkit's cuda.h.
 #pragma once
 
+#include <stddef.h>
+
 struct cuda_uuid {
   char bytes[16];
 };
@@ -14,9 +16,17 @@ typedef unsigned long long CUdeviceptr;
 typedef struct CUctx_st *CUcontext;
 typedef struct CUstream_st *CUstream;
 typedef struct cuda_uuid CUuuid;
+typedef struct CUgreenCtx_st *CUgreenCtx;
 #endif
 
-enum { ERROR_NOT_INITIALIZED = 3, ERROR_DEINITIALIZED = 4 };
+#if !defined(CUDA_VERSION) || CUDA_VERSION < 12090
+typedef int CUlogLevel;
+typedef unsigned int CUlogIterator;
+typedef struct CUlogsCallbackEntry_st *CUlogsCallbackHandle;
+typedef void (*CUlogsCallback)(void *, CUlogLevel, char *, size_t);
+#endif
+
+enum { ERROR_INVALID_VALUE = 1, ERROR_NOT_INITIALIZED = 3, ERROR_DEINITIALIZED = 4 };
 enum { CAPTURE_MODE_GLOBAL = 0, CAPTURE_MODE_RELAXED = 2 };
 #define STREAM_PER_THREAD ((CUstream)0x2)
 
@@ -39,4 +49,10 @@ enum { CAPTURE_MODE_GLOBAL = 0, CAPTURE_MODE_RELAXED = 2 };
   X(cuInit, (unsigned int))                     \
   X(cuDeviceGetUuid_v2, (CUuuid *, CUdevice))   \
   X(cuDeviceGetName, (char *, int, CUdevice))   \
-  X(cuDeviceGetPCIBusId, (char *, int, CUdevice))
+  X(cuDeviceGetPCIBusId, (char *, int, CUdevice)) \
+  X(cuStreamGetGreenCtx, (CUstream, CUgreenCtx *))
+
+// The driver's error log, from CUDA 12.9.
+#define CUDA_LOG_FUNCTIONS(X)                                                 \
+  X(cuLogsRegisterCallback, (CUlogsCallback, void *, CUlogsCallbackHandle *)) \
+  X(cuLogsDumpToMemory, (CUlogIterator *, char *, size_t *, unsigned int))

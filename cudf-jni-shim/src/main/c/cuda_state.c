@@ -11,8 +11,16 @@
 static struct {
   CUDA_PROBE_FUNCTIONS(POINTER)
   CUDA_OPTIONAL_FUNCTIONS(POINTER)
+  CUDA_LOG_FUNCTIONS(POINTER)
 } cu;
 static atomic_bool bound;
+
+static __thread int own_calls;
+static void leave_own_call(__attribute__((unused)) int *entered) { own_calls--; }
+// Until the end of the enclosing block, what the driver logs on this thread is about our own calls.
+#define OWN_CALL __attribute__((cleanup(leave_own_call), unused)) int entered = own_calls++
+
+bool cuda_call_is_ours(void) { return own_calls > 0; }
 
 // How many libraries the process had ever loaded when the driver was last found missing.
 static atomic_ullong loads_at_last_miss;
@@ -44,6 +52,7 @@ static bool bind_driver(void) {
 #define PRESENT(name, parameters) &&cu.name
     CUDA_PROBE_FUNCTIONS(BIND)
     CUDA_OPTIONAL_FUNCTIONS(BIND)
+    CUDA_LOG_FUNCTIONS(BIND)
     bound = true CUDA_PROBE_FUNCTIONS(PRESENT);
     if (!bound) dlclose(library);
   }
@@ -64,6 +73,7 @@ static bool absent(CUresult code) {
 }
 
 int cuda_device_count(void) {
+  OWN_CALL;
   int count;
   if (!bind_driver()) return 0;
   CUresult code = cu.cuDeviceGetCount(&count);
@@ -74,6 +84,7 @@ int cuda_device_count(void) {
 }
 
 int cuda_start_error(void) {
+  OWN_CALL;
   int count;
   // A driver whose start failed says only that it is not initialised. cuInit says why, again.
   if (!bind_driver() || !cu.cuInit || cu.cuDeviceGetCount(&count) != ERROR_NOT_INITIALIZED) return 0;
@@ -90,6 +101,7 @@ static CUresult run(enum cuda_step step) {
 }
 
 int cuda_call_in(CUcontext context, enum cuda_step step) {
+  OWN_CALL;
   if (!bound || !context) return NO_CONTEXT;
   CUresult code = cu.cuCtxPushCurrent_v2(context);
   if (code) return code;
@@ -105,6 +117,7 @@ int cuda_call_in(CUcontext context, enum cuda_step step) {
 }
 
 int cuda_call_in_primary(int ordinal, enum cuda_step step) {
+  OWN_CALL;
   CUdevice device;
   unsigned int flags;
   int active = 0;
@@ -130,12 +143,33 @@ int cuda_call_in_primary(int ordinal, enum cuda_step step) {
 
 // Task threads call this, so it does not bind: dlopen waits for any library that is being loaded.
 CUcontext cuda_own_context(void) {
+  OWN_CALL;
   CUcontext context;
   if (!bound || cu.cuCtxGetCurrent(&context)) return NULL;
   for (unsigned long long left = seen_active; left; left &= left - 1) {
     if (primaries[__builtin_ctzll(left)] == context) return NULL;
   }
-  return context;
+  // A green context may be current on one thread only. It lives inside its device's primary one.
+  CUgreenCtx green = NULL;
+  if (context && cu.cuStreamGetGreenCtx) cu.cuStreamGetGreenCtx(NULL, &green);
+  return green ? NULL : context;
+}
+
+bool cuda_has_started(void) {
+  OWN_CALL;
+  int count;
+  return bind_driver() && cu.cuDeviceGetCount(&count) != ERROR_NOT_INITIALIZED;
+}
+
+bool cuda_log_listen(CUlogsCallback callback) {
+  CUlogsCallbackHandle handle;
+  return bind_driver() && cu.cuLogsRegisterCallback && cu.cuLogsDumpToMemory &&
+         !cu.cuLogsRegisterCallback(callback, NULL, &handle);
+}
+
+void cuda_log_an_error(void) {
+  OWN_CALL;
+  cu.cuLogsDumpToMemory(NULL, NULL, NULL, 0);
 }
 
 static bool uuid_text(CUdevice device, char *text, int size) {
@@ -149,6 +183,7 @@ static bool uuid_text(CUdevice device, char *text, int size) {
 }
 
 bool cuda_device_text(int ordinal, enum cuda_text which, char *text, int size) {
+  OWN_CALL;
   CUdevice device;
   if (!bound || cu.cuDeviceGet(&device, ordinal)) return false;
   switch (which) {

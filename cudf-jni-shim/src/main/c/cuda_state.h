@@ -27,7 +27,18 @@ __attribute__((visibility("default"))) int cuda_start_error(void);
 int cuda_call_in_primary(int ordinal, enum cuda_step step);
 int cuda_call_in(CUcontext context, enum cuda_step step);
 
-// The calling thread's context, unless that is a primary one that has been looked at.
+// The calling thread's context, unless it is a green one, or a primary one that has been looked at.
 CUcontext cuda_own_context(void);
 
 bool cuda_device_text(int ordinal, enum cuda_text which, char *text, int size);
+
+bool cuda_has_started(void);
+
+// True on a thread that is inside one of this file's calls to the driver.
+bool cuda_call_is_ours(void);
+
+// False if the driver is not loaded, or has no error log.
+bool cuda_log_listen(CUlogsCallback callback);
+
+// Makes a harmless call to cuLogsDumpToMemory that fails with ERROR_INVALID_VALUE.
+void cuda_log_an_error(void);

@@ -7,10 +7,13 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "cuda_state.h"
+#include "jvm_log.h"
 #include "nvml_state.h"
 #include "watcher.h"
 
@@ -122,7 +125,27 @@ static void send_signal(METHOD, jint process, jint number) {
   if (process > 0) kill(process, number);
 }
 
+// setenv may free the array that another thread is reading. This leaves the old one in place.
+static void set_variable(METHOD, jstring assignment) {
+  extern char **environ;
+  const char *text = (*env)->GetStringUTFChars(env, assignment, NULL);
+  if (!text) return;
+  size_t count = 0, name_length = strcspn(text, "=");
+  while (environ[count]) count++;
+  char **all = calloc(count + 2, sizeof *all), **next = all;
+  for (size_t i = 0; all && i < count; i++) {
+    if (strncmp(environ[i], text, name_length) || environ[i][name_length] != '=') *next++ = environ[i];
+  }
+  if (all && text[name_length]) *next = strdup(text);
+  if (all) environ = all;
+  (*env)->ReleaseStringUTFChars(env, assignment, text);
+}
+
+static void tag_thread(METHOD, jint tag) { prctl(PR_SET_TIMERSLACK, (unsigned long)tag, 0, 0, 0); }
+
 static const JNINativeMethod WATCHERS[] = {
+    {"setVariable", "(Ljava/lang/String;)V", set_variable},
+    {"tagThread", "(I)V", tag_thread},
     {"configure", "(Ljava/lang/String;)Z", configure},
     {"ask", "(II)I", ask},
     {"signal", "(II)V", send_signal},
@@ -168,7 +191,8 @@ static bool bind(JNIEnv *env, const char *name, const JNINativeMethod *methods, 
 JNIEXPORT jint JNI_OnLoad(JavaVM *vm, __attribute__((unused)) void *reserved) {
   JNIEnv *env;
   return (*vm)->GetEnv(vm, (void **)&env, JNI_VERSION_1_8) == JNI_OK && BIND("Shim", SHIM) &&
-                 BIND("Cuda", CUDA) && BIND("Nvml", NVML) && BIND("Watchers", WATCHERS)
+                 BIND("Cuda", CUDA) && BIND("Nvml", NVML) && BIND("Watchers", WATCHERS) &&
+                 jvm_log_bind(vm, env)
              ? JNI_VERSION_1_8
              : JNI_ERR;
 }

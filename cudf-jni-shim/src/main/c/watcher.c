@@ -1,6 +1,7 @@
 #define _GNU_SOURCE
 #include "watcher.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -13,34 +14,40 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "crash_notice.h"
+#include "driver_log.h"
+#include "python_stack.h"
 
-enum { MAX_CODES = 64, POLL_MILLIS = 20, TEXT_SIZE = 96, NOTE_SIZE = 768, PATH_SIZE = PATH_MAX + 64 };
+// How long a held call lets the probe name its GPU. The probe may be blocked behind that call.
+enum { NAMING_MILLIS = 200 };
+enum { POLL_MILLIS = 20, TEXT_SIZE = 96, NOTE_SIZE = 768, PATH_SIZE = PATH_MAX + 64 };
 
 static struct {
   char home[PATH_MAX];
-  long long interval, timeout, confirm_timeout;
-  int sticky[MAX_CODES];
+  long long interval, timeout, confirm_timeout;  // the last is 0 under action=log
+  int executor, uses_log;
+  struct log_listener log;
 } settings;
 
 // In a file, so that it outlives its process.
 struct shared {
   pthread_mutex_t running;  // the watcher holds it, and the kernel lets go when that thread ends
   atomic_uint asked, answered;
-  atomic_uint given_up;  // the latest request whose asker went on without an answer
-  atomic_int ready, code, unconfirmed;
+  atomic_int ready, code, unconfirmed, log_state;
   atomic_llong busy_since;
   _Atomic(CUcontext) context;
-  char name[32], note[NOTE_SIZE];
+  char name[32], note[NOTE_SIZE], function[FUNCTION_SIZE];
 };
 
 static struct shared *own;
 static atomic_bool started, leaving;
-static bool forked_from_cuda, has_context;
+static bool forked_from_cuda, has_context, is_child;
+static int task_tag;
 
 static long long now(void) {
   struct timespec time;
@@ -62,28 +69,36 @@ static char *path_of(char path[PATH_SIZE], const char *folder, const char *name,
   return path;
 }
 
+static bool read_codes(FILE *file, int *codes) {
+  for (int i = 0; i < MAX_CODES && fscanf(file, "%d", &codes[i]) == 1; i++) {
+    if (!codes[i]) return true;
+  }
+  return false;
+}
+
 bool watcher_configure(const char *home) {
   char path[PATH_SIZE];
   if (!home || strlen(home) >= sizeof settings.home) return false;
   strcpy(settings.home, home);
   FILE *file = fopen(path_of(path, "", "watch", ""), "re");
   if (!file) return false;
-  bool read = fscanf(file, "%lld %lld %lld", &settings.interval, &settings.timeout,
-                     &settings.confirm_timeout) == 3;
-  for (int i = 0; i < MAX_CODES - 1 && fscanf(file, "%d", &settings.sticky[i]) == 1;) i++;
+  bool read = fscanf(file, "%lld %lld %lld %d %d", &settings.interval, &settings.timeout,
+                     &settings.confirm_timeout, &settings.executor, &settings.uses_log) == 5 &&
+              read_codes(file, settings.log.sticky) && read_codes(file, settings.log.doubtful);
   fclose(file);
   return read;
 }
 
 static bool configured(void) {
-  return settings.sticky[0] || watcher_configure(getenv("SPARK_GPU_GUARD_HOME"));
+  return settings.log.sticky[0] || watcher_configure(getenv("SPARK_GPU_GUARD_HOME"));
 }
 
 static void tell_executor(struct shared *about, const char *kind) {
   char draft[PATH_SIZE], path[PATH_SIZE];
   FILE *file = fopen(path_of(draft, "inbox/.", about->name, kind), "we");
   if (!file) return;
-  fprintf(file, "%scode=%d\n", about->note, about->code);
+  fprintf(file, "%scode=%d\nfunction=%s\nlog=%d\n", about->note, about->code, about->function,
+          about->log_state);
   if (!fclose(file)) rename(draft, path_of(path, "inbox/", about->name, kind));
 }
 
@@ -105,16 +120,21 @@ static void describe(int ordinal) {
   ssize_t length = read(command, text, sizeof text);
   close(command);
   note("command", text, length > 0 ? length : 0);
+  // Spark sets this variable for its Python workers, even those that the plugin's Python can't reach.
+  if (getenv("PYTHON_WORKER_FACTORY_SECRET")) note("underPython", (char[]){"true"}, 4);
+  note("taskTag", text, snprintf(text, sizeof text, "%d", task_tag));
   for (int which = CUDA_UUID; ordinal >= 0 && which <= CUDA_PCI_BUS_ID; which++) {
     if (cuda_device_text(ordinal, which, text, TEXT_SIZE)) note(keys[which], text, strlen(text));
   }
 }
 
 static bool is_sticky(int code) {
-  for (int *sticky = settings.sticky; *sticky; sticky++) {
-    if (*sticky == code) return true;
-  }
-  return false;
+  return is_among(settings.log.sticky, code) || is_among(settings.log.doubtful, code);
+}
+
+// Tells the executor once, whichever of the probe, an asker and the driver's log comes first.
+static void declare_dead(struct shared *watcher, int code) {
+  if (atomic_compare_exchange_strong(&watcher->code, &(int){0}, code)) tell_executor(watcher, ".dead");
 }
 
 static int call(int ordinal, CUcontext context, enum cuda_step step) {
@@ -134,10 +154,7 @@ static void examine(int ordinal, CUcontext context) {
   if (!is_sticky(code)) return;
   own->unconfirmed = code;
   describe(ordinal);
-  if (is_sticky(call(ordinal, context, STEP_SYNCHRONIZE))) {
-    own->code = code;
-    tell_executor(own, ".dead");
-  }
+  if (is_sticky(call(ordinal, context, STEP_SYNCHRONIZE))) declare_dead(own, code);
   own->unconfirmed = 0;
 }
 
@@ -148,7 +165,6 @@ static void notice_crashes(void) {
 }
 
 static void probe(void) {
-  char path[PATH_SIZE];
   unsigned int asked = own->asked;
   own->busy_since = now();
   CUcontext context = atomic_exchange(&own->context, NULL);
@@ -156,11 +172,6 @@ static void probe(void) {
   for (int ordinal = 0; ordinal < devices && !own->code; ordinal++) examine(ordinal, NULL);
   if (context && !own->code) examine(-1, context);
   if (has_context) notice_crashes();
-  // Errors are sticky, so this answer vouches for all that went unverified before it.
-  if (!own->code && own->given_up && reached(asked, own->given_up)) {
-    own->given_up = 0;
-    unlink(path_of(path, "unverified/", own->name, ""));
-  }
   own->busy_since = 0;
   own->answered = asked;
   wake(&own->answered);
@@ -191,6 +202,41 @@ static void after_fork(void) {
   own = NULL;
   started = has_context = false;
   crash_notice_cancel();
+  driver_log_after_fork();
+}
+
+// The executor ends this process. Should the executor die first, the GPU is not kept for ever.
+static _Noreturn void await_the_end(void) {
+  while (!kill(settings.executor, 0) || errno == EPERM) usleep(POLL_MILLIS * 1000);
+  _exit(EXIT_FAILURE);
+}
+
+static void wake_probe(void) {
+  if (!own) return;
+  own->log_state = driver_log_state();
+  own->asked++;
+  wake(&own->asked);
+}
+
+static void on_sticky(int code, const char *function) {
+  static atomic_flag told = ATOMIC_FLAG_INIT;
+  if (!own || leaving) return;
+  if (!atomic_flag_test_and_set(&told)) {
+    strcpy(own->function, function);
+    wake_probe();
+    for (int i = 0; i < NAMING_MILLIS && (!own->code || own->unconfirmed); i++) usleep(1000);
+    declare_dead(own, code);
+    if (settings.confirm_timeout) python_stack_report(own->name, function, code);
+  }
+  if (settings.confirm_timeout) await_the_end();
+}
+
+static void listen_to_the_log(bool inside_cu_init) {
+  if (!own || !settings.uses_log) return;
+  settings.log.on_sticky = on_sticky;
+  settings.log.wake_probe = wake_probe;
+  driver_log_start(&settings.log, inside_cu_init);
+  own->log_state = driver_log_state();
 }
 
 static void start(void) {
@@ -198,6 +244,8 @@ static void start(void) {
   if (!configured() || atomic_exchange(&started, true)) return;
   const char *worker = getenv("SPARK_GPU_GUARD_WORKER");
   snprintf(name, sizeof name, "%d.%d", worker ? atoi(worker) : getpid(), getpid());
+  is_child = !worker || atoi(worker) != getpid();
+  task_tag = prctl(PR_GET_TIMERSLACK, 0, 0, 0, 0);
   own = map(path_of(draft, "watched/.", name, ""), O_CREAT | O_TRUNC);
   if (!own) return;
   strcpy(own->name, name);
@@ -225,14 +273,25 @@ static void start(void) {
   }
 }
 
+// The executor's JVM has loaded another copy of this library, which the loader finds by its soname.
+static bool started_in_the_jvm(void) {
+  void *first = dlopen("libgpuguard.so", RTLD_LAZY | RTLD_NOLOAD);
+  bool (*start_there)(bool) = first ? dlsym(first, "jvm_log_start") : NULL;
+  return start_there && start_there(true);
+}
+
 int InitializeInjection(void) {
+  if (started_in_the_jvm()) return 1;
   start();
+  listen_to_the_log(true);
   notice_crashes();
   return 1;
 }
 
 void watcher_start_if_loaded(void) {
-  if (!started && !forked_from_cuda && cuda_is_loaded()) start();
+  if (started || forked_from_cuda || !cuda_is_loaded()) return;
+  start();
+  listen_to_the_log(false);
 }
 
 static bool has_ended(struct shared *watcher) {
@@ -253,11 +312,10 @@ static int request(struct shared *watcher) {
     if (has_ended(watcher)) {
       return watcher->code ? watcher->code : WATCHER_GONE;
     } else if (doubt && waited >= settings.confirm_timeout) {
-      watcher->code = doubt;
-      tell_executor(watcher, ".dead");
+      declare_dead(watcher, doubt);
     } else if (!doubt && waited >= settings.timeout && !watcher->code) {
-      watcher->given_up = ticket;
-      return WATCHER_SILENT;
+      // A complete log would have held any call that could have handed garbage back.
+      return watcher->log_state == LOG_COMPLETE && !watcher->function[0] ? WATCHER_ALIVE : WATCHER_SILENT;
     } else {
       await_change(&watcher->answered, seen, POLL_MILLIS);
     }
@@ -268,9 +326,10 @@ static int request(struct shared *watcher) {
 }
 
 static int ask_own(void) {
+  unsigned int before = own->answered;
   int answer = request(own);
   // Only now is the driver known to answer.
-  CUcontext context = answer == WATCHER_ALIVE ? cuda_own_context() : NULL;
+  CUcontext context = answer == WATCHER_ALIVE && own->answered != before ? cuda_own_context() : NULL;
   if (!context) return answer;
   own->context = context;
   return request(own);
@@ -288,7 +347,7 @@ int watcher_ask(const char *name) {
 
 void watcher_leave(void) {
   if (own && own->ready && !leaving) {
-    ask_own();
+    if (ask_own() > 0 && is_child && settings.confirm_timeout) await_the_end();
     // No probe may meet the driver's own exit handlers, and a crash in those has harmed no result.
     leaving = true;
     wake(&own->asked);

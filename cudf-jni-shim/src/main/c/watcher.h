@@ -1,4 +1,4 @@
-// Watches the CUDA contexts of a Python worker, or of a process that one has started. It is a native
+// Watches the CUDA contexts of a Python worker, or of any other process under the executor. It is a native
 // thread, so it goes on while a library holds Python's lock. Any process can ask it for a probe.
 //
 // Under the executor's directory, "watch" has the times and the sticky codes, "watched/WORKER.PID"
@@ -26,7 +26,11 @@ void watcher_start_if_loaded(void);
 // Has a probe begin after this call. In the asker's own process, its thread's context is included.
 int watcher_ask(const char *name);
 
-// Probes for the last time, before this process ends.
+// Probes for the last time, before this process ends. A child whose context is dead then waits for
+// the executor to end it, so that nobody takes its output for that of a process that succeeded.
 void watcher_leave(void);
+
+// In jvm_log.c. Returns false unless a JVM has loaded this copy of the library.
+bool jvm_log_start(bool inside_cu_init);
 
 #pragma GCC visibility pop

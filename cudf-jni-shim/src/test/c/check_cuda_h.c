@@ -1,4 +1,4 @@
-// Compiles only if our declarations agree with the toolkit's (CUDA 12.5 or later).
+// Compiles only if our declarations agree with the toolkit's (CUDA 12.9 or later).
 #include <cuda.h>
 
 #include "workload_api.h"
@@ -29,5 +29,6 @@ SAME_ERROR(ERROR_NOT_READY)
 SAME_ERROR(ERROR_ILLEGAL_ADDRESS)
 SAME_ERROR(ERROR_ASSERT)
 SAME_ERROR(ERROR_LAUNCH_FAILED)
+SAME_ERROR(ERROR_NOT_SUPPORTED)
 SAME_ERROR(ERROR_STREAM_CAPTURE_UNSUPPORTED)
 SAME_ERROR(ERROR_STREAM_CAPTURE_INVALIDATED)

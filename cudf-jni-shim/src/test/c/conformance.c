@@ -6,11 +6,13 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "cuda_state.h"
+#include "driver_log.h"
 #include "watcher.h"
 #include "workload.h"
 
@@ -264,6 +266,81 @@ static void fault_in_a_child(bool spawned) {
 static void forked_child(void) { fault_in_a_child(false); }
 static void spawned_child(void) { fault_in_a_child(true); }
 
+static pthread_t logging_thread;
+static atomic_int logged_code;
+static atomic_bool holds;
+
+static void on_sticky(int code, const char *function) {
+  printf("  the log has %d from %s\n", code, function);
+  logging_thread = pthread_self();
+  logged_code = code;
+  while (holds) pause();
+}
+
+static void ignore(void) {}
+
+static void listen_to_the_log(void) {
+  static const struct log_listener listener = {{ERROR_ILLEGAL_ADDRESS}, {0}, on_sticky, ignore};
+  EXPECT(workload_bind() == 0);
+  if (!driver.cuLogsRegisterCallback) {
+    puts("  skipped: this driver is older than CUDA 12.9, and has no error log");
+    _exit(0);
+  }
+  driver_log_start(&listener, false);
+  EXPECT(driver_log_state() == LOG_COMPLETE);
+}
+
+static void *fault_and_copy(__attribute__((unused)) void *argument) {
+  EXPECT(driver.cuMemAlloc_v2(&buffer, 256) == 0 && workload_launch("write_to", BAD_ADDRESS) == 0);
+  EXPECT(copy_to_pageable_memory() == ERROR_ILLEGAL_ADDRESS);
+  EXPECT(logged_code == ERROR_ILLEGAL_ADDRESS && pthread_equal(logging_thread, pthread_self()));
+  return NULL;
+}
+
+static void log_on_the_calling_thread(void) {
+  listen_to_the_log();
+  start();
+  EXPECT(!logged_code);
+  fault_and_copy(NULL);
+}
+
+static void log_of_a_popped_context(void) {
+  CUcontext context;
+  listen_to_the_log();
+  EXPECT(driver.cuInit(0) == 0 && driver.cuCtxCreate_v4(&context, NULL, 0, 0) == 0);
+  EXPECT(driver.cuCtxPopCurrent_v2(&context) == 0 && driver.cuCtxPushCurrent_v2(context) == 0);
+  fault_and_copy(NULL);
+  EXPECT(driver.cuCtxPopCurrent_v2(&context) == 0);
+  // The probe can't see that context, which is why the log is needed.
+  on_probe_thread(read_state);
+}
+
+static void *start_and_fault(void *argument) {
+  start();
+  return fault_and_copy(argument);
+}
+
+static atomic_bool probed;
+
+static void *probe_once(void *reading) {
+  read_state(reading);
+  probed = true;
+  return NULL;
+}
+
+// The case passes if its process ends, which it does by _exit.
+static void exit_while_a_thread_is_held(void) {
+  static struct reading reading;
+  pthread_t thread;
+  listen_to_the_log();
+  holds = true;
+  EXPECT(pthread_create(&thread, NULL, start_and_fault, NULL) == 0);
+  while (!logged_code) sched_yield();
+  EXPECT(pthread_create(&thread, NULL, probe_once, &reading) == 0);
+  for (int millis = 0; millis < 2000 && !probed; millis++) usleep(1000);
+  puts(probed ? "  the probe answered beside the held call" : "  the probe WAITED for the held call");
+}
+
 static void name_the_driver(void) {
   char name[96];
   int code = workload_open(0);
@@ -297,7 +374,8 @@ int main(int count, __attribute__((unused)) char **arguments) {
                CASE(unreturned_fault), CASE(trap), CASE(failed_assert), CASE(out_of_memory),
                CASE(graph_capture), CASE(busy_kernel), CASE(beside_launches),
                CASE(beside_a_synchronise), CASE(beside_a_pageable_copy), CASE(beside_a_free),
-               CASE(forked_child), CASE(spawned_child)};
+               CASE(forked_child), CASE(spawned_child), CASE(log_on_the_calling_thread),
+               CASE(log_of_a_popped_context), CASE(exit_while_a_thread_is_held)};
   int total = sizeof cases / sizeof *cases, passed = 0;
   setvbuf(stdout, NULL, _IONBF, 0);
   if (!passes(name_the_driver)) return SKIPPED;

@@ -8,24 +8,23 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "workload_api.h"
+#include "simulated_cuda.h"
 
-#define DECLARE(name, parameters) CUresult name parameters;
-CUDA_FUNCTIONS(DECLARE)
-#define UNUSED __attribute__((unused))
-
-enum { DEVICES = 4, OWN_CONTEXTS = 8, STACK_DEPTH = 16 };
-static const CUdeviceptr HEAP = 1ULL << 40, HEAP_SIZE = 1ULL << 34;
+enum { DEVICES = 4, OWN_CONTEXTS = 256, STACK_DEPTH = 16 };
+// Device memory is host memory. No allocation lies in the first page.
+enum { FIRST_PAGE = 4096, LARGEST_ALLOCATION = 1 << 30 };
 
 struct CUctx_st {
   int retains;
   int fault;  // sticky
-  bool fault_returned;
+  bool fault_returned, green;
+  
   long long busy_until;
 };
 
 static struct {
-  bool initialised, capturing, capture_invalid;
+  bool initialised, capturing, capture_invalid, logs_under_lock;
+  int next_kernels_fault;
   int hanging, fault_reach, fail_once, fail_init, own_contexts, refusals, synchronizes, queries;
   struct CUctx_st contexts[DEVICES + OWN_CONTEXTS];  // the primary ones first
 } gpu;
@@ -36,10 +35,25 @@ static __thread CUcontext stack[STACK_DEPTH];
 static __thread int depth;
 static __thread CUstreamCaptureMode capture_mode;
 
-static void unlock(UNUSED int *held) { pthread_mutex_unlock(&lock); }
-#define LOCK UNUSED int held __attribute__((cleanup(unlock))) = pthread_mutex_lock(&lock)
+static __thread CUresult answered;
+
+static CUresult answer(CUresult code) { return answered = code; }
+
+// Runs as a call returns. Whether NVIDIA's driver holds a lock while it logs is not known.
+static void leave(const char **function) {
+  CUresult code = answered;
+  bool under_lock = gpu.logs_under_lock;
+  answered = 0;
+  if (!under_lock) pthread_mutex_unlock(&lock);
+  if (code && code != ERROR_NOT_INITIALIZED) log_failure(*function, code);
+  if (under_lock) pthread_mutex_unlock(&lock);
+}
+
+#define LOCK                 \
+  pthread_mutex_lock(&lock); \
+  UNUSED const char *called __attribute__((cleanup(leave))) = __func__
 #define REQUIRE(condition, code) \
-  if (!(condition)) return gpu.refusals++, code
+  if (!(condition)) return gpu.refusals++, answer(code)
 #define ENTER \
   LOCK;       \
   if (!gpu.initialised) return ERROR_NOT_INITIALIZED
@@ -51,7 +65,7 @@ static void unlock(UNUSED int *held) { pthread_mutex_unlock(&lock); }
   REQUIRE(depth && stack[depth - 1]->retains, ERROR_INVALID_CONTEXT); \
   CUcontext context = stack[depth - 1];                               \
   while (gpu.hanging == 1) pthread_cond_wait(&resumed, &lock);        \
-  if (context->fault_returned) return context->fault
+  if (context->fault_returned) return answer(context->fault)
 
 static long long now(void) {
   struct timespec time;
@@ -89,6 +103,9 @@ int simulated_control(enum control control, int value) {
     case KILL: context->fault = value, context->fault_returned = value != 0; break;
     case FAIL_ONCE: gpu.fail_once = value; break;
     case FAIL_INIT: gpu.fail_init = value; break;
+    case FAIL_NEXT_KERNEL: gpu.next_kernels_fault = value; break;
+    case LOG_UNDER_LOCK: gpu.logs_under_lock = value; break;
+    case MAKE_GREEN: context->green = true; break;
     case HANG: gpu.hanging = value; break;
     case FAULT_REACH: gpu.fault_reach = value; break;
     case COUNT_RETAINS: return gpu.contexts[value].retains;
@@ -121,13 +138,13 @@ CUresult cuInit(unsigned int flags) {
   REQUIRE(flags == 0, ERROR_INVALID_VALUE);
   // As NVIDIA's does, a driver that fails to start goes on saying that it is not initialised.
   gpu.initialised = !gpu.fail_init;
-  return gpu.fail_init;
+  return answer(gpu.fail_init);
 }
 
 CUresult cuDeviceGetCount(int *count) {
   ENTER;
   *count = DEVICES;
-  return gpu.fault_reach > 1 ? gpu.contexts[0].fault : 0;
+  return answer(gpu.fault_reach > 1 ? gpu.contexts[0].fault : 0);
 }
 
 CUresult cuDeviceGet(CUdevice *device, int ordinal) {
@@ -158,13 +175,13 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned int *flags, int *a
   ENTER_DEVICE(device);
   *flags = 0;
   *active = gpu.contexts[device].retains > 0;
-  return gpu.fault_reach > 1 ? gpu.contexts[0].fault : 0;
+  return answer(gpu.fault_reach > 1 ? gpu.contexts[0].fault : 0);
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
   ENTER_DEVICE(device);
   CUcontext primary = &gpu.contexts[device];
-  if (gpu.fault_reach > 0 && primary->fault_returned) return primary->fault;
+  if (gpu.fault_reach > 0 && primary->fault_returned) return answer(primary->fault);
   primary->retains++;
   *context = primary;
   return 0;
@@ -186,6 +203,27 @@ CUresult cuCtxCreate_v4(CUcontext *context, UNUSED CUctxCreateParams *parameters
   return 0;
 }
 
+CUresult cuCtxDestroy_v2(CUcontext context) {
+  ENTER;
+  *context = (struct CUctx_st){0};
+  if (depth && stack[depth - 1] == context) depth--;
+  return 0;
+}
+
+// Here the fault goes with the context. cuda.h promises no such thing, but it is the hardest case
+// for the plugin, since the probe then has nothing to find.
+CUresult cuDevicePrimaryCtxReset_v2(CUdevice device) {
+  ENTER_DEVICE(device);
+  gpu.contexts[device] = (struct CUctx_st){.retains = gpu.contexts[device].retains};
+  return 0;
+}
+
+CUresult cuStreamGetGreenCtx(UNUSED CUstream stream, CUgreenCtx *green) {
+  ENTER;
+  *green = depth && stack[depth - 1]->green ? (CUgreenCtx)stack[depth - 1] : NULL;
+  return 0;
+}
+
 CUresult cuCtxGetCurrent(CUcontext *context) {
   ENTER;
   *context = depth ? stack[depth - 1] : NULL;
@@ -202,7 +240,7 @@ CUresult cuCtxSetCurrent(CUcontext context) {
 CUresult cuCtxPushCurrent_v2(CUcontext context) {
   ENTER;
   REQUIRE(context && depth < STACK_DEPTH, ERROR_INVALID_VALUE);
-  REQUIRE(context->retains, ERROR_INVALID_CONTEXT);
+  REQUIRE(context->retains && !context->green, ERROR_INVALID_CONTEXT);
   stack[depth++] = context;
   return 0;
 }
@@ -225,38 +263,51 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
 
 CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size) {
   ENTER_CONTEXT;
-  *address = HEAP;
-  return size > HEAP_SIZE ? ERROR_OUT_OF_MEMORY : 0;
+  *address = size > LARGEST_ALLOCATION ? 0 : (CUdeviceptr)aligned_alloc(512, (size / 512 + 1) * 512);
+  return answer(*address ? 0 : ERROR_OUT_OF_MEMORY);
 }
 
 CUresult cuMemFree_v2(CUdeviceptr address) {
+  // An allocation names its own context, and Numba frees with none current.
+  if (address >= FIRST_PAGE) free((void *)address);
+  if (address && !depth) return 0;
   ENTER_CONTEXT;
-  REQUIRE(address == 0 || address == HEAP, ERROR_INVALID_VALUE);
-  if (breaks_capture(false)) return ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  if (breaks_capture(false)) return answer(ERROR_STREAM_CAPTURE_UNSUPPORTED);
   CUresult code = gpu.fail_once;
   gpu.fail_once = 0;
-  return code || !address ? code : await_kernels(context);
+  return answer(code || !address ? code : await_kernels(context));
 }
 
 CUresult cuStreamQuery(UNUSED CUstream stream) {
   ENTER_CONTEXT;
   gpu.queries++;
-  if (breaks_capture(false)) return ERROR_STREAM_CAPTURE_UNSUPPORTED;
-  return now() < context->busy_until ? ERROR_NOT_READY : progress(context);
+  if (breaks_capture(false)) return answer(ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  return answer(now() < context->busy_until ? ERROR_NOT_READY : progress(context));
 }
 
-CUresult cuMemcpyDtoH_v2(void *target, UNUSED CUdeviceptr source, size_t size) {
+CUresult cuMemcpyDtoH_v2(void *target, CUdeviceptr source, size_t size) {
   ENTER_CONTEXT;
-  memset(target, 0, size);
-  return await_kernels(context);
+  if (!await_kernels(context)) memcpy(target, (void *)source, size);
+  return answer(context->fault);
+}
+
+CUresult cuMemcpyHtoD_v2(CUdeviceptr target, const void *source, size_t size) {
+  ENTER_CONTEXT;
+  if (!await_kernels(context)) memcpy((void *)target, source, size);
+  return answer(context->fault);
+}
+
+CUresult cuStreamSynchronize(UNUSED CUstream stream) {
+  ENTER_CONTEXT;
+  return answer(await_kernels(context));
 }
 
 CUresult cuCtxSynchronize(void) {
   while (__atomic_load_n(&gpu.hanging, __ATOMIC_SEQ_CST) == 2) usleep(1000);
   ENTER_CONTEXT;
   gpu.synchronizes++;
-  if (breaks_capture(true)) return ERROR_STREAM_CAPTURE_UNSUPPORTED;
-  return await_kernels(context);
+  if (breaks_capture(true)) return answer(ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  return answer(await_kernels(context));
 }
 
 CUresult cuStreamCreate(CUstream *stream, UNUSED unsigned int flags) {
@@ -277,20 +328,24 @@ CUresult cuStreamEndCapture(UNUSED CUstream stream, CUgraph *graph) {
   ENTER_CONTEXT;
   *graph = NULL;
   gpu.capturing = false;
-  return gpu.capture_invalid ? ERROR_STREAM_CAPTURE_INVALIDATED : 0;
+  return answer(gpu.capture_invalid ? ERROR_STREAM_CAPTURE_INVALIDATED : 0);
 }
 
-// No PTX is run: a module is its text, and a function is the place of its name in that text.
-CUresult cuModuleLoadData(CUmodule *module, const void *ptx) {
+// No kernel runs. A function is only its name, which says what it does to the context.
+CUresult cuModuleLoadData(CUmodule *module, UNUSED const void *ptx) {
   ENTER_CONTEXT;
-  *module = (CUmodule)ptx;
+  *module = (CUmodule)context;
   return 0;
 }
 
-CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
+CUresult cuModuleGetFunction(CUfunction *function, UNUSED CUmodule module, const char *name) {
+  static const char *const KNOWN[] = {"spin_for", "write_to", "run_trap", "fail_assert"};
   ENTER_CONTEXT;
-  *function = (CUfunction)strstr((const char *)module, name);
-  return *function ? 0 : ERROR_NOT_FOUND;
+  *function = (CUfunction) "another";
+  for (size_t i = 0; i < sizeof KNOWN / sizeof *KNOWN; i++) {
+    if (!strcmp(name, KNOWN[i])) *function = (CUfunction)KNOWN[i];
+  }
+  return 0;
 }
 
 static bool is(CUfunction function, const char *name) {
@@ -302,9 +357,12 @@ CUresult cuLaunchKernel(CUfunction function, UNUSED unsigned int gx, UNUSED unsi
                         UNUSED unsigned int bz, UNUSED unsigned int shared, UNUSED CUstream stream,
                         void **parameters, UNUSED void **extra) {
   ENTER_CONTEXT;
+  if (gpu.next_kernels_fault) context->fault = gpu.next_kernels_fault;
+  gpu.next_kernels_fault = 0;
+  if (is(function, "another")) return 0;
   unsigned long long argument = *(unsigned long long *)parameters[0];
   if (is(function, "spin_for")) context->busy_until = now() + argument;
-  if (is(function, "write_to") && argument != HEAP) context->fault = ERROR_ILLEGAL_ADDRESS;
+  if (is(function, "write_to") && argument < FIRST_PAGE) context->fault = ERROR_ILLEGAL_ADDRESS;
   if (is(function, "run_trap")) context->fault = ERROR_LAUNCH_FAILED;
   if (is(function, "fail_assert")) context->fault = ERROR_ASSERT;
   return 0;

@@ -13,7 +13,7 @@ typedef struct CUctxCreateParams_st CUctxCreateParams;
 #endif
 
 enum {
-  ERROR_INVALID_VALUE = 1,
+  
   ERROR_OUT_OF_MEMORY = 2,
   ERROR_INVALID_DEVICE = 101,
   ERROR_INVALID_CONTEXT = 201,
@@ -22,6 +22,7 @@ enum {
   ERROR_ILLEGAL_ADDRESS = 700,
   ERROR_ASSERT = 710,
   ERROR_LAUNCH_FAILED = 719,
+  ERROR_NOT_SUPPORTED = 801,
   ERROR_STREAM_CAPTURE_UNSUPPORTED = 900,
   ERROR_STREAM_CAPTURE_INVALIDATED = 901,
   STREAM_NON_BLOCKING = 1,
@@ -30,6 +31,10 @@ enum {
 #define CUDA_WORKLOAD_FUNCTIONS(X)                                                          \
   X(cuCtxSetCurrent, (CUcontext))                                                           \
   X(cuCtxCreate_v4, (CUcontext *, CUctxCreateParams *, unsigned int, CUdevice))             \
+  X(cuCtxDestroy_v2, (CUcontext))                                                           \
+  X(cuDevicePrimaryCtxReset_v2, (CUdevice))                                                 \
+  X(cuMemcpyHtoD_v2, (CUdeviceptr, const void *, size_t))                                   \
+  X(cuStreamSynchronize, (CUstream))                                                        \
   X(cuMemAlloc_v2, (CUdeviceptr *, size_t))                                                 \
   X(cuMemcpyDtoH_v2, (void *, CUdeviceptr, size_t))                                         \
   X(cuModuleLoadData, (CUmodule *, const void *))                                           \
@@ -41,7 +46,7 @@ enum {
   X(cuStreamEndCapture, (CUstream, CUgraph *))
 
 #define CUDA_FUNCTIONS(X) \
-  CUDA_PROBE_FUNCTIONS(X) CUDA_OPTIONAL_FUNCTIONS(X) CUDA_WORKLOAD_FUNCTIONS(X)
+  CUDA_PROBE_FUNCTIONS(X) CUDA_OPTIONAL_FUNCTIONS(X) CUDA_LOG_FUNCTIONS(X) CUDA_WORKLOAD_FUNCTIONS(X)
 
 // In the order of SimulatedCuda.Control.
 enum control {
@@ -55,5 +60,8 @@ enum control {
   COUNT_SYNCHRONIZES,
   COUNT_QUERIES,
   FAIL_INIT,
+  FAIL_NEXT_KERNEL,
+  LOG_UNDER_LOCK,
+  MAKE_GREEN,
 };
 int simulated_control(enum control control, int value);

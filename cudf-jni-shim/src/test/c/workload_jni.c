@@ -1,6 +1,9 @@
 // The native methods of Workload.java.
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <jni.h>
+#include <pthread.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -18,6 +21,29 @@ METHOD(openOwnContext) {
   int code = workload_bind();
   if (!code) code = driver.cuInit(0);
   return code ? code : driver.cuCtxCreate_v4(&context, NULL, 0, 0);
+}
+
+METHOD(popContext) { return driver.cuCtxPopCurrent_v2(&(CUcontext){NULL}); }
+METHOD(resetDevice, jint ordinal) { return driver.cuDevicePrimaryCtxReset_v2(ordinal); }
+
+static void *fault(void *ordinal) {
+  if (!workload_open((intptr_t)ordinal)) workload_launch("write_to", BAD_ADDRESS);
+  return (void *)(intptr_t)driver.cuCtxSynchronize();
+}
+
+METHOD(faultOnANativeThread, jint ordinal) {
+  pthread_t thread;
+  void *code;
+  if (pthread_create(&thread, NULL, fault, (void *)(intptr_t)ordinal)) return -1;
+  return pthread_join(thread, &code) ? -1 : (intptr_t)code;
+}
+
+METHOD(log, jstring line) {
+  void (*log)(const char *) = dlsym(dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD), "simulated_log");
+  const char *text = (*env)->GetStringUTFChars(env, line, NULL);
+  log(text);
+  (*env)->ReleaseStringUTFChars(env, line, text);
+  return 0;
 }
 
 METHOD(compute) { return workload_healthy(); }

@@ -7,7 +7,8 @@ import sys
 import timeit
 
 import simulated
-from harness import OnCluster
+from harness import PLUGIN, OnCluster
+from pyspark.sql.functions import udtf
 
 
 class Cost(OnCluster):
@@ -22,6 +23,28 @@ class Cost(OnCluster):
         without, with_one = self.in_a_worker(lambda: (micros(), simulated.driver() and micros()))
         print(
             f"\nOne check: {without:.1f} µs with no CUDA, {with_one:.1f} with a simulated context"
+        )
+
+    def test_a_trivial_udtf(self):
+        class Same:
+            def eval(self, value):
+                yield (value,)
+
+        def micros(rows=500_000):
+            self.spark.udtf.register("same", udtf(Same, returnType="out long"))
+            self.sc.range(0, 2, 1, 2).foreach(simulated.compute)
+            query = f"select sum(out) from range(0, {rows}, 1, 1), lateral same(id)"
+            times = timeit.repeat(lambda: self.spark.sql(query).collect(), number=1, repeat=9)
+            return statistics.median(times[2:]) / rows * 1e6
+
+        figures = {PLUGIN: [], "": []}
+        for plugins in [PLUGIN, ""] * 3 + [PLUGIN]:
+            self.spark.stop()
+            self.start_application({"spark.plugins": plugins})
+            figures[plugins].append(micros())
+        print(
+            "\nA trivial UDTF's row, with a simulated context: {:.2f} µs with the plugin,"
+            " {:.2f} without".format(*map(statistics.median, figures.values()))
         )
 
     def test_start_of_a_child(self):

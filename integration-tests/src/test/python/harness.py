@@ -13,6 +13,8 @@ from pyspark.sql import SparkSession
 
 PLUGIN = "io.gpuguard.GpuGuardPlugin"
 SPARK = tuple(int(part) for part in pyspark.__version__.split(".")[:2])
+# As on a CUDA driver before 12.9: a failing call returns, and only the probe finds the fault.
+NO_LOG = {"spark.executorEnv.SIMULATED_CUDA_LOG": "off"}
 
 
 def until(condition):
@@ -41,6 +43,10 @@ class OnCluster(unittest.TestCase):
         scratch = tempfile.TemporaryDirectory()
         cls.addClassCleanup(scratch.cleanup)
         cls.directory = pathlib.Path(scratch.name)
+        cls.start_application()
+
+    @classmethod
+    def start_application(cls, more=None):
         settings = {
             "spark.master": "local-cluster[1,2,1024]",
             "spark.plugins": PLUGIN,
@@ -49,11 +55,12 @@ class OnCluster(unittest.TestCase):
             "spark.executor.memory": "512m",
             "spark.executor.extraJavaOptions": "-XX:TieredStopAtLevel=1",
             "spark.sql.shuffle.partitions": "2",
-            "spark.sql.warehouse.dir": scratch.name,
+            "spark.sql.warehouse.dir": str(cls.directory),
             "spark.gpuGuard.incidentDir": str(cls.directory / "incidents"),
             **cls.with_gpus(),
             **cls.settings,
             **cls.more_settings(),
+            **(more or {}),
         }
         builder = SparkSession.Builder()
         builder._options = {}  # Before Spark 3.4, all builders share these.

@@ -9,7 +9,7 @@ import threading
 
 import children
 import simulated
-from harness import OnCluster, has_ended, until
+from harness import NO_LOG, OnCluster, has_ended, until
 from pyspark import BarrierTaskContext
 from pyspark.sql.functions import expr, udf
 
@@ -23,7 +23,7 @@ def meet(directory, count):
 
 
 class WithoutTheTimer(OnCluster):
-    settings = {"spark.gpuGuard.watchdog.interval": "0"}
+    settings = {"spark.gpuGuard.watchdog.interval": "0", **NO_LOG}
 
     def test_an_error_that_a_child_swallows(self):
         for way in children.WAYS:
@@ -163,6 +163,27 @@ class WithTheTimer(OnCluster):
         self.assertEqual(self.incidents(), [])
 
 
+class BlockedProbeWithNoLog(OnCluster):
+    settings = {
+        "spark.gpuGuard.probe.timeout": "200ms",
+        "spark.gpuGuard.stall.timeout": "3s",
+        **NO_LOG,
+    }
+
+    def test_the_result_waits_until_the_worker_is_ended(self):
+        mark = self.mark
+
+        def hang(value):
+            if simulated.first(mark):
+                simulated.driver().simulated_control(simulated.HANG, 1)
+                return -1
+            return value
+
+        self.assertEqual(self.sc.range(0, 1, 1, 1).map(hang).collect(), [0])
+        self.assertEqual([i["detectedBy"] for i in self.incidents()], ["hang"])
+        self.assertIn("is keeping results waiting", self.driver_log())
+
+
 class NeverAnyCuda(OnCluster):
     def test_an_abort_makes_no_incident_and_there_is_no_thread(self):
         mark = self.mark
@@ -254,7 +275,7 @@ class StalledRanks(OnCluster):
         until(lambda: self.metric("executors.noContext") == 2)
 
         def all_reduce(_):
-            simulated.block_with_the_gil()
+            threading.Event().wait()
 
         def cancel():
             try:

@@ -10,7 +10,7 @@ import unittest
 
 import pandas as pd
 import simulated
-from harness import PLUGIN, SPARK, OnCluster, until
+from harness import NO_LOG, PLUGIN, SPARK, OnCluster, until
 from pyspark.sql import functions
 
 
@@ -45,13 +45,15 @@ class SwallowedByAUdf:
 
     def test_plain_udf(self):
         incident = self.assert_no_null(self.numbers().select(self.plain_udf()))
-        self.assertIn(incident["detectedBy"], ("result_check", "watchdog"))
+        self.assertIn(incident["detectedBy"], ("driver_log", "result_check", "watchdog"))
         self.assertEqual(len(incident["tasks"]), 1)
         self.assertTrue(incident["work"][0]["sqlExecutionId"].isdigit())
         self.assert_no_null(self.numbers().select(self.plain_udf()))
 
 
 class ReusedWorkers(SwallowedByAUdf, OnCluster):
+    settings = NO_LOG
+
     def pandas_udf(self):
         mark = self.mark
         return functions.pandas_udf(lambda values: each(values, mark), "long")("id")
@@ -63,6 +65,19 @@ class ReusedWorkers(SwallowedByAUdf, OnCluster):
         self.assert_one_worker_ended()
         until(lambda: self.metric("executors.pythonProbed") == 1)
         self.assertIn("Python workers will probe themselves", self.executor_log())
+
+    @unittest.skipIf(SPARK < (3, 5), "new in Spark 3.5")
+    def test_udtf_under_a_limit(self):
+        mark = self.mark
+
+        class Numbers:
+            def eval(self, count):
+                for value in range(count):
+                    yield (simulated.swallowing(value, mark),)
+
+        self.spark.udtf.register("numbers", functions.udtf(Numbers, returnType="id long"))
+        query = "select n.id from range(0, 50000, 1, 1) r, lateral numbers(5) n limit 5"
+        self.assert_no_null(self.spark.sql(query), 5)
 
     def test_pandas_udf(self):
         self.assert_no_null(self.numbers().select(self.pandas_udf()))

@@ -12,6 +12,7 @@ public final class Shim {
   private static @Nullable Shim loaded;
 
   public final Cuda cuda = new Cuda();
+  public final DriverLog driverLog = new DriverLog();
   public final Nvml nvml = new Nvml();
   public final Watchers watchers = new Watchers();
 

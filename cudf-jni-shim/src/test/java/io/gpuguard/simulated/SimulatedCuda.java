@@ -19,7 +19,13 @@ public final class SimulatedCuda {
     COUNT_SYNCHRONIZES,
     COUNT_QUERIES,
     /** cuInit returns the given code. */
-    FAIL_INIT;
+    FAIL_INIT,
+    /** The next kernel faults with the given code. */
+    FAIL_NEXT_KERNEL,
+    /** At 1 the driver keeps its lock while it logs, so a held call blocks every other. */
+    LOG_UNDER_LOCK,
+    /** The calling thread's context becomes a green one, which no other thread may push. */
+    MAKE_GREEN;
 
     public int apply(int value) {
       load();
@@ -30,6 +36,9 @@ public final class SimulatedCuda {
       return apply(0);
     }
   }
+
+  /** Set to "off", it takes the driver's error log away. See simulated_cuda_log.c. */
+  public static final String LOG_VARIABLE = "SIMULATED_CUDA_LOG";
 
   private SimulatedCuda() {}
 

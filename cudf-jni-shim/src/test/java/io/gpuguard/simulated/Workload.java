@@ -14,6 +14,16 @@ public final class Workload {
   /** Makes a context current that is not a primary one. */
   public static native int openOwnContext();
 
+  public static native int popContext();
+
+  public static native int resetDevice(int ordinal);
+
+  /** Faults and synchronises on a thread that the JVM doesn't know, and waits for that thread. */
+  public static native int faultOnANativeThread(int ordinal);
+
+  /** Has the simulated driver log this line. */
+  public static native int log(String line);
+
   public static native int compute();
 
   /** Succeeds: the fault comes later, as it does on a GPU. */

@@ -38,6 +38,14 @@ public final class Settings {
               "true",
               "false",
               "Whether a task's success is reported only after a probe."));
+  private static final Setting<Boolean> DRIVER_LOG =
+      declare(
+          Setting.either(
+              "driverLog",
+              "true",
+              "true",
+              "false",
+              "Whether the CUDA driver's error log is used to hold a call that fails with a sticky code."));
   private static final Setting<Boolean> PYTHON_ENABLED =
       declare(
           Setting.either(
@@ -52,7 +60,7 @@ public final class Settings {
               "probe.timeout",
               "2s",
               false,
-              "Longest that a task waits for the probe, and a starting executor for NVML."));
+              "After this long a probe counts as blocked. Also the longest that a starting executor waits for NVML."));
   private static final Setting<Long> HALT_DEADLINE =
       declare(
           Setting.time(
@@ -66,7 +74,7 @@ public final class Settings {
               "drain.timeout",
               "60s",
               true,
-              "Longest that a dead executor stays to hand its shuffle files and cached blocks on. `0` turns it off."));
+              "Longest that a halted executor stays to hand its shuffle files and cached blocks on, and to let tasks finish. `0` turns it off."));
   private static final Setting<Boolean> ADJUST_SPARK_LIMITS =
       declare(
           Setting.either(
@@ -143,7 +151,7 @@ public final class Settings {
               "stall.timeout",
               "10min",
               true,
-              "How long a task on a GPU may show no movement. `0` turns the watch off."));
+              "How long a task on a GPU may show no movement, and a result may wait for a blocked probe. `0` turns both limits off."));
   private static final Setting<Boolean> STALL_ACTION =
       declare(
           Setting.either(
@@ -159,7 +167,7 @@ public final class Settings {
               "true",
               "true",
               "false",
-              "Whether a barrier job runs again when a GPU fault ended it before any of it took effect."));
+              "Whether a barrier job that returns data to the driver runs again after a GPU fault."));
   private static final Setting<Long> CORE_DUMP_TIMEOUT =
       declare(
           Setting.time(
@@ -184,6 +192,7 @@ public final class Settings {
 
   public final long watchdogInterval;
   public final boolean verifyResults;
+  public final boolean usesDriverLog;
   public final boolean pythonEnabled;
   public final long probeTimeout;
 
@@ -242,6 +251,7 @@ public final class Settings {
     halts = read(conf, ACTION, local ? "log" : ACTION.shownDefault);
     watchdogInterval = read(conf, WATCHDOG_INTERVAL);
     verifyResults = read(conf, VERIFY_RESULTS);
+    usesDriverLog = read(conf, DRIVER_LOG);
     pythonEnabled = read(conf, PYTHON_ENABLED);
     probeTimeout = read(conf, PROBE_TIMEOUT);
     confirmTimeout = 30 * probeTimeout;
@@ -280,13 +290,7 @@ public final class Settings {
     hangTimeout = read(conf, HANG_TIMEOUT);
     stallTimeout = read(conf, STALL_TIMEOUT);
     haltsStalls = read(conf, STALL_ACTION) && halts;
-    // Without coordination, a task commits its files unannounced.
-    retriesBarriers =
-        read(conf, BARRIER_RETRY)
-            && halts
-            && !conf.get("spark.hadoop.outputCommitCoordination.enabled", "")
-                .trim()
-                .equalsIgnoreCase("false");
+    retriesBarriers = read(conf, BARRIER_RETRY) && halts;
     coreDumpTimeout = read(conf, CORE_DUMP_TIMEOUT);
     String directory = read(conf, NATIVE_DIR);
     nativeDir = Paths.get(directory.isEmpty() ? System.getProperty("java.io.tmpdir") : directory);

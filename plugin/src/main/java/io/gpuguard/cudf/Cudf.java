@@ -21,6 +21,12 @@ public final class Cudf {
 
   private Cudf() {}
 
+  /** Whether this is native code of cuDF or spark-rapids, which throws when a CUDA call fails. */
+  public static boolean alwaysThrows(StackTraceElement frame) {
+    return frame.getClassName().startsWith(PACKAGE)
+        || frame.getClassName().startsWith("com.nvidia.spark.rapids.jni.");
+  }
+
   /** The CUDA code of a {@code CudaException}, unless cuDF's enum lacks it. */
   public static int code(@Nullable Throwable cudaException) {
     Enum<?> error = error(cudaException);

@@ -111,6 +111,11 @@ public enum CudaCode {
     return code != null && code != NOT_INITIALIZED && code.pointsAt != PointsAt.APPLICATION;
   }
 
+  /** Whether the code alone proves a context dead. CUDA also answers 999 for errors that pass. */
+  public static boolean isCertainlySticky(int number) {
+    return is(Kind.STICKY, number) && number != UNKNOWN.number;
+  }
+
   public static int[] numbers(IntPredicate which) {
     return Arrays.stream(ALL).mapToInt(code -> code.number).filter(which).toArray();
   }

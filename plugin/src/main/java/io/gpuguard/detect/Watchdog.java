@@ -36,8 +36,7 @@ public final class Watchdog {
   private boolean closed;
   private volatile long busySince = IDLE;
   private volatile long lastMicros;
-  private volatile long begun;
-  private volatile long lastHealthy;
+  private volatile Runnable beforeEachProbe = () -> {};
 
   private static final class Request {
     final long context;
@@ -67,6 +66,11 @@ public final class Watchdog {
     this.timeout = timeout;
     this.onDead = onDead;
     this.onDevices = onDevices;
+  }
+
+  /** The work runs on the probe's thread, and may call CUDA. */
+  public void beforeEachProbe(Runnable work) {
+    beforeEachProbe = work;
   }
 
   public void start() {
@@ -142,10 +146,11 @@ public final class Watchdog {
     try {
       while (awaitWork()) {
         busySince = Threads.now();
+        beforeEachProbe.run();
         long start = System.nanoTime();
         int code = probe.primaryContexts();
         lastMicros = (System.nanoTime() - start) / 1000;
-        lastHealthy = code == Probe.ALIVE ? begun : lastHealthy;
+
         if (code != Probe.ALIVE) {
           announce(code);
         } else if (probe.devices() != announcedDevices) {
@@ -179,7 +184,7 @@ public final class Watchdog {
       wait(interval);
     }
     woken = false;
-    begun = begun + 1;
+
     for (int i = 0; i < requests.size(); i++) {
       requests.get(i).taken = true;
     }
@@ -207,16 +212,6 @@ public final class Watchdog {
   /** Whether the process has a primary context, or the calling thread any. Call after a check. */
   public boolean seesAContext() {
     return devices() != 0 || blockedMillis() >= timeout || cuda.ownContext() != 0;
-  }
-
-  /** The number of the next probe to begin. Errors are sticky, so it can vouch for all so far. */
-  public long nextProbe() {
-    return begun + 1;
-  }
-
-  /** Whether that probe or a later one has found the contexts alive. */
-  public boolean hasVouched(long probeNumber) {
-    return lastHealthy >= probeNumber;
   }
 
   /** A sticky code that the probe has met, unless a synchronise has since disproved it. Else 0. */

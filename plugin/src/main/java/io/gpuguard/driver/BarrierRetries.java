@@ -9,8 +9,11 @@ import io.gpuguard.incident.Incident;
 import io.gpuguard.protocol.ExecutorStatus;
 import io.gpuguard.spark.BarrierJob;
 import io.gpuguard.spark.CancellationTap;
+import io.gpuguard.spark.Clues;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
+import io.gpuguard.spark.SchedulerThread;
+import io.gpuguard.spark.TaskAttempt;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
@@ -19,9 +22,10 @@ import java.util.function.BooleanSupplier;
 import java.util.function.Consumer;
 import java.util.function.Predicate;
 import org.apache.spark.SparkContext;
+import org.apache.spark.scheduler.SparkListenerJobStart;
 import org.jspecify.annotations.Nullable;
 
-/** Runs a barrier job again when a GPU incident has ended it before any of it took effect. */
+/** Runs a barrier job again when a GPU incident has ended it, if its action only returns data. */
 final class BarrierRetries {
   /**
    * The incident may come after another rank's failure. And on Spark 3.5, a Python rank that is
@@ -66,12 +70,16 @@ final class BarrierRetries {
     }
   }
 
-  /** Null unless it is a barrier job that could be run again. */
-  @Nullable BarrierJob jobStarted(int id) {
-    return settings.retriesBarriers ? features.get(Feature.BARRIER_RETRY, () -> follow(id)) : null;
+  /** Hands the job to {@code ifFollowed}, later, if it is a barrier job that could be run again. */
+  void jobStarted(SparkListenerJobStart event, Consumer<BarrierJob> ifFollowed) {
+    if (settings.retriesBarriers && Clues.hasABarrier(event)) {
+      Runnable following =
+          () -> features.run(Feature.BARRIER_RETRY, () -> follow(event.jobId(), ifFollowed));
+      features.run(Feature.BARRIER_RETRY, () -> SchedulerThread.post(spark, following));
+    }
   }
 
-  private @Nullable BarrierJob follow(int id) throws IllegalAccessException {
+  private void follow(int id, Consumer<BarrierJob> ifFollowed) throws IllegalAccessException {
     BarrierJob job = BarrierJob.follow(spark, id, () -> usesGpus);
     if (job != null) {
       runs.putIfAbsent(job, new Run(1));
@@ -80,8 +88,8 @@ final class BarrierRetries {
         // It was cancelled while Spark was waiting for slots.
         spark.cancelJob(id);
       }
+      ifFollowed.accept(job);
     }
-    return job;
   }
 
   void taskStarted(String executorId, Predicate<Integer> isOfJob) {
@@ -91,10 +99,6 @@ final class BarrierRetries {
             run.executors.add(executorId);
           }
         });
-  }
-
-  void mayCommit(int stage) {
-    runs.keySet().stream().filter(job -> job.stage() == stage).forEach(BarrierJob::mayCommit);
   }
 
   /** It is a job's if it met one of its ranks, or ended an executor that had worked for it. */
@@ -145,9 +149,15 @@ final class BarrierRetries {
       BarrierJob job, Run run, Scheduler scheduler, BooleanSupplier holdsExecutors, long now) {
     run.failedAt = run.failedAt == null ? now : run.failedAt;
     long waited = now - run.failedAt;
+    boolean ranksAlive =
+        !Boolean.FALSE.equals(
+            features.get(Feature.BARRIER_RETRY, () -> TaskAttempt.anyAliveIn(spark, job.stage())));
     if (run.incident == null
         || run.number > (long) RUNS_FOR_EACH_STRIKE * settings.maxIncidentsPerPartition) {
-      if (waited >= GRACE_MILLIS) {
+      // An executor that lives reports its incident before Spark hears of its rank's end.
+      boolean noneCanCome =
+          !ranksAlive && run.executors.stream().allMatch(id -> scheduler.suits(id, job.profile()));
+      if (waited >= GRACE_MILLIS || noneCanCome) {
         job.giveUp(null);
       }
       return;
@@ -158,13 +168,13 @@ final class BarrierRetries {
               + job.id
               + " is being run again from the start of its barrier stage, after GPU incident "
               + run.incident
-              + ". None of it had taken effect.");
+              + ". It had returned no result.");
     }
     // The policy ends a wait for held GPUs, or gives them back, and then they take a while to come.
     run.metAHold |= holdsExecutors.getAsBoolean();
     if (waited < GRACE_MILLIS) {
       return;
-    } else if (scheduler.slots(job.profile()) >= job.ranks()) {
+    } else if (!ranksAlive && scheduler.slots(job.profile()) >= job.ranks()) {
       runs.put(job, new Run(run.number + 1));
       if (!features.run(Feature.BARRIER_RETRY, job::runAgain)) {
         job.giveUp(null);
@@ -176,8 +186,10 @@ final class BarrierRetries {
               + " again after GPU incident "
               + run.incident
               + ": "
-              + job.ranks()
-              + " slots did not come within spark.gpuGuard.quarantine.waitForGpu.");
+              + (ranksAlive
+                  ? "the ranks of its failed run did not end"
+                  : job.ranks() + " slots did not come")
+              + " within spark.gpuGuard.quarantine.waitForGpu.");
     }
   }
 

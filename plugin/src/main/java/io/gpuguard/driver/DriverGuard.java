@@ -18,11 +18,12 @@ import io.gpuguard.driver.record.StatusNews;
 import io.gpuguard.driver.stall.Stalls;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Quarantine;
-import io.gpuguard.protocol.BarrierCommit;
+import io.gpuguard.protocol.ChildFault;
 import io.gpuguard.protocol.DrainOrder;
 import io.gpuguard.protocol.ExecutorStatus;
 import io.gpuguard.protocol.Heard;
 import io.gpuguard.protocol.IncidentReport;
+import io.gpuguard.protocol.MissingCheckpoint;
 import io.gpuguard.protocol.StillTasks;
 import io.gpuguard.protocol.Suspect;
 import io.gpuguard.protocol.TaskFailure;
@@ -34,6 +35,8 @@ import io.gpuguard.support.Threads;
 import java.io.Serializable;
 import java.util.Collections;
 import java.util.HashSet;
+import java.util.LinkedHashMap;
+import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.CountDownLatch;
 import java.util.function.Predicate;
@@ -63,6 +66,7 @@ final class DriverGuard {
   private final Announcer announcer;
   private final Records records;
   private final Policy policy;
+  private final SparkActions actions;
   private final Drains drains;
   private final Allowances allowances;
   private final String postscript;
@@ -105,9 +109,8 @@ final class DriverGuard {
     barriers = new BarrierRetries(spark, settings, features, records::warn);
     stalls = new Stalls(settings, records::warn);
     scheduler = new SparkScheduler(spark, features, barriers);
-    policy =
-        new Policy(
-            settings, scheduler, new SparkActions(spark, features, announcer, records, metrics));
+    actions = new SparkActions(spark, features, announcer, records, metrics);
+    policy = new Policy(settings, scheduler, actions);
     allowances = new Allowances(limits, spark, features, policy::haltsInOldestJob, records::warn);
     incidents =
         new Incidents(spark, settings, features, policy, records, drains, allowances, barriers);
@@ -118,23 +121,19 @@ final class DriverGuard {
   }
 
   void start() {
-    // First, while the policy still knows the executor that an event says is lost.
-    listen(
+    SilentExits exits =
         new SilentExits(
-            policy::lastStatus, () -> incidents.blank(announcer.applicationId()), this::enqueue));
-    SchedulerEvents events = new SchedulerEvents(policy, barriers);
+            policy::lastStatus, () -> incidents.blank(announcer.applicationId()), this::enqueue);
+    SchedulerEvents events =
+        new SchedulerEvents(policy, barriers, exits, stalls, drains, drains.redoTimes);
     listen(events);
-    listen(stalls);
-    listen(drains);
-    listen(drains.redoTimes);
     everyTick(
         "policy",
-        () -> {
-          policy.tick(Threads.now());
-          drains.tick();
-          allowances.tick();
-          records.tick();
-        });
+        () -> policy.tick(Threads.now()),
+        actions::tick,
+        drains::tick,
+        allowances::tick,
+        records::tick);
     everyTick(
         "barriers",
         () ->
@@ -181,8 +180,12 @@ final class DriverGuard {
     }
   }
 
-  private void everyTick(String name, Optionally.Work work) {
-    Optionally ticking = new Optionally("met an error on its " + name + " thread");
+  /** An exception in one part keeps none of the others from running. */
+  private void everyTick(String name, Optionally.Work... parts) {
+    Map<Optionally, Optionally.Work> guarded = new LinkedHashMap<>();
+    for (Optionally.Work part : parts) {
+      guarded.put(new Optionally("met an error on its " + name + " thread"), part);
+    }
     Threads.repeat(
         name,
         TICK_MILLIS,
@@ -191,7 +194,7 @@ final class DriverGuard {
           if (spark.isStopped()) {
             stopped.countDown();
           } else {
-            ticking.run(work);
+            guarded.forEach(Optionally::run);
           }
         });
   }
@@ -218,10 +221,10 @@ final class DriverGuard {
    */
   @Nullable Serializable answer(Object message) {
     if (message instanceof Incident) {
-      receive((Incident) message);
+      receive(new IncidentReport((Incident) message));
       return null;
     } else if (message instanceof IncidentReport) {
-      return receive(((IncidentReport) message).incident);
+      return receive((IncidentReport) message);
     } else if (message instanceof ExecutorStatus) {
       return spark.isStopped() ? ExecutorStatus.Duty.WORK : status((ExecutorStatus) message);
     } else if (message instanceof Suspect.Inquiry) {
@@ -231,21 +234,23 @@ final class DriverGuard {
       policy.taskFailed((TaskFailure) message, Threads.now());
     } else if (message instanceof StillTasks) {
       return stalls.hear((StillTasks) message);
-    } else if (message instanceof BarrierCommit) {
-      barriers.mayCommit(((BarrierCommit) message).stage);
+    } else if (message instanceof ChildFault) {
+      return incidents.isARepeat((ChildFault) message);
+    } else if (message instanceof MissingCheckpoint) {
+      return drains.checkpoints.answer((MissingCheckpoint) message);
     } else if (message instanceof DrainOrder.Arrival) {
       return drains.take((DrainOrder.Arrival) message);
-    } else if (message instanceof DrainOrder.TasksStopped) {
-      drains.rerunTasks((DrainOrder.TasksStopped) message);
+    } else if (message instanceof DrainOrder.Progress) {
+      return drains.hear((DrainOrder.Progress) message);
     } else if (message instanceof DrainOrder.End) {
       drains.end((DrainOrder.End) message);
     }
     return Heard.HEARD;
   }
 
-  private IncidentReport.Receipt receive(Incident incident) {
-    IncidentReport.Receipt receipt = incidents.receive(incident);
-    if (incident.halted && spark.isLocal()) {
+  private IncidentReport.Receipt receive(IncidentReport report) {
+    IncidentReport.Receipt receipt = incidents.receive(report);
+    if (report.incident.halted && spark.isLocal()) {
       // The executor's exit is this process's.
       stop();
     }

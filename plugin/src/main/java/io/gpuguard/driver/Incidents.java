@@ -6,13 +6,16 @@ import io.gpuguard.config.Redactor;
 import io.gpuguard.config.Settings;
 import io.gpuguard.driver.drain.Drains;
 import io.gpuguard.driver.limits.Allowances;
+import io.gpuguard.driver.policy.Partition;
 import io.gpuguard.driver.policy.Policy;
 import io.gpuguard.driver.policy.Treatment;
 import io.gpuguard.driver.record.Records;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Summary;
 import io.gpuguard.incident.Text;
+import io.gpuguard.protocol.ChildFault;
 import io.gpuguard.protocol.DrainOrder;
+import io.gpuguard.protocol.IncidentReport;
 import io.gpuguard.protocol.IncidentReport.Receipt;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
@@ -42,6 +45,8 @@ final class Incidents {
   private final BarrierRetries barriers;
   private final Redactor redactor;
   private final Latest<String> reportedDead = new Latest<>();
+  private final Latest<Partition> partitionsWithChildFaults = new Latest<>();
+  private final Latest<Long> firstChildFaults = new Latest<>();
   private final Optionally counting =
       new Optionally("could not count an incident, so Spark charges its tasks");
 
@@ -73,18 +78,29 @@ final class Incidents {
     return incident;
   }
 
-  Receipt receive(Incident reported) {
+  /** Whether a child process also met a fault in an earlier attempt of this task's partition. */
+  boolean isARepeat(ChildFault fault) {
+    Partition partition = new Partition(fault.task.stage, fault.task.partition);
+    if (partitionsWithChildFaults.add(partition)) {
+      firstChildFaults.add(fault.task.taskId);
+    }
+    return !firstChildFaults.contains(fault.task.taskId);
+  }
+
+  Receipt receive(IncidentReport report) {
+    Incident reported = report.incident;
     // One death is one incident, whichever side reports it first.
     if (reported.what().endsExecutor && !reportedDead.add(reported.executorId)) {
       return new Receipt(false, null);
     }
     Incident incident = completed(reported);
-    drains.plan(incident, this::peers);
+    drains.plan(incident, report.blocks, this::peers);
     String summary = Summary.of(incident);
     // Before it is counted: that may fail a job, and the application may stop at once.
     boolean recorded = records.add(incident, summary);
     // Sparing the tasks of an incident that was not counted could loop for ever.
-    boolean counted = !spark.isStopped() && counting.run(() -> count(incident));
+    boolean counted =
+        !spark.isStopped() && !incident.isForgiven() && counting.run(() -> count(incident));
     if (counted) {
       barriers.incident(incident);
     }
@@ -108,7 +124,13 @@ final class Incidents {
   Incident completed(Incident reported) {
     Incident incident =
         reported.completed(
-            counting.get(() -> policy.sameFaultAs(reported, Threads.now())), this::completed);
+            counting.get(() -> policy.sameFaultAs(reported, Threads.now())),
+            this::completed,
+            reported.tasks.stream()
+                .flatMap(task -> policy.jobsUsing(task.stage).stream())
+                .distinct()
+                .sorted()
+                .collect(toList()));
     incident.user = redactor.line(spark.sparkUser(), Incident.Work.FIELD_BYTES);
     incident.trial = settings.halts ? null : true;
     return incident;

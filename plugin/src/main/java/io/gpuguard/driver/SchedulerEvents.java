@@ -1,22 +1,27 @@
 package io.gpuguard.driver;
 
 import io.gpuguard.driver.policy.Policy;
-import io.gpuguard.spark.BarrierJob;
 import io.gpuguard.spark.Clues;
 import io.gpuguard.support.Threads;
+import java.util.Arrays;
+import java.util.List;
 import org.apache.spark.Success$;
 import org.apache.spark.scheduler.JobSucceeded$;
 import org.apache.spark.scheduler.SparkListener;
 import org.apache.spark.scheduler.SparkListenerExecutorRemoved;
 import org.apache.spark.scheduler.SparkListenerJobEnd;
 import org.apache.spark.scheduler.SparkListenerJobStart;
+import org.apache.spark.scheduler.SparkListenerStageCompleted;
+import org.apache.spark.scheduler.SparkListenerStageSubmitted;
 import org.apache.spark.scheduler.SparkListenerTaskEnd;
 import org.apache.spark.scheduler.SparkListenerTaskStart;
 import org.apache.spark.scheduler.TaskInfo;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
-/** Passes Spark's events to the policy. */
+/**
+ * The plugin's one listener. Spark times each listener on each event, so the parts share this one.
+ */
 final class SchedulerEvents extends SparkListener {
   private static final Logger LOG = LoggerFactory.getLogger(SchedulerEvents.class);
 
@@ -24,7 +29,10 @@ final class SchedulerEvents extends SparkListener {
 
   private final BarrierRetries barriers;
 
-  SchedulerEvents(Policy policy, BarrierRetries barriers) {
+  private final List<SparkListener> parts;
+
+  SchedulerEvents(Policy policy, BarrierRetries barriers, SparkListener... parts) {
+    this.parts = Arrays.asList(parts);
     this.barriers = barriers;
     this.policy = policy;
   }
@@ -32,14 +40,13 @@ final class SchedulerEvents extends SparkListener {
   @Override
   public void onJobStart(SparkListenerJobStart event) {
     policy.jobStarted(event.jobId(), Clues.stageIds(event), Threads.now());
-    BarrierJob barrier = barriers.jobStarted(event.jobId());
-    if (barrier != null) {
-      policy.stageRunsAgain(barrier.firstStage, barrier.stage());
-    }
+    barriers.jobStarted(event, job -> policy.stageRunsAgain(job.firstStage, job.stage()));
+    parts.forEach(part -> part.onJobStart(event));
   }
 
   @Override
   public void onJobEnd(SparkListenerJobEnd event) {
+    parts.forEach(part -> part.onJobEnd(event));
     if (JobSucceeded$.MODULE$.equals(event.jobResult())) {
       barriers.jobSucceeded(event.jobId());
       policy.jobEnded(event.jobId(), Threads.now());
@@ -57,6 +64,7 @@ final class SchedulerEvents extends SparkListener {
 
   @Override
   public void onTaskStart(SparkListenerTaskStart event) {
+    parts.forEach(part -> part.onTaskStart(event));
     TaskInfo task = event.taskInfo();
     policy.taskStarted(
         task.executorId(), event.stageId(), task.partitionId(), task.taskId(), Threads.now());
@@ -65,6 +73,7 @@ final class SchedulerEvents extends SparkListener {
 
   @Override
   public void onTaskEnd(SparkListenerTaskEnd event) {
+    parts.forEach(part -> part.onTaskEnd(event));
     if (event.reason() instanceof Success$) {
       TaskInfo task = event.taskInfo();
       policy.taskSucceeded(task.executorId(), event.stageId(), task.partitionId(), Threads.now());
@@ -73,6 +82,18 @@ final class SchedulerEvents extends SparkListener {
 
   @Override
   public void onExecutorRemoved(SparkListenerExecutorRemoved event) {
+    // First, while the policy still knows the executor that the event says is lost.
+    parts.forEach(part -> part.onExecutorRemoved(event));
     policy.executorLeft(event.executorId());
+  }
+
+  @Override
+  public void onStageSubmitted(SparkListenerStageSubmitted event) {
+    parts.forEach(part -> part.onStageSubmitted(event));
+  }
+
+  @Override
+  public void onStageCompleted(SparkListenerStageCompleted event) {
+    parts.forEach(part -> part.onStageCompleted(event));
   }
 }

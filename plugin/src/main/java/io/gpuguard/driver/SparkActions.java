@@ -11,13 +11,16 @@ import io.gpuguard.incident.Quarantine;
 import io.gpuguard.spark.Decommissions;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
+import io.gpuguard.spark.PartitionExclusions;
 import io.gpuguard.spark.Pauses;
 import io.gpuguard.spark.Removals;
 import io.gpuguard.spark.SchedulerInternals;
 import io.gpuguard.support.Optionally;
+import java.util.Set;
 import org.apache.spark.SparkContext;
 import org.apache.spark.scheduler.SparkListenerExecutorExcluded;
 import org.apache.spark.scheduler.SparkListenerExecutorUnexcluded;
+import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -30,6 +33,7 @@ final class SparkActions implements Actions {
   private final Announcer announcer;
 
   private final Records records;
+  private final @Nullable PartitionExclusions exclusions;
   private final Counter breakerTrips;
   private final Counter jobsCancelled;
   private final Optionally cancelling =
@@ -46,6 +50,7 @@ final class SparkActions implements Actions {
     this.announcer = announcer;
 
     this.records = records;
+    exclusions = features.get(Feature.EXCLUSIONS, () -> new PartitionExclusions(spark));
     breakerTrips = metrics.counter("breakerTrips");
     jobsCancelled = metrics.counter("jobsCancelled");
   }
@@ -102,6 +107,23 @@ final class SparkActions implements Actions {
           to.isParked()
               ? new SparkListenerExecutorExcluded(now, executorId, 0)
               : new SparkListenerExecutorUnexcluded(now, executorId));
+    }
+  }
+
+  @Override
+  public void keepOff(int stage, int partition, Set<String> executorIds) {
+    PartitionExclusions lists = exclusions;
+    if (lists != null) {
+      LOG.info(
+          "Stage {}, partition {} is kept off these executors: {}", stage, partition, executorIds);
+      features.run(Feature.EXCLUSIONS, () -> lists.set(stage, partition, executorIds));
+    }
+  }
+
+  void tick() {
+    PartitionExclusions lists = exclusions;
+    if (lists != null) {
+      features.run(Feature.EXCLUSIONS, lists::applyToNewAttempts);
     }
   }
 

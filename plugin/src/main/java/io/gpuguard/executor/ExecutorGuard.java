@@ -10,7 +10,6 @@ import io.gpuguard.executor.evidence.CoreDump;
 import io.gpuguard.executor.evidence.Evidence;
 import io.gpuguard.executor.evidence.RecentLogs;
 import io.gpuguard.executor.evidence.RunningTasks;
-import io.gpuguard.executor.evidence.UnverifiedTasks;
 import io.gpuguard.executor.evidence.Verdict;
 import io.gpuguard.executor.halt.Exit;
 import io.gpuguard.executor.halt.Gate;
@@ -19,6 +18,7 @@ import io.gpuguard.executor.halt.HangWatch;
 import io.gpuguard.executor.halt.Reports;
 import io.gpuguard.executor.halt.SparksExit;
 import io.gpuguard.executor.isolation.Admission;
+import io.gpuguard.executor.python.ChildFaults;
 import io.gpuguard.executor.python.PythonWorkers;
 import io.gpuguard.executor.stall.StallWatch;
 import io.gpuguard.executor.status.Parking;
@@ -59,7 +59,7 @@ final class ExecutorGuard {
 
   private final Verdict verdict = new Verdict();
   private final Features features = new Features();
-  private final UnverifiedTasks unverified = new UnverifiedTasks(this::hasVouched);
+  private final FailingCalls calls;
   private final WaysOut waysOut;
   private final Gate gate;
 
@@ -87,6 +87,7 @@ final class ExecutorGuard {
     DriverLink driver = DriverLink.through(context);
     host = host();
     gate = new Gate(verdict, settings.halts, tasks);
+    calls = new FailingCalls(settings, verdict, gate, tasks);
     shim = loadShim();
     exit = new Exit(shim);
     identity = new GpuIdentity(assignment());
@@ -117,7 +118,7 @@ final class ExecutorGuard {
             context.executorID(),
             host,
             tasks,
-            unverified,
+            calls::heldEveryOne,
             watchdog,
             identity,
             monitor,
@@ -126,13 +127,34 @@ final class ExecutorGuard {
     reports = new Reports(settings, driver, evidence);
     handover =
         new Handover(
-            settings, features, context.executorID(), driver, tasks, this::verifiedAllResults);
-    python = new PythonWorkers(settings, features, identity, fault -> reports.of(fault, null));
+            settings,
+            features,
+            context.executorID(),
+            driver,
+            tasks,
+            gate,
+            settings.verifyResults && watchdog != null,
+            calls::heldEveryOne);
+    python =
+        new PythonWorkers(
+            settings,
+            features,
+            identity,
+            new ChildFaults(
+                settings, features, driver, tasks, verdict, fault -> reports.of(fault, null)));
+    check = new ContextCheck(verdict, watchdog, calls::heldEveryOne, settings.halts);
     updates =
         new StatusUpdates(
-            settings, context, host, watchdog, identity, monitor, python, tasks, handover,
-            this::off);
-    check = new ContextCheck(verdict, watchdog, unverified, settings.halts);
+            settings,
+            context,
+            host,
+            watchdog,
+            identity,
+            monitor,
+            python,
+            tasks,
+            handover,
+            this::addProtection);
     waysOut = new WaysOut(settings, features, check, gate, driver);
     DeviceCheck device =
         new DeviceCheck(
@@ -147,7 +169,8 @@ final class ExecutorGuard {
             tasks,
             check,
             device,
-            python);
+            python,
+            new Explainer(settings, context.executorID(), driver, python));
   }
 
   private Assignment assignment() {
@@ -203,7 +226,8 @@ final class ExecutorGuard {
     coreDump.watch(verdict, check::findsAlive);
     String workers = python.start(context.conf(), shim == null ? null : shim.watchers);
     waysOut.guard();
-    if (watchdog != null) {
+    if (shim != null && watchdog != null) {
+      calls.listen(shim.driverLog, watchdog, python.isInjected());
       watchdog.start();
     }
     updates.registerMetrics(context.metricRegistry());
@@ -214,7 +238,10 @@ final class ExecutorGuard {
     }
     if (watchdog != null) {
       Threads.repeat(
-          "hang", TICK_MILLIS, stopped, new HangWatch(settings, watchdog, verdict)::look);
+          "hang",
+          TICK_MILLIS,
+          stopped,
+          new HangWatch(settings, watchdog, verdict, check::resultsWait)::look);
     }
     Threads.repeat(
         "status",
@@ -249,22 +276,17 @@ final class ExecutorGuard {
         workers);
   }
 
-  /** If not, a finished task may have left garbage, which is better lost than handed on. */
-  private boolean verifiedAllResults() {
-    return settings.verifyResults && watchdog != null && unverified.isEmpty();
-  }
-
   /** What the driver can't know from its own settings and its own Spark. */
-  private Map<String, String> off() {
-    Map<String, String> off = features.off();
+  private void addProtection(ExecutorStatus status) {
+    status.resultsWait = check.resultsWait() || python.resultsWait();
+    Map<String, String> off = status.off;
+    off.putAll(features.off());
+    off.compute(
+        "the CUDA driver's error log",
+        (what, none) -> python.lacksTheLog() ? PythonWorkers.NO_LOG : calls.whyMissing());
     off.compute("the probe", (what, none) -> whyNoShim);
     off.compute(Feature.PYTHON.phrase, (what, known) -> python.whyUnprobed());
     off.compute("NVML", (what, none) -> identity.usesGpu() ? monitor.whyBlind() : null);
-    return off;
-  }
-
-  private boolean hasVouched(long probe) {
-    return watchdog == null || watchdog.hasVouched(probe);
   }
 
   private void wakeProbe() {
@@ -287,6 +309,7 @@ final class ExecutorGuard {
     verdict.retire();
     gate.pass();
     stopped.countDown();
+    calls.stop();
     python.stop();
     new Optionally("could not withdraw its check").run(VerifyHook::unregister);
     monitor.close();

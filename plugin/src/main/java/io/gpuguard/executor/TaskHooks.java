@@ -8,7 +8,6 @@ import io.gpuguard.executor.evidence.RunningTasks;
 import io.gpuguard.executor.halt.Gate;
 import io.gpuguard.executor.isolation.Admission;
 import io.gpuguard.executor.python.PythonWorkers;
-import io.gpuguard.protocol.ExecutorStatus.PythonCoverage;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
 import io.gpuguard.spark.InputFiles;
@@ -24,7 +23,7 @@ import org.jspecify.annotations.Nullable;
  * each way out.
  */
 public final class TaskHooks {
-  private final Settings settings;
+
   private final Gate gate;
   private final Admission admission;
   private final RunningTasks tasks;
@@ -34,9 +33,10 @@ public final class TaskHooks {
   private final ErrorStreak streak;
   private final Features features;
   private final WaysOut waysOut;
+  private final Explainer explainer;
   private final Optionally examining = new Optionally("could not examine a task's failure");
 
-  public TaskHooks(
+  TaskHooks(
       Settings settings,
       Features features,
       WaysOut waysOut,
@@ -45,7 +45,9 @@ public final class TaskHooks {
       RunningTasks tasks,
       ContextCheck check,
       DeviceCheck device,
-      PythonWorkers python) {
+      PythonWorkers python,
+      Explainer explainer) {
+    this.explainer = explainer;
     this.features = features;
     this.waysOut = waysOut;
     this.gate = gate;
@@ -54,7 +56,7 @@ public final class TaskHooks {
     this.check = check;
     this.device = device;
     this.python = python;
-    this.settings = settings;
+
     streak = new ErrorStreak(settings.maxConsecutiveErrors);
   }
 
@@ -62,9 +64,11 @@ public final class TaskHooks {
     admission.enter(context);
     // Before it is listed: a task held at its start is no suspect.
     gate.pass();
-    examining.run(python::beforeTask);
+    examining.run(() -> python.beforeTask(context));
     RunningTask task = new RunningTask(context, inputOfThisThread());
     tasks.started(task);
+    // A halt that began meanwhile may not have seen this task, and would not stop it.
+    gate.pass();
     // Only a listener sees the throwable behind a kill, a fetch failure or an unserialisable one.
     TaskFailureListener listener =
         (failed, thrown) ->
@@ -73,6 +77,7 @@ public final class TaskHooks {
                   Failure failure = new Failure(thrown, task);
                   task.failed(failure, inputOfThisThread());
                   examine(failure);
+                  explainer.explain(thrown, task);
                 });
     context.addTaskFailureListener(listener);
     waysOut.guard(context);
@@ -85,13 +90,13 @@ public final class TaskHooks {
   public void succeeded() {
     tasks.currentFinished();
     RunningTask task = tasks.current();
-    if (settings.verifyResults && task != null) {
-      waysOut.check(task.context);
+    if (task != null) {
+      waysOut.beforeSuccess(task.context);
+    } else {
+      gate.pass();
     }
-    gate.pass();
-    if (!settings.halts && python.coverage() == PythonCoverage.PROBED) {
-      // Then a worker that has found its context dead fails no task.
-      python.readMessages(task == null ? null : task.context.taskAttemptId());
+    if (task != null) {
+      python.afterSuccess(task.context.taskAttemptId());
     }
     streak.succeeded();
     ended();

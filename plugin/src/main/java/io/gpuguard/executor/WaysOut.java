@@ -2,17 +2,17 @@ package io.gpuguard.executor;
 
 import io.gpuguard.config.Settings;
 import io.gpuguard.executor.halt.Gate;
-import io.gpuguard.protocol.BarrierCommit;
 import io.gpuguard.protocol.DrainOrder;
 import io.gpuguard.protocol.DriverLink;
 import io.gpuguard.spark.BarrierRequests;
 import io.gpuguard.spark.BlockReports;
 import io.gpuguard.spark.CommitRequests;
+import io.gpuguard.spark.Counters;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
 import io.gpuguard.support.Optionally;
 import io.gpuguard.support.VerifyHook;
-import java.util.function.BooleanSupplier;
+import java.util.concurrent.atomic.AtomicBoolean;
 import org.apache.spark.BarrierTaskContext;
 import org.apache.spark.TaskContext;
 import org.apache.spark.TaskKilledException;
@@ -26,7 +26,6 @@ final class WaysOut implements BlockReports.Checks {
   private final ContextCheck contexts;
   private final Gate gate;
   private final DriverLink driver;
-  private final Optionally announcing = new Optionally("could not tell the driver of a commit");
 
   WaysOut(
       Settings settings, Features features, ContextCheck contexts, Gate gate, DriverLink driver) {
@@ -38,52 +37,70 @@ final class WaysOut implements BlockReports.Checks {
   }
 
   void guard() {
-    features.run(Feature.COMMIT_CHECK, () -> CommitRequests.precede(this::beforeCommit));
+    features.run(Feature.COMMIT_CHECK, () -> CommitRequests.precede(this::beforeSending));
     features.run(Feature.CACHE_CHECK, () -> BlockReports.precede(this));
     new Optionally("can't offer GpuGuard.verify(), which will check nothing")
-        .run(() -> VerifyHook.register(this::verify));
+        .run(() -> VerifyHook.register(this::beforeSending));
   }
 
   void guard(TaskContext task) {
     if (task instanceof BarrierTaskContext) {
       // A Python rank asks on another thread, which must be held too.
-      features.run(Feature.BARRIER_CHECK, () -> BarrierRequests.precede(task, () -> check(task)));
+      features.run(
+          Feature.BARRIER_CHECK, () -> BarrierRequests.precede(task, () -> check(task, true)));
     }
+  }
+
+  /** Spark can't be made to fail a task from here, so even a killed task waits for the probe. */
+  void beforeSuccess(TaskContext task) {
+    try {
+      if (settings.verifyResults) {
+        contexts.ofResult(() -> false);
+      }
+    } finally {
+      // Where a failing call may have returned, an accumulator could carry garbage to the driver.
+      pass(
+          task,
+          gate.isClosed()
+              && (contexts.logVouches()
+                  || Boolean.FALSE.equals(
+                      features.get(Feature.STALLS, () -> Counters.hasUsersValues(task)))));
+    }
+  }
+
+  /** Before a commit, and for a job's own call to verify(). */
+  private void beforeSending() {
+    check(TaskContext.get(), true);
   }
 
   /** Never returns if what has been computed so far is known to be untrustworthy. */
-  void check(@Nullable TaskContext task) {
-    check(task, () -> false);
-  }
-
-  private void beforeCommit() {
-    TaskContext task = TaskContext.get();
-    check(task);
-    if (settings.retriesBarriers && task instanceof BarrierTaskContext) {
-      announcing.run(() -> driver.ask(new BarrierCommit(task.stageId())));
-    }
-  }
-
-  /** The user's own way out waits for a blocked probe, since what it lets through is for good. */
-  private void verify() {
-    TaskContext task = TaskContext.get();
-    BooleanSupplier killed =
-        () -> Thread.currentThread().isInterrupted() || (task != null && task.isInterrupted());
-    check(task, () -> settings.halts && !killed.getAsBoolean());
-    if (settings.halts && killed.getAsBoolean()) {
-      throw new TaskKilledException("killed in GpuGuard.verify()");
-    }
-  }
-
-  private void check(@Nullable TaskContext task, BooleanSupplier insists) {
+  private void check(@Nullable TaskContext task, boolean isPartOfFinishing) {
+    AtomicBoolean killed = new AtomicBoolean();
     try {
-      contexts.ofResult(task, insists);
+      contexts.ofResult(
+          () -> {
+            killed.set(
+                Thread.currentThread().isInterrupted() || (task != null && task.isInterrupted()));
+            return killed.get();
+          });
     } finally {
       if (task != null) {
-        gate.pass();
+        pass(task, isPartOfFinishing && contexts.logVouches());
       }
     }
-    refuseIfHalting();
+    if (killed.get()) {
+      throw new TaskKilledException("killed while spark-gpu-guard was waiting for the CUDA driver");
+    } else if (task == null) {
+      refuseIfHalting();
+    }
+  }
+
+  private void pass(TaskContext task, boolean couldFinish) {
+    if (couldFinish) {
+      gate.passIfAllowedToFinish(task);
+    } else {
+      gate.pass();
+    }
   }
 
   /** Spark's own threads are not held: a drain needs them. */
@@ -95,7 +112,7 @@ final class WaysOut implements BlockReports.Checks {
 
   @Override
   public void beforeCaching() {
-    check(TaskContext.get());
+    check(TaskContext.get(), false);
   }
 
   /** The driver has been made to forget a halted executor's blocks. */

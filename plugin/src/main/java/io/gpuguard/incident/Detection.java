@@ -8,6 +8,7 @@ import org.apache.commons.lang3.EnumUtils;
 /** How an incident came to light. */
 public enum Detection {
   EXCEPTION("cuDF's exception type"),
+  DRIVER_LOG("the CUDA driver's error log"),
   PROBE("the probe, after a task failed"),
   RESULT_CHECK("the probe, before a task's result was used"),
   WATCHDOG("the watchdog"),

@@ -6,6 +6,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Locale;
 import org.apache.commons.lang3.EnumUtils;
+import org.jspecify.annotations.Nullable;
 
 /** What a halted executor handed on to its peers. docs/reference.md describes each field. */
 public final class Drain extends Stored {
@@ -50,6 +51,7 @@ public final class Drain extends Stored {
   public int mapOutputsSaved;
   public int cachedBlocks;
   public int cachedBlocksSaved;
+  public @Nullable Integer checkpointBlocksLost;
   public long bytes;
   public long millis;
   public List<Long> tasksNotStopped = new ArrayList<>();
@@ -66,7 +68,15 @@ public final class Drain extends Stored {
   }
 
   public String summary() {
-    String state = "The drain is " + outcome.phrase + ".";
+    String state =
+        "The drain is "
+            + outcome.phrase
+            + "."
+            + (checkpointBlocksLost == null
+                ? ""
+                : " It could NOT save "
+                    + Text.count(checkpointBlocksLost, "block")
+                    + " of local checkpoints.");
     if (outcome == Outcome.UNDER_WAY || mapOutputs + cachedBlocks == 0) {
       return state;
     }

@@ -34,12 +34,21 @@ public final class Incident extends Stored {
   public @Nullable Gpu gpu;
   public @Nullable Integer cudaCode;
   public @Nullable String cudaName;
+  public @Nullable String cudaFunction;
   public Blame blame = new Blame();
   public @Nullable Thrown exception;
   public int derivedErrors;
   public List<Task> tasks = new ArrayList<>();
   public int tasksOmitted;
+
+  /**
+   * Null if no failing call can have returned. The executor leaves it empty for the driver to fill.
+   */
+  public @Nullable List<Integer> jobsThatMayHaveSentWrongRows;
+
+  /** Only in the records of releases that let a result leave behind a blocked probe. */
   public @Nullable List<Task> unverified;
+
   public @Nullable Integer unverifiedOmitted;
   public @Nullable List<Work> work;
   public boolean ranTasks;
@@ -97,7 +106,14 @@ public final class Incident extends Stored {
   /** Whether it was under action=log. Earlier records say so only by what was not done. */
   public boolean wasATrial() {
     return Boolean.TRUE.equals(trial)
-        || (pythonWorker != null ? !pythonWorker.ended : what() == Kind.HALT && !halted);
+        || (pythonWorker != null
+            ? !pythonWorker.ended && !isForgiven()
+            : what() == Kind.HALT && !halted);
+  }
+
+  /** Whether only a child process was ended, and its task went on. */
+  public boolean isForgiven() {
+    return pythonWorker != null && Boolean.TRUE.equals(pythonWorker.forgiven);
   }
 
   /** Whether one task was running, and no other had run beside it. */
@@ -106,10 +122,12 @@ public final class Incident extends Stored {
   }
 
   /** A copy, with what only the driver knows. */
-  public Incident completed(@Nullable String sharedFault, UnaryOperator<Work> completing) {
+  public Incident completed(
+      @Nullable String sharedFault, UnaryOperator<Work> completing, List<Integer> runningJobs) {
     Incident copy = copy(this, Incident.class);
     copy.sameFaultAs = sharedFault;
     copy.work = work == null ? null : work.stream().map(completing).collect(Collectors.toList());
+    copy.jobsThatMayHaveSentWrongRows = jobsThatMayHaveSentWrongRows == null ? null : runningJobs;
     return copy;
   }
 
@@ -120,7 +138,7 @@ public final class Incident extends Stored {
     return copy;
   }
 
-  /** The Python process that held the context, where that was not the executor's JVM. */
+  /** The process that held the context, where that was not the executor's JVM. */
   public static final class Worker extends Stored {
     private static final long serialVersionUID = 1;
 
@@ -133,6 +151,12 @@ public final class Incident extends Stored {
     public @Nullable Long childPid;
 
     public @Nullable String childCommand;
+
+    /** The task had waited for that child, on this attempt and an earlier one, and went on. */
+    public @Nullable Boolean forgiven;
+
+    /** The process is no Python worker, but a program that a JVM task had started. */
+    public @Nullable Boolean startedByJvmTask;
   }
 
   /** How an executor or a Python process died that reported nothing. */

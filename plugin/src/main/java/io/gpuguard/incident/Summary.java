@@ -15,6 +15,11 @@ public final class Summary {
   private static final int MAX_TASKS = 8;
   private static final int MAX_FRAMES = 4;
 
+  /**
+   * A held call's stack begins inside a CUDA library, and the job's own line comes further down.
+   */
+  private static final int MAX_FRAMES_OF_A_CALL = 16;
+
   private Summary() {}
 
   /** The error, with its CUDA name and number where it has them. */
@@ -73,12 +78,7 @@ public final class Summary {
     if (incident.exit != null && incident.exit.crashFile != null) {
       line(out, "The JVM's crash file, if it wrote one, on that host: " + incident.exit.crashFile);
     }
-    if (incident.unverified != null) {
-      line(
-          out,
-          "Results may be WRONG. The probe was blocked while these tasks handed theirs on: "
-              + unverified(incident.unverified, incident.unverifiedOmitted));
-    }
+    addWrongRows(incident, out);
     if (incident.drain != null) {
       line(out, incident.drain.summary());
     }
@@ -102,8 +102,9 @@ public final class Summary {
     }
     if (incident.exception != null) {
       // The stack's first line is the root again.
-      String[] lines = incident.exception.stack.split("\n", MAX_FRAMES + 2);
-      for (int i = 1; i < Math.min(lines.length, MAX_FRAMES + 1); i++) {
+      int frames = incident.cudaFunction == null ? MAX_FRAMES : MAX_FRAMES_OF_A_CALL;
+      String[] lines = incident.exception.stack.split("\n", frames + 2);
+      for (int i = 1; i < Math.min(lines.length, frames + 1); i++) {
         line(out, "  " + lines[i].trim());
       }
     }
@@ -111,10 +112,35 @@ public final class Summary {
         incident.stall == null ? out.toString() : out + "\n" + incident.stall, MAX_BYTES);
   }
 
+  private static void addWrongRows(Incident incident, StringBuilder out) {
+    List<Integer> jobs = incident.jobsThatMayHaveSentWrongRows;
+    if (jobs != null && !jobs.isEmpty()) {
+      line(
+          out,
+          "A failing CUDA call may have returned. If their tasks ignore CUDA errors and send rows out themselves, these jobs may have sent wrong rows: "
+              + StringUtils.join(jobs, ", "));
+    }
+    if (incident.unverified != null) {
+      line(
+          out,
+          "Results may be WRONG. The probe was blocked while these tasks handed theirs on: "
+              + unverified(incident.unverified, incident.unverifiedOmitted));
+    }
+  }
+
   private static String action(Incident incident) {
     Incident.Worker worker = incident.pythonWorker;
     if (incident.what() == Incident.Kind.NO_CONTEXT) {
       return "found no way to use the GPU of";
+    } else if (worker != null && (incident.isForgiven() || worker.startedByJvmTask != null)) {
+      return (incident.wasATrial() ? "would have ended" : "ended")
+          + " child process "
+          + worker.childPid
+          + " ("
+          + worker.childCommand
+          + ")"
+          + (incident.isForgiven() ? ", and let its task go on," : "")
+          + " under";
     } else if (worker != null) {
       return (worker.ended ? "ended" : "would have ended")
           + " Python worker "

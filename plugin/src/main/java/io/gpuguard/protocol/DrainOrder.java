@@ -24,16 +24,37 @@ public final class DrainOrder implements Serializable {
   /** The same for one block of each cached RDD. */
   public final Map<Integer, Long> rddMillis = new HashMap<>();
 
-  /** The executor's tasks can run again elsewhere, but for those that went on working. */
-  public static final class TasksStopped implements Question<Heard> {
+  /** Blocks of local checkpoints. Nothing can make them again, so they go first. */
+  public final List<String> checkpointBlocks = new ArrayList<>();
+
+  /** Tasks whose rows may already have reached an outside system, and would reach it twice. */
+  public final List<Long> mayFinish = new ArrayList<>();
+
+  /**
+   * The executor's tasks can run again elsewhere, but for those listed. The answer says whether it
+   * should stay.
+   */
+  public static final class Progress implements Question<Boolean> {
     private static final long serialVersionUID = 1;
 
     public final String executorId;
     public final List<Long> notStopped;
 
-    public TasksStopped(String executorId, List<Long> notStopped) {
+    /**
+     * Those of {@link DrainOrder#mayFinish} that are still at work, or have just reported their
+     * end.
+     */
+    public final List<Long> finishing;
+
+    /** False when the executor is about to exit, whatever the answer. */
+    public final boolean canStay;
+
+    public Progress(
+        String executorId, List<Long> notStopped, List<Long> finishing, boolean canStay) {
       this.executorId = executorId;
       this.notStopped = notStopped;
+      this.finishing = finishing;
+      this.canStay = canStay;
     }
   }
 
@@ -58,20 +79,19 @@ public final class DrainOrder implements Serializable {
     }
   }
 
-  /** The executor's last message. The driver counts the map outputs for itself. */
+  /** The uploads are over. The driver counts the map outputs for itself. */
   public static final class End implements Question<Heard> {
     private static final long serialVersionUID = 1;
 
     public final String executorId;
     public final Drain.Outcome outcome;
-    public final int cachedBlocksSaved;
-    public final long bytes;
+    public final List<String> blocksSaved = new ArrayList<>();
+    public int blocks;
+    public long bytes;
 
-    public End(String executorId, Drain.Outcome outcome, int cachedBlocksSaved, long bytes) {
+    public End(String executorId, Drain.Outcome outcome) {
       this.executorId = executorId;
       this.outcome = outcome;
-      this.cachedBlocksSaved = cachedBlocksSaved;
-      this.bytes = bytes;
     }
   }
 }

@@ -84,4 +84,7 @@ public final class ExecutorStatus implements Question<ExecutorStatus.Duty> {
   public long probeMicros;
   public long probeTimeouts;
   public boolean probeBlocked;
+
+  /** A result is waiting for a blocked probe, in the JVM or in a Python worker. */
+  public boolean resultsWait;
 }

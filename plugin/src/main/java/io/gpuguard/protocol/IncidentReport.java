@@ -2,6 +2,8 @@ package io.gpuguard.protocol;
 
 import io.gpuguard.incident.Incident;
 import java.io.Serializable;
+import java.util.ArrayList;
+import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /** An incident, on its way to the driver. */
@@ -25,6 +27,9 @@ public final class IncidentReport implements Question<IncidentReport.Receipt> {
   }
 
   public final Incident incident;
+
+  /** The names of the RDD blocks on a halted executor. Some may belong to local checkpoints. */
+  public final List<String> blocks = new ArrayList<>();
 
   public IncidentReport(Incident incident) {
     this.incident = incident;

@@ -48,7 +48,7 @@ public final class BarrierJob {
   private final Listener listener = new Listener();
   private final BooleanSupplier usesGpus;
   private volatile ActiveJob run;
-  private volatile boolean tookEffect;
+
   private volatile boolean over;
   private volatile @Nullable Exception held;
   private volatile @Nullable String cancelled;
@@ -63,13 +63,17 @@ public final class BarrierJob {
     caller = run.listener();
   }
 
-  /** Null unless it is active and ends in a barrier. For a later run, the first one's object. */
+  /**
+   * Null unless it is active, ends in a barrier and only returns data. For a later run, the first
+   * one's object. Call on the {@link SchedulerThread}.
+   */
   public static @Nullable BarrierJob follow(SparkContext spark, int id, BooleanSupplier usesGpus)
       throws IllegalAccessException {
     Option<ActiveJob> active = spark.dagScheduler().jobIdToActiveJob().get(id);
     if (active.isEmpty()
         || !(active.get().finalStage() instanceof ResultStage)
-        || !active.get().finalStage().rdd().isBarrier()) {
+        || !active.get().finalStage().rdd().isBarrier()
+        || JobAction.of(active.get().properties()) != JobAction.RETURNS_DATA) {
       return null;
     }
     ActiveJob run = active.get();
@@ -104,17 +108,11 @@ public final class BarrierJob {
     return run.properties() == null ? "" : run.properties().getProperty(key, "");
   }
 
-  /** One of its tasks is about to ask whether it may commit. */
-  public void mayCommit() {
-    tookEffect = true;
-  }
-
   /** Only a task's failure is held. A cancellation leaves the stage with no failed attempt. */
   private synchronized void runFailed(Exception failure) {
     if (!runHasFailed
         && !run.finalStage().failedAttemptIds().isEmpty()
         && run.numFinished() == 0
-        && !tookEffect
         && cancelled == null
         && usesGpus.getAsBoolean()) {
       held = failure;

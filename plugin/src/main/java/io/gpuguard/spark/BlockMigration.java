@@ -8,7 +8,6 @@ import java.util.List;
 import java.util.concurrent.Callable;
 import org.apache.commons.lang3.reflect.MethodUtils;
 import org.apache.spark.SparkEnv;
-import org.apache.spark.TaskContext;
 import org.apache.spark.network.BlockTransferService;
 import org.apache.spark.network.buffer.ManagedBuffer;
 import org.apache.spark.shuffle.MigratableResolver;
@@ -23,6 +22,7 @@ import org.objenesis.ObjenesisHelper;
 import scala.Option;
 import scala.Tuple2;
 import scala.reflect.ClassTag;
+import scala.reflect.ClassTag$;
 
 /**
  * An executor's side of Spark's block migration, a block at a time. Spark's own loop would hand on
@@ -38,6 +38,24 @@ public final class BlockMigration {
   public interface Parcel {
     /** Returns the bytes sent, which are none if it can't be read. Throws if the peer fails. */
     long sendTo(BlockManagerId peer) throws ReflectiveOperationException;
+  }
+
+  /** A block of a cached RDD, or of a local checkpoint. */
+  public static final class CachedBlock {
+    public final String name;
+    public final int rdd;
+
+    /** It can be read without running a job's code. */
+    public final boolean isPlainData;
+
+    public final Parcel parcel;
+
+    private CachedBlock(BlockId id, BlockInfo info) {
+      name = id.name();
+      rdd = id.asRDDId().get().rddId();
+      isPlainData = isPlainData(id, info);
+      parcel = cached(id, info, isPlainData);
+    }
   }
 
   private BlockMigration() {}
@@ -103,11 +121,6 @@ public final class BlockMigration {
     return SETTLED.getType() == boolean.class ? (Object) true : (Object) (byte) bits;
   }
 
-  /** As Spark kills a task: its next read of a row fails. */
-  public static void markKilled(TaskContext task) {
-    task.markInterrupted("its executor's GPU context is dead");
-  }
-
   public static Parcel mapOutput(int shuffle, long map) {
     return parcel(
         () ->
@@ -119,23 +132,20 @@ public final class BlockMigration {
         null);
   }
 
-  /**
-   * By RDD, those that can be read without running a job's code. One that was never vouched for is
-   * still locked by its task.
-   */
-  public static List<Tuple2<Integer, Parcel>> cachedBlocks() {
-    List<Tuple2<Integer, Parcel>> parcels = new ArrayList<>();
+  /** A block that the probe never vouched for is still locked by its task, and is left out. */
+  public static List<CachedBlock> cachedBlocks() {
+    List<CachedBlock> found = new ArrayList<>();
     for (scala.collection.Iterator<Tuple2<BlockId, BlockInfo>> all =
             blocks().blockInfoManager().entries();
         all.hasNext(); ) {
       BlockId id = all.next()._1();
       Option<BlockInfo> info =
           id.isRDD() ? blocks().blockInfoManager().lockForReading(id, false) : Option.empty();
-      if (info.isDefined() && isPlainData(id, info.get())) {
-        parcels.add(new Tuple2<>(id.asRDDId().get().rddId(), cached(id, info.get())));
+      if (info.isDefined()) {
+        found.add(new CachedBlock(id, info.get()));
       }
     }
-    return parcels;
+    return found;
   }
 
   /** Any other object in memory may stand for data on the GPU. Spark SQL's batches hold bytes. */
@@ -148,13 +158,18 @@ public final class BlockMigration {
             .equals("org.apache.spark.sql.columnar.CachedBatch");
   }
 
-  private static Parcel cached(BlockId id, BlockInfo info) {
+  /** A job's own objects go to the peer's disk as bytes, since the peer may lack their classes. */
+  private static Parcel cached(BlockId id, BlockInfo info, boolean isPlainData) {
     StorageLevel level = info.level();
+    // Spark picks a serialiser by the class tag only for strings and primitives.
+    boolean keepsItsTag = isPlainData || info.classTag().runtimeClass().getClassLoader() == null;
     return parcel(
         () -> Collections.singletonList(new Tuple2<>(id, blocks().getLocalBlockData(id))),
-        StorageLevel.apply(
-            level.useDisk(), level.useMemory(), level.useOffHeap(), level.deserialized(), 1),
-        info.classTag());
+        isPlainData
+            ? StorageLevel.apply(
+                level.useDisk(), level.useMemory(), level.useOffHeap(), level.deserialized(), 1)
+            : StorageLevel.DISK_ONLY(),
+        keepsItsTag ? info.classTag() : ClassTag$.MODULE$.Any());
   }
 
   private static Parcel parcel(
@@ -166,6 +181,10 @@ public final class BlockMigration {
       try {
         parts = reader.call();
       } catch (Exception goneOrUnserialisable) {
+        return 0;
+      }
+      if (Thread.interrupted()) {
+        // Serialising it made a CUDA call that failed.
         return 0;
       }
       long bytes = 0;

@@ -1,7 +1,13 @@
 package io.gpuguard.spark;
 
+import static java.util.stream.Collectors.toSet;
+
 import java.util.Arrays;
+import java.util.HashMap;
 import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
 import java.util.Set;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
@@ -9,6 +15,8 @@ import java.util.stream.Stream;
 import org.apache.commons.lang3.ThreadUtils;
 import org.apache.spark.TaskContext;
 import org.apache.spark.scheduler.SparkListenerJobStart;
+import org.apache.spark.scheduler.StageInfo;
+import org.apache.spark.storage.RDDInfo;
 import org.jspecify.annotations.Nullable;
 
 /** What the names of Spark's threads, frames and loggers tell. None of this can fail to link. */
@@ -18,7 +26,36 @@ public final class Clues {
 
   private static final Pattern TASK_THREAD = Pattern.compile(" in stage (\\d{1,9})\\.\\d+ \\(TID ");
 
+  private static final Pattern RDD_BLOCK = Pattern.compile("rdd_\\d+_\\d+");
+
   private Clues() {}
+
+  /** Spark's JDBC writer commits each partition in one transaction, and swallows no exception. */
+  public static boolean writesToJdbc(StackTraceElement[] stack) {
+    return isIn(stack, "org.apache.spark.sql.execution.datasources.jdbc.JdbcUtils$.savePartition");
+  }
+
+  /** Whether the thread is waiting for a child process to end. */
+  public static boolean waitsForAChild(StackTraceElement[] stack) {
+    return isIn(stack, "java.lang.ProcessImpl.waitFor")
+        || isIn(stack, "java.lang.UNIXProcess.waitFor");
+  }
+
+  /** Whether it is reading from rdd.pipe, which fails its task if the program fails. */
+  public static boolean readsAPipe(StackTraceElement[] stack) {
+    return Arrays.stream(stack)
+        .anyMatch(frame -> frame.getClassName().startsWith("org.apache.spark.rdd.PipedRDD$"));
+  }
+
+  /** The block that Spark could not find, if it threw this for a local checkpoint. */
+  public static @Nullable String missingCheckpointBlock(@Nullable Throwable thrown) {
+    if (thrown == null
+        || !isIn(thrown.getStackTrace(), "org.apache.spark.rdd.LocalCheckpointRDD.compute")) {
+      return null;
+    }
+    Matcher block = RDD_BLOCK.matcher(String.valueOf(thrown.getMessage()));
+    return block.find() ? block.group() : null;
+  }
 
   /** A streaming receiver or a continuous query may rightly wait for ever. */
   public static boolean waitsForInput(TaskContext task, StackTraceElement[] stack) {
@@ -61,12 +98,41 @@ public final class Clues {
     return name.find() ? Integer.valueOf(name.group(1)) : null;
   }
 
-  /** By reflection, because Seq is another type in each Scala version. */
   public static Set<Integer> stageIds(SparkListenerJobStart event) {
+    return new HashSet<>(list(event, "stageIds"));
+  }
+
+  public static boolean hasABarrier(SparkListenerJobStart event) {
+    return Clues.<StageInfo>list(event, "stageInfos").stream()
+        .flatMap(stage -> Clues.<RDDInfo>list(stage, "rddInfos").stream())
+        .anyMatch(RDDInfo::isBarrier);
+  }
+
+  /** For each of the job's stages, the ids of the shuffles that it reads. */
+  public static Map<Integer, Set<Object>> shufflesRead(SparkListenerJobStart event) {
+    List<StageInfo> stages = list(event, "stageInfos");
+    Map<Integer, Object> written = new HashMap<>();
+    stages.stream()
+        .filter(stage -> stage.shuffleDepId().isDefined())
+        .forEach(stage -> written.put(stage.stageId(), stage.shuffleDepId().get()));
+    Map<Integer, Set<Object>> read = new HashMap<>();
+    stages.forEach(
+        stage ->
+            read.put(
+                stage.stageId(),
+                Clues.<Integer>list(stage, "parentIds").stream()
+                    .map(written::get)
+                    .filter(Objects::nonNull)
+                    .collect(toSet())));
+    return read;
+  }
+
+  /** By reflection, because Seq is another type in each Scala version. */
+  private static <T> List<T> list(Object owner, String method) {
     try {
-      return new HashSet<>(Reflect.<Integer>list(event, "stageIds"));
+      return Reflect.list(owner, method);
     } catch (ReflectiveOperationException e) {
-      throw new LinkageError("SparkListenerJobStart has no stageIds", e);
+      throw new LinkageError(owner.getClass().getSimpleName() + " has no " + method, e);
     }
   }
 }

@@ -24,8 +24,23 @@ public final class Counters {
                 counter instanceof LongAccumulator
                     || counter.getClass().getName().endsWith(".SQLMetric"))
         // Each heartbeat brings this up to date, whether or not the task has moved.
-        .filter(counter -> !counter.name().contains("internal.metrics.jvmGCTime"))
+        .filter(
+            counter ->
+                !task.taskMetrics()
+                    .nameToAccums()
+                    .get("internal.metrics.jvmGCTime")
+                    .contains(counter))
         .map(counter -> (Object) counter.value())
         .collect(toList());
+  }
+
+  /** Whether the job's own code has added to an accumulator in this task. */
+  public static boolean hasUsersValues(TaskContext task) throws ReflectiveOperationException {
+    // Spark's own have no names on an executor.
+    List<Object> sparks = Reflect.list(task.taskMetrics().nameToAccums().values());
+    return Reflect.<AccumulatorV2<?, ?>>list(task.taskMetrics(), "accumulators").stream()
+        .filter(counter -> !counter.getClass().getName().endsWith(".SQLMetric"))
+        .filter(counter -> !sparks.contains(counter))
+        .anyMatch(counter -> !counter.isZero());
   }
 }

@@ -6,23 +6,29 @@ public enum Feature {
   CACHE_CHECK("the check before a block is cached", "BlockReports"),
   BARRIER_CHECK("the check before a barrier", "BarrierRequests"),
   SPARING("sparing a halted executor's tasks", "Removals"),
+  STOPPING("stopping a halted executor's tasks", "Kills"),
   DRAIN(
       "the drain",
       "BlockMigration",
       "BlockReports",
       "MapOutputs",
       "SchedulerInternals",
+      "TaskAttempt",
+      "Kills",
       "Removals",
       "Decommissions"),
+  MAP_OUTPUTS("handing map outputs on in a drain", "BlockMigration", "MapOutputs"),
   BARRIER_RETRY(
       "running a barrier job again",
       "BarrierJob",
       "CancellationTap",
-      "CommitRequests",
+      "SchedulerThread",
+      "TaskAttempt",
       "SchedulerInternals"),
   STALLS("the stall watch", "Counters"),
   PARKING("parking", "Decommissions", "Removals"),
-  PAUSING("trying a partition on another GPU", "Pauses"),
+  PAUSING("pausing an executor", "Pauses"),
+  EXCLUSIONS("trying a partition on another GPU", "PartitionExclusions", "SchedulerInternals"),
   SUBSTITUTES("substitutes", "AllocationInternals"),
   WAITS("timing waits for a GPU", "SchedulerInternals"),
   LIMITS("adjusting Spark's limits", "LimitInternals"),
@@ -41,5 +47,13 @@ public enum Feature {
   Feature(String phrase, String... adapters) {
     this.phrase = phrase;
     this.adapters = String.join(" ", adapters);
+  }
+
+  /** Whether it relies on what Spark's private fields mean, which no check at start can show. */
+  boolean needsATestedSpark() {
+    return this == MAP_OUTPUTS
+        || this == BARRIER_RETRY
+        || this == SUBSTITUTES
+        || this == EXCLUSIONS;
   }
 }

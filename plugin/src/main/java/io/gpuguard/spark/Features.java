@@ -2,6 +2,7 @@ package io.gpuguard.spark;
 
 import io.gpuguard.support.Optionally;
 import java.io.IOException;
+import java.lang.reflect.InvocationTargetException;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
@@ -14,6 +15,7 @@ import java.util.concurrent.ConcurrentHashMap;
 import org.apache.commons.lang3.StringUtils;
 import org.apache.commons.lang3.exception.ExceptionUtils;
 import org.apache.spark.package$;
+import org.apache.spark.util.VersionUtils;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -22,17 +24,41 @@ import org.slf4j.LoggerFactory;
 public final class Features {
   private static final Logger LOG = LoggerFactory.getLogger(Features.class);
 
+  /** The newest minor version that bin/matrix runs. */
+  private static final String NEWEST_TESTED = "4.3";
+
+  private final String sparkVersion;
   private final Map<Feature, Optional<String>> obstacles = new ConcurrentHashMap<>();
   private final Set<Feature> warned = ConcurrentHashMap.newKeySet();
 
+  public Features() {
+    this(package$.MODULE$.SPARK_VERSION());
+  }
+
+  Features(String sparkVersion) {
+    this.sparkVersion = sparkVersion;
+  }
+
   public boolean has(Feature feature) {
     Optional<String> known = obstacles.get(feature);
-    return !(known != null ? known : obstacles.computeIfAbsent(feature, Features::obstacle))
+    return !(known != null ? known : obstacles.computeIfAbsent(feature, this::obstacle))
         .isPresent();
   }
 
-  private static Optional<String> obstacle(Feature feature) {
+  private static int minorOf(String version) {
+    return 1000 * VersionUtils.majorVersion(version) + VersionUtils.minorVersion(version);
+  }
+
+  private Optional<String> obstacle(Feature feature) {
     try {
+      if (feature.needsATestedSpark() && minorOf(sparkVersion) > minorOf(NEWEST_TESTED)) {
+        return Optional.of(
+            "Spark "
+                + sparkVersion
+                + " is newer than "
+                + NEWEST_TESTED
+                + ", the newest on which this was tested");
+      }
       for (String adapter : StringUtils.split(feature.adapters)) {
         Links.resolve(adapter);
       }
@@ -59,8 +85,8 @@ public final class Features {
   }
 
   /** From 4.0, Spark itself skips an idle Python worker that has died. */
-  private static boolean isNeeded(Feature feature) {
-    return feature != Feature.IDLE_WORKERS || package$.MODULE$.SPARK_VERSION().startsWith("3.");
+  private boolean isNeeded(Feature feature) {
+    return feature != Feature.IDLE_WORKERS || sparkVersion.startsWith("3.");
   }
 
   /** Those that have been asked for and don't work, each with the reason. */
@@ -82,7 +108,9 @@ public final class Features {
     try {
       return has(feature) ? work.call() : null;
     } catch (Exception | LinkageError e) {
-      if (e instanceof LinkageError || e instanceof ReflectiveOperationException) {
+      // What a method throws when it is called by reflection says nothing of Spark's classes.
+      Throwable problem = e instanceof InvocationTargetException ? e.getCause() : e;
+      if (problem instanceof LinkageError || problem instanceof ReflectiveOperationException) {
         obstacles.put(feature, Optional.of(describe(e)));
       }
       if (warned.add(feature)) {

@@ -4,6 +4,8 @@ import java.io.IOException;
 import java.io.InputStream;
 import java.lang.invoke.MethodHandles;
 import java.lang.invoke.MethodType;
+import java.lang.reflect.Modifier;
+import java.util.Arrays;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import org.apache.xbean.asm9.ClassReader;
@@ -30,7 +32,11 @@ final class Links {
     if (RESOLVED.contains(name)) {
       return;
     }
-    load(name, true);
+    // Such a subclass is made without a constructor, so its superclass may have any.
+    boolean isNeverConstructed =
+        Arrays.stream(load(name, true).getDeclaredConstructors())
+            .anyMatch(
+                one -> one.getParameterCount() == 0 && Modifier.isPrivate(one.getModifiers()));
     ClassReader pool;
     try (InputStream in = LOADER.getResourceAsStream(name + ".class")) {
       pool = new ClassReader(in);
@@ -43,10 +49,13 @@ final class Links {
         resolveClass(name, pool.readUTF8(at, buffer));
       } else if (tag >= FIELD && tag <= INTERFACE_METHOD) {
         int member = pool.getItem(pool.readUnsignedShort(at + 2));
-        resolveMember(
-            pool.readClass(at, buffer),
-            pool.readUTF8(member, buffer),
-            pool.readUTF8(member + 2, buffer));
+        String owner = pool.readClass(at, buffer);
+        String memberName = pool.readUTF8(member, buffer);
+        if (!(isNeverConstructed
+            && memberName.equals("<init>")
+            && owner.equals(pool.getSuperName()))) {
+          resolveMember(owner, memberName, pool.readUTF8(member + 2, buffer));
+        }
       }
     }
     RESOLVED.add(name);

@@ -15,6 +15,7 @@ import org.apache.spark.scheduler.StageInfo;
 import org.apache.spark.scheduler.Task;
 import org.apache.spark.scheduler.TaskInfo;
 import org.apache.spark.scheduler.TaskSetManager;
+import org.apache.spark.storage.BlockId;
 import org.apache.spark.storage.BlockManagerId;
 import org.apache.spark.storage.RDDInfo;
 import org.jspecify.annotations.Nullable;
@@ -96,6 +97,11 @@ public final class MapOutputs {
   public static boolean canRecompute(SparkContext spark, int cachedRdd) {
     Option<RDD<?>> rdd = spark.persistentRdds().get(cachedRdd);
     return rdd.isDefined() && !rdd.get().isLocallyCheckpointed();
+  }
+
+  public static boolean isLocalCheckpoint(SparkContext spark, String block) {
+    Option<RDD<?>> rdd = spark.persistentRdds().get(BlockId.apply(block).asRDDId().get().rddId());
+    return rdd.isDefined() && rdd.get().isLocallyCheckpointed();
   }
 
   /** Has the stages that are under way use the outputs where they now are. */

@@ -11,6 +11,7 @@ import org.slf4j.LoggerFactory;
 /** The plugin's threads, and its clock for deadlines. */
 public final class Threads {
   private static final Logger LOG = LoggerFactory.getLogger(Threads.class);
+  private static final String PREFIX = "gpu-guard-";
   private static final long ORIGIN = System.nanoTime();
   private static final Set<String> WARNED = ConcurrentHashMap.newKeySet();
 
@@ -23,13 +24,22 @@ public final class Threads {
 
   public static ThreadFactory named(String job) {
     return work -> {
-      Thread thread = new Thread(work, "gpu-guard-" + job);
+      Thread thread = new Thread(work, PREFIX + job);
       thread.setDaemon(true);
       // Spark's default handler would end the executor for a fault of ours.
       thread.setUncaughtExceptionHandler(
           (failed, e) -> LOG.warn("spark-gpu-guard goes on without its {} thread", job, e));
       return thread;
     };
+  }
+
+  public static boolean isOurs(Thread thread) {
+    return thread.getName().startsWith(PREFIX);
+  }
+
+  /** Waits even if interrupted, and keeps the interrupt. */
+  public static void pause(long millis) {
+    await(new CountDownLatch(1), now() + millis);
   }
 
   public static Thread start(String job, Runnable work) {

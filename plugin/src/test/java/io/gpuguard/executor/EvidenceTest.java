@@ -14,10 +14,10 @@ import io.gpuguard.executor.evidence.CoreDump;
 import io.gpuguard.executor.evidence.Evidence;
 import io.gpuguard.executor.evidence.Failure;
 import io.gpuguard.executor.evidence.RunningTasks;
-import io.gpuguard.executor.evidence.UnverifiedTasks;
 import io.gpuguard.executor.evidence.Verdict;
 import io.gpuguard.executor.halt.Gate;
 import io.gpuguard.executor.isolation.Admission;
+import io.gpuguard.executor.python.ChildFaults;
 import io.gpuguard.executor.python.PythonWorkers;
 import io.gpuguard.incident.Detection;
 import io.gpuguard.incident.Incident;
@@ -50,12 +50,18 @@ class EvidenceTest {
   private final RunningTasks tasks = new RunningTasks();
   private final Gate gate = new Gate(verdict, true, tasks);
   private final Features features = new Features();
-  private final UnverifiedTasks unverified = new UnverifiedTasks(probe -> true);
-  private final ContextCheck check = new ContextCheck(verdict, null, unverified, true);
+
+  private final ContextCheck check = new ContextCheck(verdict, null, () -> false, true);
   private final Settings settings = new Settings(new SparkConf(false));
   private final GpuIdentity identity =
       new GpuIdentity(new Assignment(new String[0], Collections.emptyMap()));
   private final GpuMonitor monitor = new GpuMonitor(identity, null, () -> {}, () -> {});
+  private final PythonWorkers python =
+      new PythonWorkers(
+          settings,
+          features,
+          identity,
+          new ChildFaults(settings, features, null, tasks, verdict, null));
   private final TaskHooks hooks =
       new TaskHooks(
           settings,
@@ -66,7 +72,8 @@ class EvidenceTest {
           tasks,
           check,
           new DeviceCheck(settings, identity, monitor, null, null, null),
-          new PythonWorkers(settings, features, identity, fault -> {}));
+          python,
+          new Explainer(settings, "1", null, python));
   private final SparkConf conf = new SparkConf(false);
   private final List<String> logs = new ArrayList<>();
 
@@ -76,7 +83,7 @@ class EvidenceTest {
             "1",
             "host",
             tasks,
-            unverified,
+            () -> false,
             null,
             identity,
             monitor,

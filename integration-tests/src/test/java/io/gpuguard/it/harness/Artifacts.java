@@ -26,7 +26,8 @@ public final class Artifacts {
    * What tasks need. Awaitility, because reading a lambda resolves all of its class's signatures.
    */
   public static String helpers() {
-    return String.join(":", of(Workload.class), tests(), of(Awaitility.class));
+    return String.join(
+        ":", of(Workload.class), tests(), of(Awaitility.class), of(org.postgresql.Driver.class));
   }
 
   public static String cudf() {

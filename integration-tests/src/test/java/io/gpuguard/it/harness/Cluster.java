@@ -11,6 +11,7 @@ import io.gpuguard.GpuGuardPlugin;
 import io.gpuguard.it.remote.Act;
 import io.gpuguard.it.remote.Marks;
 import io.gpuguard.it.remote.Saboteur;
+import io.gpuguard.simulated.SimulatedCuda;
 import io.gpuguard.simulated.SimulatedNvml;
 import java.io.File;
 import java.io.IOException;
@@ -111,6 +112,13 @@ public final class Cluster implements AutoCloseable {
   /** Executors fetch from each other as they would across hosts, and not from a shared disk. */
   public Cluster apart() {
     return set("spark.shuffle.readHostLocalDisk", false);
+  }
+
+  /**
+   * As on a CUDA driver before 12.9: a failing call returns, and only the probe finds the fault.
+   */
+  public Cluster withoutDriverLog() {
+    return set("spark.executorEnv." + SimulatedCuda.LOG_VARIABLE, "off");
   }
 
   public Cluster draining(String timeout) {

@@ -7,17 +7,19 @@ import io.gpuguard.it.harness.Cluster;
 import io.gpuguard.it.remote.Act;
 import io.gpuguard.it.remote.Faults;
 import io.gpuguard.it.remote.Marks;
+import io.gpuguard.simulated.SimulatedCuda;
 import io.gpuguard.simulated.SimulatedNvml;
 import io.gpuguard.simulated.SimulatedNvml.State;
+import io.gpuguard.simulated.Workload;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.concurrent.Future;
 import java.util.function.Consumer;
 import org.apache.spark.BarrierTaskContext;
 import org.apache.spark.JobExecutionStatus;
 import org.apache.spark.SparkContext;
-import org.apache.spark.SparkEnv;
 import org.apache.spark.SparkException;
 import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaFutureAction;
@@ -54,7 +56,7 @@ class BarrierRetryIT {
       assertThat(cluster.seen.incidents).hasSize(1);
       assertThat(cluster.log.text())
           .containsOnlyOnce("Job 0 is being run again")
-          .doesNotContain("failed");
+          .doesNotContain("Job 0 failed");
       assertThat(cluster.spark.statusTracker().getJobInfo(0).status())
           .isEqualTo(JobExecutionStatus.SUCCEEDED);
     }
@@ -93,15 +95,7 @@ class BarrierRetryIT {
       assertThatThrownBy(job::get).hasStackTraceContaining("barrier ResultStage");
 
       cluster.awaitExecutors(2);
-      assertThatThrownBy(
-              training(
-                      cluster,
-                      () -> {
-                        TaskContext task = TaskContext.get();
-                        SparkEnv.get().outputCommitCoordinator().canCommit(task.stageId(), 0, 0, 0);
-                        Faults.killAndFail();
-                      })
-                  ::collect)
+      assertThatThrownBy(() -> training(cluster, Faults::killAndFail).foreach(i -> {}))
           .isInstanceOf(SparkException.class);
       Cluster.await()
           .untilAsserted(
@@ -125,6 +119,35 @@ class BarrierRetryIT {
                       })
                   .collect())
           .containsExactly(0, 1);
+    }
+  }
+
+  @Test
+  void theNewRunWaitsUntilEveryOldRankHasEnded() throws Exception {
+    try (Cluster cluster = new Cluster(3, 1).start()) {
+      cluster.awaitExecutors(3);
+      Marks marks = cluster.marks();
+      Future<List<Integer>> job =
+          cluster
+              .barrier(
+                  2,
+                  () -> {
+                    BarrierTaskContext.get().barrier();
+                    if (TaskContext.getPartitionId() == 0 && marks.set("fault")) {
+                      marks.await("in a native call");
+                      Faults.killAndFail();
+                    } else if (TaskContext.getPartitionId() == 1 && marks.set("in a native call")) {
+                      SimulatedCuda.open(0);
+                      Workload.launchLongKernel(9000);
+                      Workload.synchronize();
+                      marks.set("old rank ended");
+                    } else if (!marks.isSet("old rank ended")) {
+                      marks.set("overlap");
+                    }
+                  })
+              .collectAsync();
+      assertThat(job.get()).containsExactly(0, 1);
+      assertThat(marks.isSet("overlap")).isFalse();
     }
   }
 

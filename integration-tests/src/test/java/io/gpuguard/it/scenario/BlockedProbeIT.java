@@ -2,27 +2,38 @@ package io.gpuguard.it.scenario;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import com.fasterxml.jackson.databind.JsonNode;
 import io.gpuguard.GpuGuard;
 import io.gpuguard.it.harness.Cluster;
 import io.gpuguard.it.harness.SharedCluster;
-import io.gpuguard.it.harness.ShuffleJob;
 import io.gpuguard.it.remote.Faults;
 import io.gpuguard.it.remote.Marks;
 import io.gpuguard.simulated.SimulatedCuda.Control;
 import java.io.IOException;
 import java.util.List;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
+import org.apache.spark.api.java.JavaFutureAction;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 
-/** The driver is slow to answer the probe. Nothing but the tasks' own checks asks it. */
+/**
+ * A driver with no error log is slow to answer the probe. Nothing but the tasks' own checks asks
+ * it.
+ */
 class BlockedProbeIT extends SharedCluster {
   @BeforeAll
   static void start() throws IOException {
     cluster =
-        new Cluster(2, 1).apart().set("watchdog.interval", 0).set("probe.timeout", "100ms").start();
+        new Cluster(2, 1)
+            .withoutDriverLog()
+            .apart()
+            .set("watchdog.interval", 0)
+            .set("probe.timeout", "100ms")
+            .set("stall.timeout", "8s")
+            .start();
   }
 
   @BeforeEach
@@ -47,35 +58,70 @@ class BlockedProbeIT extends SharedCluster {
         .start();
   }
 
-  @Test
-  void aLaterHealthyAnswerVouchesForWhatWentBeforeSoTheDrainGoesOn() throws Exception {
+  @ParameterizedTest(name = "dead: {0}")
+  @ValueSource(booleans = {false, true})
+  void aResultWaitsForTheAnswer(boolean dead) throws Exception {
     Marks marks = cluster.marks();
-    cluster.run(
-        2,
-        i -> {
-          block(marks, 1);
-          marks.set("blocked " + i);
-          marks.await("blocked " + (1 - i));
-        });
-    Cluster.await().until(() -> cluster.log.text().contains("results are going unverified"));
+    Future<List<Integer>> job =
+        cluster
+            .numbers(1)
+            .map(
+                i -> {
+                  if (!marks.set("blocked")) {
+                    return i;
+                  }
+                  block(marks, 1);
+                  return dead ? Faults.GARBAGE : i;
+                })
+            .collectAsync();
+    Cluster.await().until(() -> job.isDone() || cluster.metric("executors.probeBlocked") == 1);
+    assertThat(job).isNotDone();
+    Cluster.await().until(() -> cluster.log.text().contains("is keeping results waiting"));
+    marks.set(dead ? "dead" : "alive");
     marks.set("answer");
+    assertThat(job.get()).containsExactly(0);
+    if (dead) {
+      cluster.assertOneCleanHalt();
+    }
     Cluster.await().until(() -> cluster.metric("executors.probeBlocked") == 0);
-    ShuffleJob job = new ShuffleJob(cluster);
-    job.reduceWithOneFault();
-    assertThat(cluster.assertOneCleanHalt().has("unverified")).isFalse();
-    assertThat(job.ranAMapAgain()).isFalse();
+    assertThat(cluster.seen.incidents).hasSize(dead ? 1 : 0);
   }
 
   @Test
-  void ifTheNextAnswerIsDeadTheIncidentNamesTheTasks() throws Exception {
+  void aProbeThatNeverAnswersEndsTheExecutorAfterTheStallTimeOut() throws Exception {
     Marks marks = cluster.marks();
-    cluster.run(1, i -> block(marks, 1));
-    marks.set("dead");
-    marks.set("answer");
-    JsonNode incident = cluster.assertOneCleanHalt();
-    assertThat(incident.get("unverified").findValuesAsText("partition")).containsExactly("0");
-    assertThat(incident.at("/drain/outcome").asText()).isEqualTo("unverified");
-    Cluster.await().until(() -> cluster.log.text().contains("Results may be WRONG"));
+    cluster.runOnce(() -> block(marks, 1));
+    assertThat(cluster.assertOneCleanHalt().get("detectedBy").asText()).isEqualTo("hang");
+  }
+
+  @Test
+  void aRunningTaskIsStoppedAtTheVerdictAndItsJobIsNamed() throws Exception {
+    Marks marks = cluster.marks();
+    JavaFutureAction<Void> job =
+        cluster
+            .numbers(1)
+            .foreachAsync(
+                i -> {
+                  if (marks.set("fault")) {
+                    Faults.killContext();
+                    CompletableFuture.runAsync(GpuGuard::verify);
+                    try {
+                      Faults.waitForever();
+                    } finally {
+                      marks.set("stopped");
+                    }
+                  }
+                });
+    job.get();
+    assertThat(cluster.assertOneCleanHalt().get("jobsThatMayHaveSentWrongRows"))
+        .hasToString(job.jobIds().toString());
+    assertThat(marks.isSet("stopped")).isTrue();
+    Cluster.await()
+        .untilAsserted(
+            () ->
+                assertThat(cluster.log.text())
+                    .contains(
+                        "may have sent wrong rows: " + job.jobIds().get(0), "CUDA 12.9 or later"));
   }
 
   /** Here the confirming call never returns. */

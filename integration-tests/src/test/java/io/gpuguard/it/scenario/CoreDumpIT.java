@@ -22,7 +22,7 @@ class CoreDumpIT extends SharedCluster {
 
   @BeforeAll
   static void start() throws IOException {
-    cluster = new Cluster(2, 1);
+    cluster = new Cluster(2, 1).withoutDriverLog();
     cluster
         .set("spark.executorEnv.CUDA_ENABLE_COREDUMP_ON_EXCEPTION", 1)
         .set("spark.executorEnv.CUDA_COREDUMP_FILE", cluster.directory + "/core.%h.%p")

@@ -32,6 +32,7 @@ class ObstructedHaltIT extends SharedCluster {
   static void start() throws IOException {
     cluster =
         new Cluster(2, 1)
+            .withoutDriverLog()
             .set("halt.deadline", "3s")
             .set("hang.timeout", "1s")
             .set("probe.timeout", "200ms")

@@ -37,7 +37,7 @@ class ReportingIT {
 
   @BeforeAll
   static void runTheApplication() throws Exception {
-    try (Cluster running = Cluster.withGpus(2, 1).withNvml()) {
+    try (Cluster running = Cluster.withGpus(2, 1).withoutDriverLog().withNvml()) {
       cluster = running;
       events = Files.createDirectory(cluster.directory.resolve("events"));
       incidentDir = cluster.directory.resolve("not yet/made");

@@ -27,6 +27,7 @@ class SilentFaultIT extends SharedCluster {
   static void start() throws IOException {
     cluster =
         new Cluster(2, 2)
+            .withoutDriverLog()
             .set("spark.shuffle.readHostLocalDisk", false)
             .set("verifyResults", false)
             .set("spark.task.maxFailures", 1)

@@ -35,6 +35,7 @@ class TaskFailureIT extends SharedCluster {
   static void start() throws IOException {
     cluster =
         new Cluster(2, 2)
+            .withoutDriverLog()
             .set("watchdog.interval", 0)
             .set("verifyResults", false)
             .set("spark.task.maxFailures", 1)

@@ -51,6 +51,7 @@ class WaysOutIT extends SharedCluster {
   static void start() throws IOException {
     cluster =
         new Cluster(2, 1)
+            .withoutDriverLog()
             .apart()
             .set("watchdog.interval", 0)
             .set("spark.sql.shuffle.partitions", 1);

@@ -33,6 +33,7 @@ class WrongAnswerIT extends SharedCluster {
   static void start() throws IOException {
     cluster =
         new Cluster(2, 2)
+            .withoutDriverLog()
             .set("watchdog.interval", 0)
             .set("spark.task.maxFailures", 1)
             .set("maxIncidentsPerPartition", 4)

@@ -1,52 +1,72 @@
 package io.gpuguard.driver.drain;
 
+import static java.util.stream.Collectors.toList;
+import static java.util.stream.Collectors.toSet;
+
 import io.gpuguard.driver.record.Records;
+import io.gpuguard.incident.Detection;
 import io.gpuguard.incident.Drain;
 import io.gpuguard.incident.Drain.Outcome;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Summary;
 import io.gpuguard.protocol.DrainOrder;
 import io.gpuguard.protocol.DrainOrder.Arrival;
+import io.gpuguard.spark.Clues;
 import io.gpuguard.spark.Decommissions;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
+import io.gpuguard.spark.JobAction;
 import io.gpuguard.spark.MapOutputs;
 import io.gpuguard.spark.MapOutputs.MapOutput;
 import io.gpuguard.spark.Pauses;
 import io.gpuguard.spark.Removals;
+import io.gpuguard.spark.TaskAttempt;
 import io.gpuguard.support.Threads;
 import java.util.ArrayList;
 import java.util.Collections;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.LongPredicate;
+import java.util.function.Predicate;
 import java.util.function.Supplier;
 import org.apache.spark.SparkContext;
 import org.apache.spark.scheduler.SparkListener;
 import org.apache.spark.scheduler.SparkListenerExecutorRemoved;
+import org.apache.spark.scheduler.SparkListenerJobEnd;
+import org.apache.spark.scheduler.SparkListenerJobStart;
 import org.apache.spark.storage.BlockManagerId;
 import org.jspecify.annotations.Nullable;
 
-/** The driver's side of each drain: it puts the executor's removal off until that has ended. */
+/**
+ * The driver's side of each drain. It puts the halted executor's removal off until its blocks have
+ * been handed on, the tasks that may finish there have, and no running task still has its address.
+ */
 public final class Drains extends SparkListener {
   private static final class UnderWay {
-    final Incident incident;
-    final Drain plan;
-    final List<MapOutput> outputs;
     final DrainOrder order = new DrainOrder();
     final long since = Threads.now();
-    volatile List<Long> tasksNotStopped = new ArrayList<>();
+    final List<MapOutput> outputs = new ArrayList<>();
 
-    UnderWay(Incident incident, Drain plan, List<MapOutput> outputs) {
+    /** Its own tasks that may finish, and then the tasks elsewhere that may fetch from it. */
+    final List<TaskAttempt> awaited = new ArrayList<>();
+
+    Incident incident;
+
+    /** Null unless it is still uploading. */
+    @Nullable Drain plan;
+
+    List<Long> tasksNotStopped = new ArrayList<>();
+
+    UnderWay(Incident incident) {
       this.incident = incident;
-      this.plan = plan;
-      this.outputs = outputs;
     }
   }
 
   public final RedoTimes redoTimes;
+  public final Checkpoints checkpoints;
   private final long timeout;
   private final SparkContext spark;
   private final Features features;
@@ -56,45 +76,98 @@ public final class Drains extends SparkListener {
   /** By shuffle and map task, until Spark cleans the shuffle up: an upload may come very late. */
   private final Map<Integer, Map<Long, MapOutput>> ordered = new ConcurrentHashMap<>();
 
+  /** The active jobs, by id. Their stages say which shuffles they read. */
+  private final Map<Integer, SparkListenerJobStart> jobs = new ConcurrentHashMap<>();
+
   public Drains(long timeout, SparkContext spark, Features features, Records records) {
     this.timeout = timeout;
     this.spark = spark;
     this.features = features;
     this.records = records;
     redoTimes = new RedoTimes(spark, features);
+    checkpoints = new Checkpoints(spark, features);
   }
 
   /** Answers the executor's offer to drain, in an incident that is not yet on record. */
-  public void plan(Incident incident, Supplier<List<BlockManagerId>> receivers) {
-    Drain plan = incident.drain;
-    if (plan == null) {
-      return;
+  public synchronized void plan(
+      Incident incident, List<String> blocks, Supplier<List<BlockManagerId>> receivers) {
+    UnderWay drain = new UnderWay(incident);
+    drain.order.checkpointBlocks.addAll(checkpoints.moving(incident, blocks));
+    Drain offer = incident.drain;
+    if (offer != null) {
+      incident.drain = planUploads(drain, offer, receivers);
+      drain.awaited.addAll(
+          runningTasks(
+              task -> task.executorId.equals(incident.executorId) && mayFinish(task, incident)));
+      drain.awaited.forEach(task -> drain.order.mayFinish.add(task.id));
     }
-    boolean offersOutputs = plan.outcome == Outcome.UNDER_WAY;
-    List<MapOutput> outputs =
-        features.get(
-            Feature.DRAIN,
-            () -> offersOutputs ? MapOutputs.on(spark, incident.executorId) : new ArrayList<>());
-    if (outputs == null) {
-      incident.drain = Drain.of(Outcome.CANNOT_MIGRATE);
-    } else if (outputs.isEmpty() && plan.cachedBlocks == 0) {
-      plan.outcome = offersOutputs ? Outcome.NOTHING_TO_HAND_ON : plan.outcome;
-    } else {
-      UnderWay drain = new UnderWay(incident, plan, outputs);
-      drain.order.peers.addAll(receivers.get());
-      drain.order.peers.removeIf(peer -> peer.executorId().equals(incident.executorId));
-      if (drain.order.peers.isEmpty()) {
-        incident.drain = Drain.of(Outcome.NO_PEER);
-      } else {
-        plan.outcome = Outcome.UNDER_WAY;
-        plan.mapOutputs = outputs.size();
-        underWay.put(incident.executorId, drain);
+    if (drain.plan == null) {
+      Integer lost = checkpoints.moved(incident, Collections.emptyList());
+      if (incident.drain != null) {
+        incident.drain.checkpointBlocksLost = lost;
       }
+    }
+    if (drain.plan != null || !drain.awaited.isEmpty()) {
+      underWay.put(incident.executorId, drain);
     }
   }
 
+  private Drain planUploads(UnderWay drain, Drain offer, Supplier<List<BlockManagerId>> receivers) {
+    String executorId = drain.incident.executorId;
+    boolean offersOutputs = offer.outcome == Outcome.UNDER_WAY;
+    List<MapOutput> outputs =
+        features.get(
+            Feature.DRAIN,
+            () -> offersOutputs ? MapOutputs.on(spark, executorId) : new ArrayList<>());
+    if (outputs == null) {
+      return Drain.of(Outcome.CANNOT_MIGRATE);
+    } else if (offer.outcome == Outcome.UNVERIFIED
+        || (outputs.isEmpty()
+            && offer.cachedBlocks == 0
+            && drain.order.checkpointBlocks.isEmpty())) {
+      return offersOutputs ? Drain.of(Outcome.NOTHING_TO_HAND_ON) : offer;
+    }
+    drain.order.peers.addAll(receivers.get());
+    drain.order.peers.removeIf(peer -> peer.executorId().equals(executorId));
+    if (drain.order.peers.isEmpty()) {
+      return Drain.of(Outcome.NO_PEER);
+    }
+    offer.outcome = Outcome.UNDER_WAY;
+    offer.mapOutputs = outputs.size();
+    drain.outputs.addAll(outputs);
+    drain.plan = offer;
+    return offer;
+  }
+
+  /**
+   * Running a task again sends its rows again, unless Spark itself collects or commits them. And
+   * Spark fails a job that loses a rank of its last stage.
+   */
+  private static boolean mayFinish(TaskAttempt task, Incident incident) {
+    boolean metTheFault =
+        incident.tasks.stream()
+            .anyMatch(
+                met ->
+                    met.reporter
+                        && (task.isARank ? met.stage == task.stage : met.taskId == task.id));
+    if (task.action == null
+        || metTheFault
+        || incident.stall != null
+        || incident.detectedBy == Detection.HANG) {
+      return false;
+    }
+    boolean logVouches = incident.jobsThatMayHaveSentWrongRows == null;
+    return task.action == JobAction.RETURNS_NOTHING
+        || (logVouches && (task.action == JobAction.UNKNOWN || task.isARank));
+  }
+
+  private List<TaskAttempt> runningTasks(Predicate<TaskAttempt> which) {
+    List<TaskAttempt> all = features.get(Feature.DRAIN, () -> TaskAttempt.running(spark));
+    return all == null ? Collections.emptyList() : all.stream().filter(which).collect(toList());
+  }
+
   /** Returns null if the executor is to go now. */
-  public @Nullable DrainOrder begin(String executorId, String reason) {
+  public synchronized @Nullable DrainOrder begin(String executorId, String reason) {
     UnderWay drain = underWay.get(executorId);
     if (drain == null) {
       return null;
@@ -115,19 +188,33 @@ public final class Drains extends SparkListener {
         && features.run(Feature.DRAIN, () -> Decommissions.begin(spark, executorId, reason))) {
       return drain.order;
     }
-    record(cutShort(executorId, Outcome.CANNOT_MIGRATE));
+    forget(executorId, Outcome.CANNOT_MIGRATE);
     return null;
   }
 
-  public void rerunTasks(DrainOrder.TasksStopped stopped) {
-    UnderWay drain = underWay.get(stopped.executorId);
-    if (drain != null) {
-      drain.tasksNotStopped = stopped.notStopped;
-      String reason = Summary.of(drain.incident);
-      LongPredicate which = task -> !stopped.notStopped.contains(task);
-      features.run(
-          Feature.DRAIN, () -> Removals.rerunTasks(spark, stopped.executorId, which, reason));
+  /**
+   * Runs the stopped tasks again. Returns whether the executor should stay, and else removes it.
+   */
+  public synchronized boolean hear(DrainOrder.Progress progress) {
+    String id = progress.executorId;
+    UnderWay drain = underWay.get(id);
+    if (drain == null) {
+      return false;
     }
+    drain.tasksNotStopped = progress.notStopped;
+    LongPredicate stopped =
+        task -> !progress.notStopped.contains(task) && !progress.finishing.contains(task);
+    features.run(
+        Feature.DRAIN, () -> Removals.rerunTasks(spark, id, stopped, Summary.of(drain.incident)));
+    drain.awaited.removeIf(
+        task ->
+            !task.isRunning()
+                || (task.executorId.equals(id) && !progress.finishing.contains(task.id)));
+    if (progress.canStay && (drain.plan != null || !drain.awaited.isEmpty())) {
+      return true;
+    }
+    remove(id);
+    return false;
   }
 
   public Arrival.Sender take(Arrival arrival) {
@@ -140,13 +227,56 @@ public final class Drains extends SparkListener {
     return Arrival.Sender.A_DRAIN;
   }
 
-  public void end(DrainOrder.End end) {
-    Incident ended = record(end);
-    if (ended != null) {
+  /** Records how the uploads ended, unless that has been done. */
+  public synchronized void end(DrainOrder.End end) {
+    UnderWay drain = underWay.get(end.executorId);
+    Drain plan = drain == null ? null : drain.plan;
+    if (drain == null || plan == null) {
+      return;
+    }
+    drain.plan = null;
+    List<MapOutput> moved = new ArrayList<>(drain.outputs);
+    moved.removeIf(output -> output.isOn(end.executorId));
+    features.run(Feature.MAP_OUTPUTS, () -> MapOutputs.adopt(spark, end.executorId, moved));
+    drain.awaited.addAll(readersOf(moved, end.executorId));
+    Drain result = plan.copy();
+    result.outcome = end.outcome;
+    result.mapOutputsSaved = moved.size();
+    result.cachedBlocks = Math.max(plan.cachedBlocks, end.blocks);
+    result.cachedBlocksSaved = end.blocksSaved.size();
+    result.checkpointBlocksLost = checkpoints.moved(drain.incident, end.blocksSaved);
+    result.bytes = end.bytes;
+    result.millis = Threads.now() - drain.since;
+    result.tasksNotStopped = drain.tasksNotStopped;
+    drain.incident = drain.incident.drained(result);
+    records.addDrain(drain.incident, result);
+  }
+
+  /** A task that is already running keeps the addresses that it was launched with. */
+  private List<TaskAttempt> readersOf(List<MapOutput> moved, String executorId) {
+    Set<Integer> shuffles = moved.stream().map(output -> output.shuffle).collect(toSet());
+    Map<Integer, Set<Object>> read = new HashMap<>();
+    jobs.values().forEach(job -> read.putAll(Clues.shufflesRead(job)));
+    // A stage whose job's event has yet to come may read any of them.
+    return runningTasks(
+        task ->
+            !task.executorId.equals(executorId)
+                && !Collections.disjoint(
+                    shuffles, read.containsKey(task.stage) ? read.get(task.stage) : shuffles));
+  }
+
+  private void remove(String executorId) {
+    UnderWay drain = forget(executorId, Outcome.TIMED_OUT);
+    if (drain != null) {
       features.run(
           Feature.SPARING,
-          () -> Removals.remove(spark, ended.executorId, Incident.EXIT_CODE, Summary.of(ended)));
+          () -> Removals.remove(spark, executorId, Incident.EXIT_CODE, Summary.of(drain.incident)));
     }
+  }
+
+  private synchronized @Nullable UnderWay forget(String executorId, Outcome ifStillUploading) {
+    end(new DrainOrder.End(executorId, ifStillUploading));
+    return underWay.remove(executorId);
   }
 
   public Set<String> executors() {
@@ -158,9 +288,10 @@ public final class Drains extends SparkListener {
     underWay.forEach(
         (id, drain) -> {
           if (Threads.now() - drain.since > timeout) {
-            end(cutShort(id, Outcome.TIMED_OUT));
+            remove(id);
           }
         });
+    checkpoints.forgetWhatIsGone();
     features.run(
         Feature.DRAIN,
         () -> {
@@ -170,36 +301,21 @@ public final class Drains extends SparkListener {
   }
 
   @Override
+  public void onJobStart(SparkListenerJobStart event) {
+    jobs.put(event.jobId(), event);
+  }
+
+  @Override
+  public void onJobEnd(SparkListenerJobEnd event) {
+    jobs.remove(event.jobId());
+  }
+
+  @Override
   public void onExecutorRemoved(SparkListenerExecutorRemoved event) {
-    record(cutShort(event.executorId(), Outcome.EXECUTOR_LOST));
+    forget(event.executorId(), Outcome.EXECUTOR_LOST);
   }
 
   public void close() {
-    new ArrayList<>(underWay.keySet()).forEach(id -> record(cutShort(id, Outcome.EXECUTOR_LOST)));
-  }
-
-  private static DrainOrder.End cutShort(String executorId, Outcome outcome) {
-    return new DrainOrder.End(executorId, outcome, 0, 0);
-  }
-
-  /** Returns the whole incident, or null if this drain has been recorded before. */
-  private @Nullable Incident record(DrainOrder.End end) {
-    UnderWay drain = underWay.remove(end.executorId);
-    if (drain == null) {
-      return null;
-    }
-    List<MapOutput> moved = new ArrayList<>(drain.outputs);
-    moved.removeIf(output -> output.isOn(end.executorId));
-    features.run(Feature.DRAIN, () -> MapOutputs.adopt(spark, end.executorId, moved));
-    Drain result = drain.plan.copy();
-    result.outcome = end.outcome;
-    result.mapOutputsSaved = moved.size();
-    result.cachedBlocksSaved = end.cachedBlocksSaved;
-    result.bytes = end.bytes;
-    result.millis = Threads.now() - drain.since;
-    result.tasksNotStopped = drain.tasksNotStopped;
-    Incident ended = drain.incident.drained(result);
-    records.addDrain(ended, result);
-    return ended;
+    underWay.keySet().forEach(id -> forget(id, Outcome.EXECUTOR_LOST));
   }
 }

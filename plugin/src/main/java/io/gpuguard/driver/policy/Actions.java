@@ -1,6 +1,7 @@
 package io.gpuguard.driver.policy;
 
 import io.gpuguard.incident.Quarantine;
+import java.util.Set;
 
 /** What the policy can do. No method blocks. */
 public interface Actions {
@@ -13,6 +14,12 @@ public interface Actions {
 
   /** Leaving {@code PARKED} ends the executor, so that a new one takes its GPU. */
   void treat(String executorId, Treatment from, Treatment to, String reason);
+
+  /**
+   * Keeps the partition's next attempt off these executors, and no others. They go on taking other
+   * tasks.
+   */
+  void keepOff(int stage, int partition, Set<String> executorIds);
 
   void warn(String message);
 

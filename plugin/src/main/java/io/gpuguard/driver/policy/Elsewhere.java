@@ -12,9 +12,9 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
-import java.util.function.BiPredicate;
+import java.util.function.Predicate;
 
-/** Should it try elsewhere? */
+/** Decides which GPUs a partition should avoid after it has failed twice on one. */
 final class Elsewhere {
   private static final int TRIES_ON_ONE_GPU = 2;
 
@@ -28,31 +28,28 @@ final class Elsewhere {
 
   private Elsewhere() {}
 
-  /**
-   * The GPUs to pause: for each partition that has failed twice on one, as many of those that it
-   * has tried as leave it room to run.
-   */
-  static Set<KnownGpu> toPause(
-      Outcomes table, Settings settings, BiPredicate<Partition, Set<KnownGpu>> hasRoom, long now) {
-    Set<KnownGpu> paused = new HashSet<>();
-    List<List<Try>> waiting = table.awaitingRetry().sorted(WORST_FIRST).collect(toList());
-    for (List<Try> tries : waiting) {
-      List<List<Try>> byGpu = inVainByGpu(table, tries);
-      Try last = tries.get(tries.size() - 1);
-      // The other GPUs may be busy for hours. Two failures don't justify waiting that long.
-      long longest =
-          tries.size() > TRIES_ON_ONE_GPU ? settings.quarantineTimeout : settings.waitForGpu;
-      if (now - last.setback.at < longest
-          && byGpu.stream().anyMatch(on -> on.size() >= TRIES_ON_ONE_GPU)) {
-        for (List<Try> on : byGpu) {
-          KnownGpu gpu = on.get(0).setback.gpu;
-          if (paused.add(gpu) && !hasRoom.test(last.partition, paused)) {
-            paused.remove(gpu);
-          }
+  /** Of the GPUs that a waiting partition has tried, as many as leave it room to run. */
+  static Set<KnownGpu> toAvoid(
+      Outcomes table,
+      List<Try> tries,
+      Settings settings,
+      Predicate<Set<KnownGpu>> hasRoomWithout,
+      long now) {
+    Set<KnownGpu> avoided = new HashSet<>();
+    List<List<Try>> byGpu = inVainByGpu(table, tries);
+    // The other GPUs may be busy for hours. Two failures don't justify waiting that long.
+    long longest =
+        tries.size() > TRIES_ON_ONE_GPU ? settings.quarantineTimeout : settings.waitForGpu;
+    if (now - tries.get(tries.size() - 1).setback.at < longest
+        && byGpu.stream().anyMatch(on -> on.size() >= TRIES_ON_ONE_GPU)) {
+      for (List<Try> on : byGpu) {
+        KnownGpu gpu = on.get(0).setback.gpu;
+        if (avoided.add(gpu) && !hasRoomWithout.test(avoided)) {
+          avoided.remove(gpu);
         }
       }
     }
-    return paused;
+    return avoided;
   }
 
   /** A plain failure says nothing against a GPU on which other work has succeeded since. */

@@ -1,6 +1,7 @@
 package io.gpuguard.driver.policy;
 
 import static java.util.stream.Collectors.toList;
+import static java.util.stream.Collectors.toSet;
 
 import io.gpuguard.config.Settings;
 import io.gpuguard.driver.policy.Executors.Executor;
@@ -11,9 +12,11 @@ import io.gpuguard.protocol.ExecutorStatus.Duty;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
+import java.util.HashMap;
 import java.util.HashSet;
 import java.util.LinkedHashSet;
 import java.util.List;
+import java.util.Map;
 import java.util.Set;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
@@ -32,6 +35,7 @@ final class GpuRulings {
   private final Quarantines quarantines;
   final Capacity capacity;
   private Set<KnownGpu> paused = new HashSet<>();
+  private final Map<Partition, Set<String>> keptOff = new HashMap<>();
   private final Set<KnownGpu> toCompare = new LinkedHashSet<>();
   private final Set<KnownGpu> awaitingProof = new LinkedHashSet<>();
   private boolean othersHeardFrom;
@@ -120,18 +124,68 @@ final class GpuRulings {
     List<KnownGpu> inQuestion =
         executors.gpusInUse().stream().filter(quarantines::isInQuestion).collect(toList());
     capacity.affordable(inQuestion, now).forEach(quarantines::spare);
-    pause(now);
+    steerAll(now);
     treatAll();
   }
 
-  /** Call whenever the table has changed. */
-  void pause(long now) {
-    if (!settings.quarantines) {
-      return;
+  /** Decides anew where every partition that has failed may run. */
+  void steerAll(long now) {
+    if (settings.quarantines) {
+      pause(now);
+      Set<Partition> all = new HashSet<>(keptOff.keySet());
+      all.addAll(table.repeated());
+      all.forEach(partition -> steer(partition, now));
     }
-    Set<KnownGpu> wanted =
-        Elsewhere.toPause(
-            table, settings, (partition, without) -> canRun(partition, without, now), now);
+  }
+
+  /**
+   * Call when the table has news of this partition. Only the partition itself is made to wait. It
+   * stays off those GPUs while an attempt runs elsewhere, since that attempt may be lost.
+   */
+  void steer(Partition partition, long now) {
+    boolean waits =
+        settings.quarantines
+            && table.repeated().contains(partition)
+            && !jobs.stage(partition.stage).barrier;
+    if (waits || keptOff.containsKey(partition)) {
+      Set<KnownGpu> avoided = waits ? toAvoid(partition, paused, now) : Collections.emptySet();
+      Set<String> ids =
+          executors
+              .all()
+              .filter(e -> !Collections.disjoint(e.gpus, avoided))
+              .map(e -> e.id)
+              .collect(toSet());
+      Set<String> before = ids.isEmpty() ? keptOff.remove(partition) : keptOff.put(partition, ids);
+      if (!ids.equals(before == null ? Collections.emptySet() : before)) {
+        actions.keepOff(partition.stage, partition.index, ids);
+      }
+    }
+  }
+
+  private Set<KnownGpu> toAvoid(Partition partition, Set<KnownGpu> unusable, long now) {
+    return Elsewhere.toAvoid(
+        table,
+        table.triesOf(partition),
+        settings,
+        avoided -> {
+          Set<KnownGpu> without = new HashSet<>(unusable);
+          without.addAll(avoided);
+          return canRun(partition, without, now);
+        },
+        now);
+  }
+
+  /**
+   * Whole executors are paused only after faults: for a barrier stage, whose ranks Spark places
+   * together, and while a GPU awaits its verdict.
+   */
+  private void pause(long now) {
+    Set<KnownGpu> wanted = new HashSet<>();
+    table
+        .awaitingRetry()
+        .filter(partition -> jobs.stage(partition.stage).barrier)
+        .filter(partition -> table.triesOf(partition).stream().anyMatch(one -> one.fault != null))
+        .forEach(partition -> wanted.addAll(toAvoid(partition, wanted, now)));
     for (KnownGpu gpu : awaitingProof) {
       boolean added = wanted.add(gpu);
       Stream<Setback.Try> open =
@@ -193,6 +247,9 @@ final class GpuRulings {
 
   Duty assign(Executor executor, long now) {
     treat(executor);
+    if (executor.status.starting) {
+      steerAll(now);
+    }
     boolean undecided =
         now - executor.joinedAt < PATIENCE_MILLIS
             && executor.gpus.stream()

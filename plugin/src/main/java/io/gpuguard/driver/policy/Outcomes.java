@@ -141,10 +141,14 @@ final class Outcomes {
     return open.getOrDefault(partition, Collections.emptyList());
   }
 
-  Stream<List<Try>> awaitingRetry() {
-    return repeated.keySet().stream()
-        .filter(partition -> repeated.get(partition) == null)
-        .map(this::triesOf);
+  /** The partitions that have failed more than once since they last succeeded. */
+  Set<Partition> repeated() {
+    return repeated.keySet();
+  }
+
+  /** Those of them whose next attempt has yet to start. */
+  Stream<Partition> awaitingRetry() {
+    return repeated.keySet().stream().filter(partition -> repeated.get(partition) == null);
   }
 
   /** Oldest first. */

@@ -116,7 +116,7 @@ public final class Policy {
           (partition, from) -> onGpus.canRun(partition, Collections.singleton(from), now),
           now);
     }
-    onGpus.pause(now);
+    onGpus.steerAll(now);
   }
 
   private Setback enter(Incident incident, Setback row) {
@@ -157,7 +157,7 @@ public final class Policy {
       row.reason = failure.reason;
       row.health = failure.health;
       table.add(row, partition, task);
-      onGpus.pause(now);
+      onGpus.steer(partition, now);
     }
   }
 
@@ -170,7 +170,6 @@ public final class Policy {
       executor.sent.keySet().removeIf(jobs::hasEnded);
       executor.sent.put(stage, now);
     }
-    onGpus.pause(now);
   }
 
   public synchronized void taskSucceeded(String executorId, int stage, int index, long now) {
@@ -189,7 +188,6 @@ public final class Policy {
       share(row);
       onGpus.changed(row, now);
     }
-    onGpus.pause(now);
   }
 
   /** For other applications to add up. */
@@ -270,7 +268,7 @@ public final class Policy {
       return null;
     }
     table.stagesEnded(jobs.remove(job));
-    onGpus.pause(now);
+    onGpus.steerAll(now);
     notifyAll();
     return cancellations.forget(job) ? null : job.lastIncident;
   }

@@ -30,6 +30,7 @@ public final class Protection {
     note("halts", settings.halts, "action=log");
     note("the watchdog", settings.watchdogInterval > 0, "watchdog.interval=0");
     note("the check of results", settings.verifyResults, "verifyResults=false");
+    note("the CUDA driver's error log", settings.usesDriverLog, "driverLog=false");
     note("quarantine", settings.quarantineEnabled, "quarantine.enabled=false");
     note("isolation", settings.isolationMaxWait > 0, "isolation.maxWait=0");
     note(Feature.DRAIN.phrase, settings.drainTimeout > 0 || !settings.halts, "drain.timeout=0");
@@ -37,7 +38,7 @@ public final class Protection {
     note(
         Feature.BARRIER_RETRY.phrase,
         settings.retriesBarriers || !settings.halts,
-        "barrier.retry=false, or commits are not coordinated");
+        "barrier.retry=false");
     note(Feature.STALLS.phrase, settings.stallTimeout > 0, "stall.timeout=0");
     note(
         Feature.LIMITS.phrase,

@@ -33,10 +33,11 @@ public final class StatusNews {
               + String.join(" and ", now.slowedBy).replace('_', ' ')
               + ". It stays in use. Check the host's cooling and power.");
     }
-    if (now.probeTimeouts > 0 && (before == null || before.probeTimeouts == 0)) {
+    if (now.resultsWait && (before == null || !before.resultsWait)) {
       warn.accept(
           where(now)
-              + " waited spark.gpuGuard.probe.timeout for the CUDA driver, so results are going unverified until it answers. If the context then proves dead, the incident will name their tasks.");
+              + " is keeping results waiting, because the CUDA driver has not answered the probe within spark.gpuGuard.probe.timeout."
+              + " If the probe stays blocked for spark.gpuGuard.stall.timeout, the blocked process is ended and its tasks run again.");
     }
   }
 

@@ -1,27 +1,31 @@
 package io.gpuguard.executor.drain;
 
+import static java.util.stream.Collectors.toList;
+
 import io.gpuguard.config.Settings;
 import io.gpuguard.executor.evidence.RunningTasks;
+import io.gpuguard.executor.halt.Gate;
 import io.gpuguard.incident.Drain;
 import io.gpuguard.incident.Drain.Outcome;
 import io.gpuguard.protocol.DrainOrder;
 import io.gpuguard.protocol.DriverLink;
 import io.gpuguard.protocol.Heard;
 import io.gpuguard.spark.BlockMigration;
-import io.gpuguard.spark.BlockMigration.Parcel;
+import io.gpuguard.spark.BlockMigration.CachedBlock;
 import io.gpuguard.spark.Clues;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
 import io.gpuguard.support.Background;
 import io.gpuguard.support.Threads;
 import java.util.Collections;
+import java.util.HashSet;
 import java.util.List;
+import java.util.Set;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.Future;
 import java.util.function.BooleanSupplier;
 import org.apache.spark.storage.BlockManagerId;
 import org.jspecify.annotations.Nullable;
-import scala.Tuple2;
 
 /** The executor's side of a drain. The driver says which map outputs to hand on. */
 public final class Handover {
@@ -30,16 +34,23 @@ public final class Handover {
 
   private static final long STOP_MILLIS = 100;
 
+  private static final long POLL_MILLIS = 50;
+
+  /** How long tasks may take to report their success where a failing call may have returned. */
+  private static final long UNVOUCHED_MILLIS = 1000;
+
   public final CountDownLatch begun = new CountDownLatch(1);
   private final long timeout;
   private final Features features;
   private final String executorId;
   private final DriverLink driver;
   private final RunningTasks tasks;
-  private final BooleanSupplier allResultsVerified;
+  private final Gate gate;
+  private final boolean verifiesResults;
+  private final BooleanSupplier logVouches;
   private final Thread starter = Thread.currentThread();
   private volatile @Nullable Boolean movesMapOutputs;
-  private volatile List<Tuple2<Integer, Parcel>> cached = Collections.emptyList();
+  private volatile List<CachedBlock> cached = Collections.emptyList();
 
   /** Call from the thread that starts the plugins. */
   public Handover(
@@ -48,13 +59,17 @@ public final class Handover {
       String executorId,
       DriverLink driver,
       RunningTasks tasks,
-      BooleanSupplier allResultsVerified) {
+      Gate gate,
+      boolean verifiesResults,
+      BooleanSupplier logVouches) {
     timeout = settings.drainTimeout;
     this.features = features;
     this.executorId = executorId;
     this.driver = driver;
     this.tasks = tasks;
-    this.allResultsVerified = allResultsVerified;
+    this.gate = gate;
+    this.verifiesResults = verifiesResults;
+    this.logVouches = logVouches;
   }
 
   /** Null until this executor can take a peer's blocks. An earlier upload would break it. */
@@ -68,16 +83,32 @@ public final class Handover {
     if (movesMapOutputs == null && !Clues.isMakingTheExecutor(starter)) {
       movesMapOutputs =
           Boolean.TRUE.equals(
-              features.get(Feature.DRAIN, () -> BlockMigration.prepareForMapOutputs()));
+              features.get(Feature.MAP_OUTPUTS, () -> BlockMigration.prepareForMapOutputs()));
     }
     return movesMapOutputs != null;
   }
 
+  /** Where a failing call may have returned, every moment lets a task send more garbage. */
+  public void stopTasksThatMayHaveGarbage() {
+    if (!logVouches.getAsBoolean()) {
+      tasks.stopAll(features);
+    }
+  }
+
+  /** Call after {@link #offer}. */
+  public List<String> blockNames() {
+    return cached.stream().map(block -> block.name).collect(toList());
+  }
+
   /** What this executor could hand on, for its incident. Null if nothing drains. May block. */
   public @Nullable Drain offer() {
+    if (gate.isClosed() && getReady()) {
+      features.run(Feature.DRAIN, () -> cached = BlockMigration.cachedBlocks());
+    }
     if (timeout == 0) {
       return null;
-    } else if (!allResultsVerified.getAsBoolean()) {
+    } else if (!verifiesResults) {
+      // A finished task may have left garbage, which is better lost than handed on.
       return Drain.of(Outcome.UNVERIFIED);
     }
     Drain offer =
@@ -96,36 +127,74 @@ public final class Handover {
                 : Boolean.TRUE.equals(movesMapOutputs)
                     ? Outcome.UNDER_WAY
                     : Outcome.CANNOT_MIGRATE);
-    cached = BlockMigration.cachedBlocks();
-    offer.cachedBlocks = cached.size();
+    offer.cachedBlocks = (int) cached.stream().filter(block -> block.isPlainData).count();
     return offer;
   }
 
-  /** Returns when all is handed on and the driver knows, or at the time-out. */
+  /** Returns when the driver has no more use for this executor, or at the time-out. */
   public void run(DrainOrder order, long verdictTime) {
     begun.countDown();
+    gate.allowToFinish(order.mayFinish);
     // One that went on beside its own retry could write over the right data.
-    List<Long> notStopped = tasks.stopAll(BlockMigration::markKilled, Threads.now() + STOP_MILLIS);
-    Future<@Nullable Heard> rerun =
-        Background.start(() -> driver.ask(new DrainOrder.TasksStopped(executorId, notStopped)));
-    Uploads uploads = new Uploads(order.peers, tasks.slots());
-    order.mapOutputs.forEach(
-        (shuffle, maps) ->
-            maps.forEach(
-                map ->
-                    uploads.add(
-                        BlockMigration.mapOutput(shuffle, map),
-                        false,
-                        order.shuffleMillis.get(shuffle))));
-    cached.forEach(block -> uploads.add(block._2(), true, order.rddMillis.get(block._1())));
+    tasks.stopAll(features);
+    long patience = Threads.now() + STOP_MILLIS;
+    while (!tasks.notStopped().isEmpty() && Threads.now() < patience) {
+      Threads.pause(1);
+    }
+    Future<@Nullable Boolean> rerun = tell(order, true);
     long deadline = verdictTime + timeout;
-    DrainOrder.End end = uploads.run(executorId, deadline - Math.min(REPORT_MILLIS, timeout / 5));
-    Background.resultBy(
+    long lastCall = deadline - Math.min(REPORT_MILLIS, timeout / 5);
+    DrainOrder.End end = uploads(order).run(executorId, lastCall);
+    Future<@Nullable Heard> ended =
         Background.start(
             () -> {
               rerun.get();
               return driver.ask(end);
-            }),
-        Math.min(deadline, Threads.now() + 4 * REPORT_MILLIS));
+            });
+    boolean stays = answerTo(ended, deadline) != null;
+    while (stays) {
+      boolean mayBeSendingGarbage =
+          !logVouches.getAsBoolean()
+              && (!tasks.notStopped().isEmpty()
+                  || (Threads.now() > verdictTime + UNVOUCHED_MILLIS && tasks.anyFinishing()));
+      stays =
+          Boolean.TRUE.equals(
+              answerTo(tell(order, Threads.now() < lastCall && !mayBeSendingGarbage), deadline));
+      Threads.pause(stays ? POLL_MILLIS : 0);
+    }
+  }
+
+  private Uploads uploads(DrainOrder order) {
+    Uploads uploads = new Uploads(order.peers, tasks.slots());
+    if (!order.peers.isEmpty()) {
+      Set<String> checkpoints = new HashSet<>(order.checkpointBlocks);
+      cached.stream()
+          .filter(block -> checkpoints.contains(block.name))
+          .forEach(block -> uploads.add(block.parcel, block.name, null));
+      order.mapOutputs.forEach(
+          (shuffle, maps) ->
+              maps.forEach(
+                  map ->
+                      uploads.add(
+                          BlockMigration.mapOutput(shuffle, map),
+                          null,
+                          order.shuffleMillis.get(shuffle))));
+      cached.stream()
+          .filter(block -> block.isPlainData && !checkpoints.contains(block.name))
+          .forEach(block -> uploads.add(block.parcel, block.name, order.rddMillis.get(block.rdd)));
+    }
+    return uploads;
+  }
+
+  private Future<@Nullable Boolean> tell(DrainOrder order, boolean canStay) {
+    // In this order, so that a task that meets the fault between the two is still in one list.
+    List<Long> finishing = tasks.finishing(order.mayFinish);
+    DrainOrder.Progress progress =
+        new DrainOrder.Progress(executorId, tasks.notStopped(), finishing, canStay);
+    return Background.start(() -> driver.ask(progress));
+  }
+
+  private static <T> @Nullable T answerTo(Future<@Nullable T> question, long deadline) {
+    return Background.resultBy(question, Math.min(deadline, Threads.now() + 12 * REPORT_MILLIS));
   }
 }

@@ -11,7 +11,6 @@ import java.util.List;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.CountDownLatch;
-import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.IntConsumer;
 import org.apache.spark.storage.BlockManagerId;
@@ -25,7 +24,8 @@ final class Uploads {
   private final Queue<IntConsumer> waiting = new ConcurrentLinkedQueue<>();
   private final Stakes stakes;
   private final List<BlockManagerId> peers;
-  private final AtomicInteger cachedBlocks = new AtomicInteger();
+  private final Queue<String> blocksSaved = new ConcurrentLinkedQueue<>();
+  private int blocks;
   private final AtomicLong bytes = new AtomicLong();
   private final Optionally sending = new Optionally("could not hand a block on to a peer");
   private volatile boolean refused;
@@ -36,13 +36,19 @@ final class Uploads {
     Collections.shuffle(this.peers);
   }
 
-  void add(Parcel parcel, boolean isCached, @Nullable Long redoMillis) {
+  /**
+   * @param block the name of a cached block, and null for a map output
+   */
+  void add(Parcel parcel, @Nullable String block, @Nullable Long redoMillis) {
+    blocks += block == null ? 0 : 1;
     stakes.add(redoMillis);
     waiting.add(
         lane -> {
           long sent = send(parcel, lane);
           bytes.addAndGet(sent);
-          cachedBlocks.addAndGet(isCached && sent > 0 ? 1 : 0);
+          if (block != null && sent > 0) {
+            blocksSaved.add(block);
+          }
           stakes.sent(redoMillis, Threads.now());
         });
   }
@@ -60,8 +66,11 @@ final class Uploads {
             busy.countDown();
           });
     }
-    Outcome outcome = await(busy, deadline);
-    return new DrainOrder.End(executorId, outcome, cachedBlocks.get(), bytes.get());
+    DrainOrder.End end = new DrainOrder.End(executorId, await(busy, deadline));
+    end.blocks = blocks;
+    end.blocksSaved.addAll(blocksSaved);
+    end.bytes = bytes.get();
+    return end;
   }
 
   private Outcome await(CountDownLatch busy, long deadline) {

@@ -15,12 +15,14 @@ import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Text;
 import io.gpuguard.support.Threads;
 import java.io.IOException;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.BooleanSupplier;
 import java.util.function.Supplier;
 import java.util.stream.Collectors;
 import org.apache.commons.lang3.StringUtils;
@@ -39,7 +41,7 @@ public final class Evidence {
   private final String executorId;
   private final String host;
   private final RunningTasks tasks;
-  private final UnverifiedTasks unverified;
+  private final BooleanSupplier logVouches;
   private final @Nullable Watchdog watchdog;
   private final GpuIdentity identity;
   private final GpuMonitor monitor;
@@ -52,7 +54,7 @@ public final class Evidence {
       String executorId,
       String host,
       RunningTasks tasks,
-      UnverifiedTasks unverified,
+      BooleanSupplier logVouches,
       @Nullable Watchdog watchdog,
       GpuIdentity identity,
       GpuMonitor monitor,
@@ -62,7 +64,7 @@ public final class Evidence {
     this.executorId = executorId;
     this.host = host;
     this.tasks = tasks;
-    this.unverified = unverified;
+    this.logVouches = logVouches;
     this.watchdog = watchdog;
     this.identity = identity;
     this.monitor = monitor;
@@ -113,10 +115,12 @@ public final class Evidence {
       // The watchdog often wins while the task that met the fault is still unwinding.
       verdict.awaitRoot(deadline - (deadline - Threads.now()) / 4, tasks::allFinished);
     }
+    incident.detectedBy = verdict.detection();
+    incident.cudaFunction = verdict.function();
     Failure root = verdict.root();
     RunningTask reporter = root == null ? null : root.task;
     List<RunningTask> running = tasks.latestFirst();
-    if (root != null && reporter == null) {
+    if (root != null && root.unstartedStage != null) {
       incident.unstartedStage = root.unstartedStage;
     } else if (!running.isEmpty()) {
       incident.alone = running.size() == 1 && tasks.ranAlone(running.get(0));
@@ -133,7 +137,8 @@ public final class Evidence {
       pieces.add("rmm", () -> rmm(root, running), figures -> incident.rmm = figures);
     }
     incident.derivedErrors = verdict.derivedErrors();
-    unverified.addTo(incident);
+    incident.jobsThatMayHaveSentWrongRows =
+        hang || logVouches.getAsBoolean() ? null : new ArrayList<>();
     return conclude(incident, pieces);
   }
 
@@ -149,14 +154,19 @@ public final class Evidence {
     Redactor redactor = new Redactor(conf);
     incident.pythonWorker = new Incident.Worker();
     incident.pythonWorker.pid = fault.worker;
-    incident.pythonWorker.ended = ended;
-    if (fault.process != fault.worker) {
+    incident.pythonWorker.ended = ended && !fault.forgiven;
+    incident.pythonWorker.forgiven = fault.forgiven ? true : null;
+    incident.pythonWorker.startedByJvmTask = fault.isUnderPython() ? null : true;
+    if (fault.process != fault.worker || !fault.isUnderPython()) {
       incident.pythonWorker.childPid = (long) fault.process;
       incident.pythonWorker.childCommand = redactor.line(fault.command(), 200);
     }
     incident.exit = fault.exit();
     incident.stall = stall;
-    UnverifiedTasks.list(fault.unverified, 0, incident);
+    incident.cudaFunction = fault.function();
+    boolean mayHaveReturned =
+        incident.cudaCode != null && fault.startError == 0 && !(ended && fault.logIsComplete());
+    incident.jobsThatMayHaveSentWrongRows = mayHaveReturned ? new ArrayList<>() : null;
     Gathering pieces = new Gathering(deadline, incident.missing);
     addSurroundings(pieces, incident, redactor);
     List<RunningTask> own = tasks.latestFirst();

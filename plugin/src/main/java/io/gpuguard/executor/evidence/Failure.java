@@ -4,6 +4,9 @@ import io.gpuguard.cudf.Cudf;
 import io.gpuguard.detect.Classification;
 import io.gpuguard.detect.CudaCode;
 import io.gpuguard.spark.Clues;
+import java.io.InterruptedIOException;
+import java.nio.channels.ClosedByInterruptException;
+import org.apache.spark.TaskKilledException;
 import org.jspecify.annotations.Nullable;
 
 /** One task's failure. */
@@ -30,5 +33,17 @@ public final class Failure {
   /** cuDF calls any error fatal that repeats, even a GPU that is merely full. */
   public boolean provesContextDead() {
     return shows.fatal() && !CudaCode.is(CudaCode.Kind.HARMLESS, code);
+  }
+
+  /** Whether the task failed only because the plugin stopped it. */
+  boolean isThePluginsDoing() {
+    Throwable root = shows.root();
+    return task != null
+        && task.stopped
+        && (root == null
+            || root instanceof TaskKilledException
+            || root instanceof InterruptedException
+            || root instanceof InterruptedIOException
+            || root instanceof ClosedByInterruptException);
   }
 }

@@ -1,7 +1,11 @@
 package io.gpuguard.executor.evidence;
 
 import io.gpuguard.incident.Incident;
+import io.gpuguard.spark.Clues;
+import io.gpuguard.spark.Feature;
+import io.gpuguard.spark.Features;
 import io.gpuguard.spark.InputFiles;
+import io.gpuguard.spark.Kills;
 import io.gpuguard.support.Threads;
 import org.apache.spark.TaskContext;
 import org.jspecify.annotations.Nullable;
@@ -23,6 +27,15 @@ public final class RunningTask {
   /** Its work is over or held at the gate, and it can no longer fail. */
   volatile boolean finished;
 
+  /** The plugin has marked it as killed. */
+  volatile boolean stopped;
+
+  /** The driver has let it finish on this halted executor. */
+  volatile boolean mayFinish;
+
+  /** It has met the fault, or is held for good. */
+  volatile boolean cannotFinish;
+
   public RunningTask(TaskContext context, @Nullable Object input) {
     this.context = context;
     this.input = input;
@@ -33,6 +46,21 @@ public final class RunningTask {
     failure = how;
     if (thread.equals(Thread.currentThread())) {
       inputAtFailure = inputOfThisThread;
+    }
+  }
+
+  public boolean isFinishing() {
+    return mayFinish && !cannotFinish;
+  }
+
+  /** As Spark kills a task: its next read of a row fails, and so does a wait. */
+  public void stop(Features features) {
+    stopped = true;
+    if (Clues.writesToJdbc(thread.getStackTrace())) {
+      // If it is past its last row it commits whatever is done to it, and must not run again.
+      features.run(Feature.STOPPING, () -> Kills.markUntilItCompletes(context));
+    } else if (features.run(Feature.STOPPING, () -> Kills.mark(context))) {
+      thread.interrupt();
     }
   }
 
@@ -47,13 +75,8 @@ public final class RunningTask {
   }
 
   public Incident.Task describe(long verdictTime) {
-    Incident.Task task = numbersOf(context);
-    task.ranMillis = Math.max(0, verdictTime - startedAt);
-    return task;
-  }
-
-  static Incident.Task numbersOf(TaskContext context) {
     Incident.Task task = new Incident.Task();
+    task.ranMillis = Math.max(0, verdictTime - startedAt);
     task.stage = context.stageId();
     task.stageAttempt = context.stageAttemptNumber();
     task.partition = context.partitionId();

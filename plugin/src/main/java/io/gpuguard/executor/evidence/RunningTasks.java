@@ -1,20 +1,26 @@
 package io.gpuguard.executor.evidence;
 
-import io.gpuguard.support.Threads;
+import io.gpuguard.spark.Features;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.locks.LockSupport;
-import java.util.function.Consumer;
 import java.util.stream.Collectors;
-import org.apache.spark.TaskContext;
+import java.util.stream.LongStream;
+import java.util.stream.Stream;
+import org.apache.commons.lang3.ArrayUtils;
 import org.jspecify.annotations.Nullable;
 
 /** The running tasks, by thread: Spark's end hooks say nothing of which task they are for. */
 public final class RunningTasks {
   private final Map<Thread, RunningTask> running = new ConcurrentHashMap<>();
+
+  /** The ids of the last tasks to end. The driver may not have heard of their ends yet. */
+  private final long[] lastEnded = LongStream.generate(() -> -1).limit(256).toArray();
+
+  private int nextEnded;
   private volatile int most;
 
   /** The latest task to start, if it found no other running. */
@@ -36,8 +42,11 @@ public final class RunningTasks {
   }
 
   public synchronized void currentEnded() {
-    if (running.remove(Thread.currentThread()) != null) {
+    RunningTask task = running.remove(Thread.currentThread());
+    if (task != null) {
       withoutCompany = null;
+      lastEnded[nextEnded] = task.context.taskAttemptId();
+      nextEnded = (nextEnded + 1) % lastEnded.length;
     }
   }
 
@@ -49,28 +58,54 @@ public final class RunningTasks {
     }
   }
 
-  /**
-   * Interrupts those that are at work, and returns the ids of any that still are at the deadline.
-   */
-  public List<Long> stopAll(Consumer<TaskContext> markKilled, long deadline) {
-    for (RunningTask task : atWork()) {
-      markKilled.accept(task.context);
-      task.thread.interrupt();
+  public void currentCannotFinish() {
+    RunningTask task = current();
+    if (task != null) {
+      task.cannotFinish = true;
     }
-    while (!atWork().isEmpty() && Threads.now() < deadline) {
-      LockSupport.parkNanos(1_000_000);
-    }
-    return atWork().stream().map(task -> task.context.taskAttemptId()).collect(Collectors.toList());
   }
 
-  private List<RunningTask> atWork() {
-    return running.values().stream()
-        .filter(task -> !task.finished && task.failure() == null)
+  public void allowToFinish(List<Long> ids) {
+    running.values().forEach(task -> task.mayFinish = ids.contains(task.context.taskAttemptId()));
+  }
+
+  /** Of these, the tasks that are still allowed to finish, or have ended. */
+  public synchronized List<Long> finishing(List<Long> ids) {
+    return ids.stream()
+        .filter(
+            id ->
+                ArrayUtils.contains(lastEnded, id)
+                    || find(id).filter(RunningTask::isFinishing).isPresent())
         .collect(Collectors.toList());
   }
 
+  public boolean anyFinishing() {
+    return running.values().stream().anyMatch(RunningTask::isFinishing);
+  }
+
+  /** Stops each task that is at work and is not allowed to finish. */
+  public void stopAll(Features features) {
+    atWork().filter(task -> !task.stopped).forEach(task -> task.stop(features));
+  }
+
+  /** The tasks that are at work though they are not allowed to finish. */
+  public List<Long> notStopped() {
+    return atWork().map(task -> task.context.taskAttemptId()).collect(Collectors.toList());
+  }
+
+  private Stream<RunningTask> atWork() {
+    return running.values().stream()
+        .filter(task -> !task.finished && task.failure() == null && !task.isFinishing());
+  }
+
+  public Optional<RunningTask> find(long taskId) {
+    return running.values().stream()
+        .filter(task -> task.context.taskAttemptId() == taskId)
+        .findAny();
+  }
+
   public boolean has(long taskId) {
-    return running.values().stream().anyMatch(task -> task.context.taskAttemptId() == taskId);
+    return find(taskId).isPresent();
   }
 
   public boolean isIdle() {

@@ -25,6 +25,7 @@ public final class Verdict {
   private long reachedAt;
   private @Nullable Failure root;
   private @Nullable String stall;
+  private @Nullable String function;
 
   /** The code is 0 if there is none. */
   public synchronized void reach(Detection detection, int code, @Nullable Failure failure) {
@@ -36,6 +37,22 @@ public final class Verdict {
       reached = true;
       notifyAll();
     }
+  }
+
+  /**
+   * The driver's error log has reported this call. The probe may have found the fault before it.
+   */
+  public synchronized void reachInCall(
+      int code, @Nullable String failedFunction, @Nullable Failure failure) {
+    reach(Detection.DRIVER_LOG, code, null);
+    function = function != null ? function : failedFunction;
+    if (failure != null) {
+      witness(failure);
+    }
+  }
+
+  synchronized @Nullable String function() {
+    return function;
   }
 
   /** Takes what the stalled tasks were doing, already redacted. */
@@ -64,8 +81,14 @@ public final class Verdict {
 
   /** Notes a failure that follows the verdict. The first is the root, and the rest are derived. */
   public synchronized void witness(Failure failure) {
-    if (root == null) {
+    if (failure.isThePluginsDoing()) {
+      return;
+    } else if (root == null) {
       root = failure;
+      detection =
+          detection == Detection.DRIVER_LOG && failure.provesContextDead()
+              ? Detection.EXCEPTION
+              : detection;
     } else if (!root.thread.equals(failure.thread) && derived.size() < MAX_DERIVED) {
       derived.add(failure.thread);
     }

@@ -3,25 +3,31 @@ package io.gpuguard.executor.evidence;
 import io.gpuguard.device.GpuIdentity;
 import io.gpuguard.incident.Detection;
 import io.gpuguard.incident.Incident;
+import io.gpuguard.shim.DriverLog;
 import java.io.IOException;
 import java.io.StringReader;
 import java.io.UncheckedIOException;
-import java.util.Collections;
-import java.util.List;
 import java.util.Properties;
+import org.apache.commons.lang3.StringUtils;
 import org.apache.commons.lang3.math.NumberUtils;
 import org.jspecify.annotations.Nullable;
 
-/** What is known of a fault in a Python worker or its child, not yet redacted. */
+/** What is known of a fault in a process under the executor, not yet redacted. */
 public final class WorkerFault {
+  /** The Python worker that the process is or descends from, and else the process itself. */
   public final int worker;
+
   public final int process;
   private final Properties word = new Properties();
   public @Nullable Long taskId;
   public boolean foundByTimer;
-  public List<Incident.Task> unverified = Collections.emptyList();
+  public boolean forgiven;
+  public boolean hung;
 
-  // These two are the JSON of a worker whose task has failed.
+  // These, and the task's id, are the JSON of a worker whose task has failed or is held.
+
+  public @Nullable String heldIn;
+
   /** It has no context, and this is why CUDA could not start. */
   public int startError;
 
@@ -57,11 +63,37 @@ public final class WorkerFault {
     }
   }
 
-  int code() {
+  public @Nullable String function() {
+    return StringUtils.trimToNull(heldIn != null ? heldIn : word.getProperty("function"));
+  }
+
+  public boolean logIsComplete() {
+    return logState() == DriverLog.State.COMPLETE;
+  }
+
+  public boolean logIsMissing() {
+    return logState() == DriverLog.State.MISSING;
+  }
+
+  private DriverLog.State logState() {
+    return DriverLog.stateOf(NumberUtils.toInt(word.getProperty("log")));
+  }
+
+  /** Only a watcher's message names the command, and any other is a Python worker's own. */
+  public boolean isUnderPython() {
+    return word.containsKey("underPython") || !word.containsKey("command") || process != worker;
+  }
+
+  /** See {@code Watchers.tagThread}. */
+  public int taskTag() {
+    return NumberUtils.toInt(word.getProperty("taskTag"));
+  }
+
+  public int code() {
     return startError != 0 ? startError : NumberUtils.toInt(word.getProperty("code"));
   }
 
-  String command() {
+  public String command() {
     return word.getProperty("command", "").trim();
   }
 
@@ -74,6 +106,8 @@ public final class WorkerFault {
   Detection detection() {
     if (startError != 0 || exit() != null) {
       return startError != 0 ? Detection.NO_CONTEXT : Detection.EXIT;
+    } else if (hung || function() != null) {
+      return hung ? Detection.HANG : Detection.DRIVER_LOG;
     }
     return exception != null
         ? Detection.PROBE

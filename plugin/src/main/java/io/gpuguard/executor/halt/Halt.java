@@ -63,9 +63,13 @@ public final class Halt {
   }
 
   private void halt() {
-    // 1. Hold the tasks. The gate has done so since the verdict.
     long start = verdict.reachedAt();
     try {
+      // 1. Hold the tasks. The gate has done so since the verdict, but a task may never come to it.
+      if (settings.halts) {
+        Threads.start("helper", handover::stopTasksThatMayHaveGarbage);
+      }
+
       // 2. Say so on stderr.
       Future<@Nullable Boolean> line = lastWords.announce(evidence.outline(verdict));
       // 3. Gather the evidence.
@@ -77,7 +81,7 @@ public final class Halt {
       Future<@Nullable Boolean> message = lastWords.leaveTerminationMessage(incident);
       Future<@Nullable Boolean> flushed = Background.start(exit::flushNativeOutput);
       // 4. Tell the driver, which records it and removes this executor or has it drain.
-      IncidentReport.Receipt receipt = reports.tellDriver(incident, start);
+      IncidentReport.Receipt receipt = reports.tellDriver(incident, handover.blockNames(), start);
       long patience = Threads.now() + WRITE_WAIT_MILLIS;
       Stream.of(line, message, flushed).forEach(write -> Background.succeeds(write, patience));
       if (receipt == null || !receipt.recorded) {

@@ -5,6 +5,7 @@ import io.gpuguard.detect.Watchdog;
 import io.gpuguard.executor.evidence.Verdict;
 import io.gpuguard.incident.Detection;
 import io.gpuguard.support.Threads;
+import java.util.function.BooleanSupplier;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -15,10 +16,13 @@ public final class HangWatch {
   private final Settings settings;
   private final Watchdog watchdog;
   private final Verdict verdict;
+  private final BooleanSupplier resultsWait;
   private boolean warned;
   private boolean overdue;
 
-  public HangWatch(Settings settings, Watchdog watchdog, Verdict verdict) {
+  public HangWatch(
+      Settings settings, Watchdog watchdog, Verdict verdict, BooleanSupplier resultsWait) {
+    this.resultsWait = resultsWait;
     this.settings = settings;
     this.watchdog = watchdog;
     this.verdict = verdict;
@@ -30,6 +34,9 @@ public final class HangWatch {
     int code = watchdog.stickyCode();
     overdue =
         (settings.hangTimeout > 0 && blocked >= settings.hangTimeout && watchdog.cudaHasStarted())
+            || (settings.stallTimeout > 0
+                && blocked >= settings.stallTimeout
+                && resultsWait.getAsBoolean())
             || (code != 0 && blocked >= settings.confirmTimeout);
     // Twice in a row, so that a long pause of the whole JVM is not taken for a hang.
     if (overdue && wasOverdue) {
@@ -41,8 +48,8 @@ public final class HangWatch {
           "helper",
           () ->
               LOG.warn(
-                  "spark-gpu-guard's probe has been blocked in the CUDA driver for {} ms, so only cuDF's"
-                      + " exceptions are being caught. spark.gpuGuard.hang.timeout halts such an executor.",
+                  "spark-gpu-guard's probe has been blocked in the CUDA driver for {} ms."
+                      + " spark.gpuGuard.hang.timeout halts such an executor.",
                   blocked));
     }
   }

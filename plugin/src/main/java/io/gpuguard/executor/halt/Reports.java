@@ -11,6 +11,8 @@ import io.gpuguard.protocol.DriverLink;
 import io.gpuguard.protocol.IncidentReport;
 import io.gpuguard.support.Background;
 import io.gpuguard.support.Threads;
+import java.util.Collections;
+import java.util.List;
 import java.util.function.LongFunction;
 import org.jspecify.annotations.Nullable;
 
@@ -28,9 +30,9 @@ public final class Reports {
     lastWords = new LastWords(settings);
   }
 
-  /** This and the next halt nothing. */
-  public void of(WorkerFault fault, @Nullable String stall) {
-    send(deadline -> evidence.gather(fault, stall, settings.halts, deadline));
+  /** Reports an incident without halting, as does the next method. */
+  public Incident of(WorkerFault fault, @Nullable String stall) {
+    return send(deadline -> evidence.gather(fault, stall, settings.halts, deadline));
   }
 
   /** The code is 0 if there is none. */
@@ -40,19 +42,22 @@ public final class Reports {
     send(deadline -> evidence.gather(finding, deadline));
   }
 
-  private void send(LongFunction<Incident> gatherBy) {
+  private Incident send(LongFunction<Incident> gatherBy) {
     long start = Threads.now();
     Incident incident = gatherBy.apply(start + settings.evidenceTime);
-    IncidentReport.Receipt receipt = tellDriver(incident, start);
+    IncidentReport.Receipt receipt = tellDriver(incident, Collections.emptyList(), start);
     if (receipt == null || !receipt.recorded) {
       Threads.start("helper", () -> lastWords.printUnrecorded(incident));
     }
+    return incident;
   }
 
   /** Null unless the driver answers in time. */
-  IncidentReport.@Nullable Receipt tellDriver(Incident incident, long foundAt) {
+  IncidentReport.@Nullable Receipt tellDriver(
+      Incident incident, List<String> blocks, long foundAt) {
+    IncidentReport report = new IncidentReport(incident);
+    report.blocks.addAll(blocks);
     return Background.resultBy(
-        Background.start(() -> driver.ask(new IncidentReport(incident))),
-        foundAt + settings.answerTime);
+        Background.start(() -> driver.ask(report)), foundAt + settings.answerTime);
   }
 }

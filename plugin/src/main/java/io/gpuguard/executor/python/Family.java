@@ -1,30 +1,24 @@
 package io.gpuguard.executor.python;
 
-import static java.nio.charset.StandardCharsets.UTF_8;
-
 import io.gpuguard.executor.evidence.WorkerFault;
-import io.gpuguard.incident.Incident;
 import io.gpuguard.shim.Watchers;
 import java.io.File;
 import java.io.IOException;
-import java.nio.file.Files;
 import java.util.ArrayList;
 import java.util.Arrays;
-import java.util.Collections;
-import java.util.HashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
-import java.util.Map;
-import java.util.Objects;
 import java.util.Set;
 import java.util.stream.Stream;
 import org.apache.commons.io.FileUtils;
 import org.apache.commons.io.FilenameUtils;
-import org.apache.commons.lang3.StringUtils;
 import org.apache.commons.lang3.math.NumberUtils;
 import org.jspecify.annotations.Nullable;
 
-/** A Python worker and the processes that it has started, as their files and /proc show them. */
+/**
+ * A Python worker and the processes that it has started. A process that descends from no worker
+ * with the plugin's Python in it is a family of its own.
+ */
 final class Family {
   private static final long IDLE = -1;
 
@@ -40,6 +34,9 @@ final class Family {
 
   long deadSince;
 
+  /** The dead context was a child's, which has been ended in case the task is waiting for it. */
+  boolean mayBeForgiven;
+
   Family(int worker, File home, Watchers watchers) {
     this.worker = worker;
     this.home = home;
@@ -52,12 +49,18 @@ final class Family {
 
   /** Null while it is idle. */
   @Nullable Long taskId() {
-    long id = NumberUtils.toLong(read(file("workers/" + worker + ".task")).trim(), IDLE);
+    long id =
+        NumberUtils.toLong(ProcessTree.read(file("workers/" + worker + ".task")).trim(), IDLE);
     return id == IDLE ? null : id;
   }
 
   boolean isGone() {
-    return parentOf(worker) == 0;
+    return ProcessTree.parentOf(worker) == 0;
+  }
+
+  /** Whether the worker runs the plugin's Python. One under PEX does not. */
+  boolean isHooked() {
+    return file("workers/" + worker + ".task").exists();
   }
 
   private File[] filesIn(String folder) {
@@ -70,56 +73,22 @@ final class Family {
     List<Integer> live = new ArrayList<>();
     for (File watched : filesIn("watched")) {
       int process = Integer.parseInt(FilenameUtils.getExtension(watched.getName()));
-      if (watchers.ask(worker, process) != Watchers.GONE && parentOf(process) != 0) {
+      if (watchers.ask(worker, process) != Watchers.GONE && ProcessTree.parentOf(process) != 0) {
         live.add(process);
       }
     }
     return live;
   }
 
-  /** The tasks whose results went on while that process's probe was blocked. */
-  List<Incident.Task> unverified(long process) {
-    List<Incident.Task> tasks = new ArrayList<>();
-    for (String line :
-        new LinkedHashSet<>(
-            Arrays.asList(
-                StringUtils.split(read(file("unverified/" + worker + "." + process)), '\n')))) {
-      String[] numbers = StringUtils.split(line);
-      Incident.Task task = new Incident.Task();
-      task.stage = Integer.parseInt(numbers[0]);
-      task.partition = Integer.parseInt(numbers[1]);
-      task.taskId = Long.parseLong(numbers[2]);
-      tasks.add(task);
-    }
-    return tasks;
-  }
-
-  /** The worker first. None if its id has gone to a process that is not this executor's. */
+  /** The worker first. */
   List<Integer> processes() {
-    Map<Integer, List<Integer>> children = new HashMap<>();
-    for (String name :
-        Objects.requireNonNull(new File("/proc").list((dir, id) -> StringUtils.isNumeric(id)))) {
-      int process = Integer.parseInt(name);
-      children.computeIfAbsent(parentOf(process), parent -> new ArrayList<>()).add(process);
-    }
-    int executor =
-        Integer.parseInt(StringUtils.substringBefore(read(new File("/proc/self/stat")), " "));
-    return withDescendants(executor, children).contains(worker)
-        ? withDescendants(worker, children)
-        : new ArrayList<>();
-  }
-
-  private static List<Integer> withDescendants(int process, Map<Integer, List<Integer>> children) {
-    List<Integer> all = new ArrayList<>(Arrays.asList(process));
-    for (int i = 0; i < all.size(); i++) {
-      all.addAll(children.getOrDefault(all.get(i), Collections.emptyList()));
-    }
-    return all;
+    return ProcessTree.withDescendants(worker);
   }
 
   /** A worker that is telling Spark why its task failed is left to end by itself. */
   void end(boolean workerToo) {
-    Set<Integer> all = new LinkedHashSet<>(processes());
+    Set<Integer> all =
+        new LinkedHashSet<>(isHooked() ? processes() : ProcessTree.withDescendants(taskProcess()));
     // One whose parent has died is no descendant any more.
     all.addAll(probe());
     all.stream()
@@ -127,32 +96,29 @@ final class Family {
         .forEach(process -> signal(process, Watchers.SIGKILL));
   }
 
+  /** The process that Spark is talking to: a fork of its Python daemon, or else its own child. */
+  private int taskProcess() {
+    List<Integer> line = ProcessTree.lineOf(worker);
+    boolean underPython = dead == null || dead.isUnderPython();
+    return line.stream()
+        .filter(process -> underPython && ProcessTree.isAFork(process))
+        .findFirst()
+        .orElse(line.isEmpty() ? worker : line.get(0));
+  }
+
+  /** Tells the worker first, which then watches whether its task waits for the child. */
+  void endChild(int child) throws IOException {
+    FileUtils.touch(file("workers/" + worker + "." + child + ".forgivable"));
+    ProcessTree.withDescendants(child).forEach(process -> signal(process, Watchers.SIGKILL));
+  }
+
   void signal(int process, int number) {
     watchers.signal(process, number);
   }
 
   void removeFiles() {
-    Stream.of("watched", "workers", "unverified", "inbox")
+    Stream.of("watched", "workers", "inbox")
         .flatMap(folder -> Arrays.stream(filesIn(folder)))
         .forEach(FileUtils::deleteQuietly);
-  }
-
-  /** 0 for a process that has ended, even if nobody has yet waited for it. */
-  private static int parentOf(int process) {
-    String[] fields =
-        StringUtils.split(
-            StringUtils.substringAfterLast(read(new File("/proc/" + process + "/stat")), ")"),
-            null,
-            3);
-    return fields.length < 2 || fields[0].equals("Z") ? 0 : Integer.parseInt(fields[1]);
-  }
-
-  /** Empty if it is not there. */
-  static String read(File file) {
-    try {
-      return new String(Files.readAllBytes(file.toPath()), UTF_8);
-    } catch (IOException gone) {
-      return "";
-    }
   }
 }

@@ -26,58 +26,77 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.locks.LockSupport;
-import java.util.function.Consumer;
+import java.util.function.BiConsumer;
 import java.util.function.LongPredicate;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
 import org.apache.commons.io.FilenameUtils;
 import org.apache.spark.SparkConf;
+import org.apache.spark.TaskContext;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
-/** Has this executor's Python processes watched, and acts on what their watchers find. */
+/**
+ * Has this executor's Python workers and other child processes watched, and acts on what their
+ * watchers find.
+ */
 public final class PythonWorkers {
+  public static final String NO_LOG =
+      "it needs a driver for CUDA 12.9 or later. Without it, a task that ignores CUDA errors can send wrong rows to an outside system before the probe finds the fault";
+
   private static final Logger LOG = LoggerFactory.getLogger(PythonWorkers.class);
   private static final Pattern MESSAGE = Pattern.compile("(\\d{1,9})\\.(\\d{1,9})\\.(\\w+)");
 
   /** A worker that meets the fault itself has this long to say what it was doing. */
   private static final long GRACE_MILLIS = 500;
 
+  /** How long a task has to show that it was waiting for a child that has been ended. */
+  private static final long REAPING_MILLIS = 2000;
+
   private final Settings settings;
   private final Features features;
   private final GpuIdentity identity;
-  private final Consumer<WorkerFault> onFault;
+  private final ChildFaults faults;
   private final Optionally reading = new Optionally("could not read a Python worker's message");
   private final Map<Integer, Family> families = new ConcurrentHashMap<>();
   private volatile @Nullable WorkerModule module;
   private volatile @Nullable Watchers watchers;
   private volatile PythonCoverage coverage = PythonCoverage.UNPROBED;
   private volatile @Nullable String whyUnprobed;
+  private volatile boolean lacksTheLog;
+  private volatile long resultsWaitUntil;
+  private boolean gpuInUse;
 
   public PythonWorkers(
-      Settings settings, Features features, GpuIdentity identity, Consumer<WorkerFault> onFault) {
+      Settings settings, Features features, GpuIdentity identity, ChildFaults faults) {
     this.settings = settings;
     this.features = features;
     this.identity = identity;
-    this.onFault = onFault;
+    this.faults = faults;
   }
 
   /** Returns a sentence for the executor's start line. */
   public String start(SparkConf conf, @Nullable Watchers shim) {
-    if (!settings.pythonEnabled || shim == null) {
-      return unprobed(
-          shim != null ? "spark.gpuGuard.python.enabled is false" : "that needs the shim");
+    if (shim == null) {
+      return unprobed("that needs the shim");
     }
     try {
       File home = features.get(Feature.PYTHON, () -> ExecutorHome.scratchDirectory());
       if (home == null) {
         return unprobed("it has no directory");
       }
-      watchers = shim;
-      module = new WorkerModule(settings, conf, identity.isAssigned(), home);
+      WorkerModule installed = new WorkerModule(settings, shim, home);
+      module = installed;
+      if (!settings.pythonEnabled) {
+        return unprobed("spark.gpuGuard.python.enabled is false");
+      }
+      installed.watchChildren();
       shim.configure(home.getPath());
+      watchers = shim;
+      installed.hookPython(conf, identity.isAssigned());
+      noteGpuInUse();
       coverage = PythonCoverage.NO_WORKER;
       return "Python workers will probe themselves";
     } catch (IOException | IllegalAccessException | RuntimeException | LinkageError e) {
@@ -89,6 +108,33 @@ public final class PythonWorkers {
     coverage = PythonCoverage.UNPROBED;
     whyUnprobed = Text.line(why, 512);
     return "Python workers are NOT probed: " + whyUnprobed;
+  }
+
+  private synchronized void noteGpuInUse() {
+    WorkerModule installed = module;
+    if (installed != null && !gpuInUse && identity.usesGpu()) {
+      gpuInUse = true;
+      reading.run(installed::noteGpuInUse);
+    }
+  }
+
+  /** Whether the CUDA driver will call the shim as it starts, in this JVM too. */
+  public boolean isInjected() {
+    WorkerModule installed = module;
+    return installed != null && installed.isInjected;
+  }
+
+  public boolean lacksTheLog() {
+    return lacksTheLog;
+  }
+
+  public boolean resultsWait() {
+    return Threads.now() < resultsWaitUntil;
+  }
+
+  /** Null unless the plugin has ended a process of this task. */
+  public @Nullable String takeExplanation(long taskId) {
+    return faults.takeExplanation(taskId);
   }
 
   public PythonCoverage coverage() {
@@ -109,7 +155,11 @@ public final class PythonWorkers {
   }
 
   /** So that no task is given an idle worker whose context has died since its timer last looked. */
-  public void beforeTask() {
+  public void beforeTask(TaskContext task) {
+    Watchers shim = watchers;
+    if (shim != null) {
+      shim.tagThread(ChildFaults.tagOf(task));
+    }
     List<Family> idle =
         families.values().stream()
             .filter(family -> (family.hasContext || family.reported) && family.taskId() == null)
@@ -119,6 +169,14 @@ public final class PythonWorkers {
       readMessages(null);
       // One that was ended just as it went back to the pool is still there.
       idle.stream().filter(family -> family.reported).forEach(this::evict);
+    }
+  }
+
+  public void afterSuccess(long taskId) {
+    // Under action=log a worker that has found its context dead fails no task.
+    if ((!settings.halts && coverage == PythonCoverage.PROBED)
+        || families.values().stream().anyMatch(family -> family.mayBeForgiven)) {
+      readMessages(taskId);
     }
   }
 
@@ -146,14 +204,40 @@ public final class PythonWorkers {
     }
     for (Family family : families.values()) {
       WorkerFault dead = family.dead;
-      if (dead != null
-          && !family.reported
-          && (isOver(family, endedTask)
-              || family.taskId() == null
-              || Threads.now() - family.deadSince >= GRACE_MILLIS)) {
-        report(family, dead, true);
+      if (dead != null && !family.reported && isDue(family, dead, endedTask)) {
+        reading.run(() -> act(family, dead, endedTask));
       }
     }
+  }
+
+  private static boolean isDue(Family family, WorkerFault dead, @Nullable Long endedTask) {
+    long waited = Threads.now() - family.deadSince;
+    return isOver(family, endedTask)
+        || (family.isHooked() && family.taskId() == null)
+        || (family.mayBeForgiven
+            ? waited >= REAPING_MILLIS
+            : dead.exception != null || waited >= GRACE_MILLIS);
+  }
+
+  private void act(Family family, WorkerFault dead, @Nullable Long endedTask) throws IOException {
+    if (!dead.isUnderPython()) {
+      family.reported = true;
+      dead.foundByTimer = true;
+      faults.ofAProgram(family, dead);
+    } else if (!family.mayBeForgiven
+        && mayHaveBeenExpected(family, dead)
+        && !isOver(family, endedTask)) {
+      family.mayBeForgiven = true;
+      family.deadSince = Threads.now();
+      family.endChild(dead.process);
+    } else {
+      report(family, dead, true);
+    }
+  }
+
+  /** An autotuner tries kernels in children, and expects some to fault each time that it runs. */
+  private boolean mayHaveBeenExpected(Family family, WorkerFault dead) {
+    return settings.halts && dead.process != family.worker && faults.isARepeat(family.taskId());
   }
 
   private static boolean isOver(Family family, @Nullable Long endedTask) {
@@ -167,8 +251,14 @@ public final class PythonWorkers {
         && !isOver(family, endedTask)
         && !(process == family.worker && family.isGone())) {
       return;
+    } else if (kind.matches("dead|held")
+        && family.dead != null
+        && family.dead.process != process
+        && !family.reported) {
+      // One child's fault at a time.
+      return;
     }
-    String text = Family.read(message);
+    String text = ProcessTree.read(message);
     Files.deleteIfExists(message.toPath());
     if (kind.equals("probed") && coverage == PythonCoverage.NO_WORKER) {
       coverage = PythonCoverage.PROBED;
@@ -177,10 +267,20 @@ public final class PythonWorkers {
       LOG.warn("spark-gpu-guard: {}", unprobed(text));
     } else if (kind.equals("context")) {
       family.hasContext = true;
-      WorkerFault.of(family.worker, process, text).nameGpuUnlessAssigned(identity);
-    } else if (kind.matches("dead|crash") && family.dead == null) {
-      family.dead = WorkerFault.of(family.worker, process, text);
+      noteContext(family, WorkerFault.of(family.worker, process, text));
+    } else if (kind.equals("blocked")) {
+      resultsWaitUntil = Threads.now() + 2 * settings.probeTimeout;
+    } else if (kind.matches("dead|crash|hung") && family.dead == null) {
+      WorkerFault fault = WorkerFault.of(family.worker, process, text);
+      fault.hung = kind.equals("hung");
+      // A program of the JVM's that crashes has no dead context to show, and its task hears of its
+      // end.
+      family.dead = kind.equals("crash") && !fault.isUnderPython() ? null : fault;
       family.deadSince = Threads.now();
+    } else if (kind.equals("held") && family.dead != null) {
+      Json.MAPPER.readerForUpdating(family.dead).readValue(text);
+    } else if (kind.equals("waited") && family.dead != null && !family.reported) {
+      forgive(family, family.dead);
     } else if (kind.equals("failed") && !family.reported) {
       WorkerFault fault =
           family.dead != null ? family.dead : WorkerFault.of(family.worker, process, "");
@@ -188,16 +288,43 @@ public final class PythonWorkers {
     }
   }
 
+  private void noteContext(Family family, WorkerFault word) {
+    word.nameGpuUnlessAssigned(identity);
+    lacksTheLog |= word.logIsMissing();
+    if (word.isUnderPython()
+        && !family.isHooked()
+        && !word.logIsComplete()
+        && coverage != PythonCoverage.UNPROBED) {
+      LOG.warn(
+          "spark-gpu-guard: {}",
+          unprobed("a worker ignores PYTHONPATH, as under PEX, so only a timer probes it"));
+    }
+  }
+
+  private void forgive(Family family, WorkerFault fault) {
+    family.dead = null;
+    family.mayBeForgiven = false;
+    fault.forgiven = true;
+    fault.foundByTimer = true;
+    fault.taskId = family.taskId();
+    faults.report(fault);
+  }
+
   private void report(Family family, WorkerFault fault, boolean killWorker) {
     family.reported = true;
-    fault.taskId = family.taskId();
+    family.mayBeForgiven = false;
+    fault.taskId = family.isHooked() ? family.taskId() : fault.taskId;
+    if (!killWorker && fault.process != family.worker) {
+      // The driver counts it, so that the next attempt can be forgiven.
+      faults.isARepeat(fault.taskId);
+    }
     fault.foundByTimer = killWorker && settings.halts;
-    fault.unverified = family.unverified(fault.process);
+
     if (settings.halts) {
       family.end(killWorker);
       evict(family);
     }
-    onFault.accept(fault);
+    faults.report(fault);
   }
 
   /** Spark 3 would give the next task a dead worker. Spark 4 would until its process had gone. */
@@ -213,6 +340,7 @@ public final class PythonWorkers {
 
   /** On a timer: deals with messages, and forgets workers that have gone. */
   public synchronized void tick(LongPredicate isRunning) {
+    noteGpuInUse();
     readMessages(null);
     for (Family family : new ArrayList<>(families.values())) {
       Long task = family.taskId();
@@ -229,17 +357,19 @@ public final class PythonWorkers {
     }
   }
 
-  /**
-   * Where the task's Python processes are. Null if it has none. It signals them, and takes a while.
-   */
+  /** Where the task's Python processes are. Null if it has none. It takes a while. */
   public @Nullable Whereabouts look(long taskId, @Nullable Whereabouts before) {
     List<Family> own = alive(taskId);
     return own.isEmpty() ? null : new Whereabouts(own, before);
   }
 
-  /** The task can't fail until the driver has heard why. */
-  public synchronized void endStalled(long taskId, Consumer<WorkerFault> report) {
+  /**
+   * The task can't fail until the driver has heard why. The report gets the last stacks of its
+   * processes.
+   */
+  public synchronized void endStalled(long taskId, BiConsumer<WorkerFault, String> report) {
     List<Family> own = alive(taskId);
+    String stacks = Whereabouts.lastStacks(own);
     own.forEach(
         family -> {
           family.reported = true;
@@ -248,7 +378,7 @@ public final class PythonWorkers {
     if (!own.isEmpty()) {
       WorkerFault fault = WorkerFault.of(own.get(0).worker, own.get(0).worker, "");
       fault.taskId = taskId;
-      report.accept(fault);
+      report.accept(fault, stacks);
     }
   }
 

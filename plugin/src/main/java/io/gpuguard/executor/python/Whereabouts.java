@@ -21,13 +21,19 @@ import org.apache.commons.io.FileUtils;
 import org.apache.commons.lang3.StringUtils;
 import org.jspecify.annotations.Nullable;
 
-/** Where a task's Python processes were at one look. gpu_guard_stacks.py is the other half. */
+/**
+ * Where a task's Python processes were at one look. gpu_guard_stacks.py is the other half. It is
+ * asked through files, because a signal would end a native wait.
+ */
 public final class Whereabouts {
   private static final long ANSWER_MILLIS = 500;
   private static final int MAX_PROCESSES = 64;
   private static final Pattern IN_PYSPARK =
       Pattern.compile(
           ".*\\n(.*/socket\\.py\".*\\n)?.*/pyspark/(serializers|taskcontext|sql/pandas/serializers)\\.py\"");
+
+  private static final Optionally ASKING =
+      new Optionally("could not ask a Python process for its stacks");
 
   private final Map<Integer, String> states = new LinkedHashMap<>();
   private final Set<String> stacks = new LinkedHashSet<>();
@@ -42,17 +48,19 @@ public final class Whereabouts {
       for (int process : pythons) {
         // It was in native code at the last look, and has since come back.
         answeredLate |= FileUtils.deleteQuietly(pulse(family, process));
-        family.signal(process, Watchers.SIGURG);
+        ASKING.run(
+            () ->
+                FileUtils.touch(family.file("workers/" + family.worker + "." + process + ".ask")));
       }
       await(() -> pythons.stream().allMatch(process -> pulse(family, process).exists()));
-      // Of any other program, only its reading and writing can be seen.
+
       all.forEach(
           process ->
               states.put(
                   process,
                   pythons.contains(process)
                       ? stateOf(family, process)
-                      : Family.read(new File("/proc/" + process + "/io"))));
+                      : ProcessTree.activityOf(process)));
     }
     // The plugin's own wait for a blocked probe is no stall.
     moved =
@@ -73,27 +81,42 @@ public final class Whereabouts {
   }
 
   private String stateOf(Family family, int process) {
-    String answer = Family.read(pulse(family, process));
-    if (!answer.isEmpty()) {
+    String answer = ProcessTree.read(pulse(family, process));
+    if (answer.isEmpty()) {
+      stacks.add("Python does not answer: a native call is holding the interpreter's lock.\n");
+    } else {
       FileUtils.deleteQuietly(pulse(family, process));
       stacks.add(StringUtils.substringAfter(answer, "\n"));
-      return answer;
     }
-    // Its interpreter is not running. This handler needs neither that nor Python's lock.
-    File dump = dump(family);
-    new Optionally("could not clear a Python worker's stacks")
-        .run(() -> Files.write(dump.toPath(), new byte[0]));
-    family.signal(process, Watchers.SIGWINCH);
-    await(() -> dump.length() > 0);
-    for (long size = -1; size != dump.length(); LockSupport.parkNanos(20_000_000)) {
-      size = dump.length();
-    }
-    String text = Family.read(dump).replaceAll("(?i)(current )?thread 0x\\p{XDigit}+", "Thread");
-    stacks.add(text);
-    return text;
+    return answer;
   }
 
-  /** One that has closed the file might have another under its number. */
+  /**
+   * Only for processes that are about to be ended. This signal's handler needs no interpreter, and
+   * may crash one.
+   */
+  static String lastStacks(List<Family> families) {
+    StringBuilder all = new StringBuilder();
+    for (Family family : families) {
+      File dump = dump(family);
+      for (int process : family.processes()) {
+        if (hasHandlers(family, process)) {
+          long before = dump.length();
+          family.signal(process, Watchers.SIGWINCH);
+          await(() -> dump.length() > before);
+          for (long size = -1; size != dump.length(); Threads.pause(20)) {
+            size = dump.length();
+          }
+        }
+      }
+      all.append(ProcessTree.read(dump));
+    }
+    return all.length() == 0
+        ? ""
+        : "\n  Python, when it was ended:\n  " + all.toString().replace("\n", "\n  ");
+  }
+
+  /** A process that answers keeps this file open. */
   private static boolean hasHandlers(Family family, int process) {
     File[] open = new File("/proc/" + process + "/fd").listFiles();
     return open != null
@@ -109,7 +132,7 @@ public final class Whereabouts {
   }
 
   private static File pulse(Family family, int process) {
-    return family.file("workers/" + process + ".pulse");
+    return family.file("workers/" + family.worker + "." + process + ".pulse");
   }
 
   private static File dump(Family family) {

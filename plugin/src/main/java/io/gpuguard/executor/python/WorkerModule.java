@@ -4,9 +4,9 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.gpuguard.config.Settings;
 import io.gpuguard.detect.CudaCode;
-import io.gpuguard.detect.CudaCode.Kind;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.shim.Shim;
+import io.gpuguard.shim.Watchers;
 import java.io.File;
 import java.io.IOException;
 import java.io.InputStream;
@@ -16,18 +16,18 @@ import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
 import java.util.Locale;
-import java.util.Map;
+import org.apache.commons.io.FileUtils;
 import org.apache.commons.lang3.StringUtils;
-import org.apache.commons.lang3.reflect.FieldUtils;
 import org.apache.spark.SparkConf;
-import org.jspecify.annotations.Nullable;
 
 /**
- * Puts the plugin's Python where every worker that this JVM starts will run it. It goes by
- * PYTHONPATH, and not by spark.python.daemon.module, which spark-rapids refuses to share.
+ * Has CUDA load the shim in this JVM and in every process under it, and puts the plugin's Python
+ * where every worker will run it. That goes by PYTHONPATH, and not by spark.python.daemon.module,
+ * which spark-rapids refuses to share.
  */
 final class WorkerModule {
   private static final String PATH = "PYTHONPATH";
+  private static final String INJECTION = "CUDA_INJECTION64_PATH";
   private static final String ENTRY_POINT = "sitecustomize.py";
   private static final List<String> FILES =
       Collections.unmodifiableList(
@@ -36,41 +36,63 @@ final class WorkerModule {
               "gpu_guard.py",
               "gpu_guard_start.py",
               "gpu_guard_hooks.py",
+              "gpu_guard_streams.py",
               "gpu_guard_probe.py",
               "gpu_guard_stacks.py"));
 
   final File directory;
 
-  private final Map<String, String> environment;
-  private final @Nullable String pathBefore = System.getenv(PATH);
+  /** False if a profiler has taken the CUDA driver's hook. */
+  final boolean isInjected = StringUtils.isEmpty(System.getenv(INJECTION));
 
-  @SuppressWarnings("unchecked")
-  WorkerModule(Settings settings, SparkConf conf, boolean hasGpu, File directory)
+  private final Settings settings;
+  private final ChildEnvironment environment;
+
+  WorkerModule(Settings settings, Watchers shim, File directory)
       throws IOException, IllegalAccessException {
+    this.settings = settings;
     this.directory = directory;
+    environment = new ChildEnvironment(shim);
+    Path library = directory.toPath().resolve("libgpuguard.so");
+    installShim(library, settings.nativeDir);
+    environment.set("SPARK_GPU_GUARD_HOME", directory.getPath());
+    if (isInjected) {
+      environment.set(INJECTION, library.toString());
+    }
+  }
+
+  /** Without these files, the shim does nothing in a child process. */
+  void watchChildren() throws IOException {
+    for (String folder : Arrays.asList("inbox", "watched", "workers")) {
+      Files.createDirectory(directory.toPath().resolve(folder));
+    }
+    copy(
+        WorkerModule.class.getResourceAsStream("gpu_guard_held.py"),
+        new File(directory, "gpu_guard_held.py"));
+    Files.write(directory.toPath().resolve("watch"), watchSettings(settings).getBytes(UTF_8));
+  }
+
+  void hookPython(SparkConf conf, boolean hasGpu) throws IOException {
     // Spark puts this setting ahead of the executor's own PYTHONPATH.
     for (String entry : conf.get("spark.executorEnv." + PATH, "").split(":", -1)) {
       if (!entry.isEmpty() && new File(entry, ENTRY_POINT).exists()) {
         throw new IOException(new File(entry, ENTRY_POINT) + " hides the plugin's");
       }
     }
-    // Spark gives each worker this JVM's variable, and Java has no public way to set one.
-    environment = (Map<String, String>) FieldUtils.readField(System.getenv(), "m", true);
-
     for (String file : FILES) {
       copy(WorkerModule.class.getResourceAsStream(file), new File(directory, file));
     }
-    installShim(directory.toPath().resolve("libgpuguard.so"), settings.nativeDir);
-    Files.write(directory.toPath().resolve("watch"), watchSettings(settings).getBytes(UTF_8));
     // By hand, because the JSON mapper would double what the plugin adds to an executor's start.
     Files.write(
         directory.toPath().resolve("settings.json"),
         settingsJson(settings, hasGpu).getBytes(UTF_8));
-    for (String folder : Arrays.asList("inbox", "watched", "workers", "unverified")) {
-      Files.createDirectory(directory.toPath().resolve(folder));
-    }
-    environment.put(
-        PATH, directory.getAbsolutePath() + (pathBefore == null ? "" : ":" + pathBefore));
+    String pathBefore = System.getenv(PATH);
+    environment.set(PATH, directory.getPath() + (pathBefore == null ? "" : ":" + pathBefore));
+  }
+
+  /** From then on the workers' children also answer the stall watch, which costs each a thread. */
+  void noteGpuInUse() throws IOException {
+    FileUtils.touch(new File(directory, "gpu-in-use"));
   }
 
   private static void copy(InputStream resource, File target) throws IOException {
@@ -90,32 +112,31 @@ final class WorkerModule {
 
   /** As watcher.c reads them. */
   private static String watchSettings(Settings settings) {
-    return settings.watchdogInterval
-        + " "
-        + settings.probeTimeout
-        + " "
-        + (settings.halts ? settings.confirmTimeout : 0)
-        + " "
-        + StringUtils.join(CudaCode.numbers(code -> CudaCode.is(Kind.STICKY, code)), ' ');
+    return StringUtils.joinWith(
+        " ",
+        settings.watchdogInterval,
+        settings.probeTimeout,
+        settings.halts ? settings.confirmTimeout : 0,
+        ProcessTree.self(),
+        settings.usesDriverLog ? 1 : 0,
+        StringUtils.join(CudaCode.numbers(CudaCode::isCertainlySticky), ' '),
+        0,
+        CudaCode.UNKNOWN.number,
+        0);
   }
 
   private static String settingsJson(Settings settings, boolean hasGpu) {
     return String.format(
         Locale.ROOT,
-        "{\"endsWorkers\": %b, \"exitCode\": %d, \"timeoutMillis\": %d, \"watchesStalls\": %b, \"startCodes\": %s}",
+        "{\"endsWorkers\": %b, \"exitCode\": %d, \"timeoutMillis\": %d, \"stallMillis\": %d, \"startCodes\": %s}",
         settings.halts,
         Incident.EXIT_CODE,
         settings.probeTimeout,
-        settings.stallTimeout > 0,
+        settings.stallTimeout,
         Arrays.toString(CudaCode.numbers(code -> hasGpu && CudaCode.barsAStart(code))));
   }
 
-  /** In local mode the JVM outlives the application. */
   void remove() {
-    if (pathBefore == null) {
-      environment.remove(PATH);
-    } else {
-      environment.put(PATH, pathBefore);
-    }
+    environment.restore();
   }
 }

@@ -10,6 +10,7 @@ import io.gpuguard.executor.evidence.RunningTasks;
 import io.gpuguard.executor.evidence.Verdict;
 import io.gpuguard.executor.halt.Reports;
 import io.gpuguard.executor.python.PythonWorkers;
+import io.gpuguard.incident.Text;
 import io.gpuguard.protocol.DriverLink;
 import io.gpuguard.protocol.StillTasks;
 import io.gpuguard.spark.Counters;
@@ -141,7 +142,13 @@ public final class StallWatch {
           if (!order.taskIds.contains(id)) {
             return;
           } else if (movement.hasAWorker()) {
-            python.endStalled(id, fault -> reports.of(fault, order.evidence));
+            python.endStalled(
+                id,
+                (fault, stacks) ->
+                    reports.of(
+                        fault,
+                        order.evidence
+                            + Text.block(new Redactor(context.conf()).redact(stacks), 3072)));
           } else if (tasks.has(id)) {
             verdict.reachForStall(order.evidence);
           }

@@ -6,7 +6,6 @@ import io.gpuguard.protocol.ExecutorStatus.Duty;
 import io.gpuguard.support.Background;
 import io.gpuguard.support.Optionally;
 import io.gpuguard.support.Threads;
-import java.util.concurrent.CountDownLatch;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -25,7 +24,7 @@ public final class Parking {
       @Nullable Duty firstAnswer, StatusUpdates updates, long patience) {
     Duty answer = firstAnswer;
     while (answer == Duty.WAIT) {
-      Threads.await(new CountDownLatch(1), Threads.now() + WAIT_MILLIS);
+      Threads.pause(WAIT_MILLIS);
       answer =
           Background.resultBy(
               Background.start(updates::askWhetherToStart), Threads.now() + patience);
@@ -39,13 +38,13 @@ public final class Parking {
    */
   public static void stay(StatusUpdates updates, @Nullable Gpu gpu, Exit exit) {
     LOG.warn("spark-gpu-guard has parked this executor: {} is quarantined.", Gpu.label(gpu));
-    CountDownLatch never = new CountDownLatch(1);
+
     try {
       new Optionally("has lost the driver, so this parked executor exits")
           .run(
               () -> {
                 do {
-                  Threads.await(never, Threads.now() + POLL_MILLIS);
+                  Threads.pause(POLL_MILLIS);
                 } while (updates.tellDriver() == Duty.PARK);
               });
     } finally {

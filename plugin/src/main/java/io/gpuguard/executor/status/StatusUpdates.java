@@ -23,8 +23,7 @@ import io.gpuguard.support.Optionally;
 import io.gpuguard.support.Threads;
 import java.util.Arrays;
 import java.util.List;
-import java.util.Map;
-import java.util.function.Supplier;
+import java.util.function.Consumer;
 import org.apache.spark.api.plugin.PluginContext;
 import org.jspecify.annotations.Nullable;
 
@@ -35,7 +34,7 @@ public final class StatusUpdates {
   private final String executorId;
   private final DriverLink driver;
   private final Handover handover;
-  private final Supplier<Map<String, String>> off;
+  private final Consumer<ExecutorStatus> addProtection;
   private final String host;
   private final @Nullable Watchdog watchdog;
   private final GpuIdentity identity;
@@ -59,8 +58,8 @@ public final class StatusUpdates {
       PythonWorkers python,
       RunningTasks tasks,
       Handover handover,
-      Supplier<Map<String, String>> off) {
-    this.off = off;
+      Consumer<ExecutorStatus> addProtection) {
+    this.addProtection = addProtection;
     this.settings = settings;
     executorId = context.executorID();
     driver = DriverLink.through(context);
@@ -129,6 +128,7 @@ public final class StatusUpdates {
         status.coverage,
         status.python,
         status.probeBlocked,
+        status.resultsWait,
         status.probeTimeouts);
   }
 
@@ -148,7 +148,7 @@ public final class StatusUpdates {
     status.abortsOnFullHeap = crashes.onFullHeap;
     status.takesBlocksAt = handover.readyAddress();
     status.python = python.coverage();
-    status.off = off.get();
+    addProtection.accept(status);
     if (watchdog != null) {
       status.coverage = watchdog.devices() != 0 ? Coverage.WATCHING : Coverage.NO_CONTEXT;
       status.probeMicros = watchdog.lastMicros();

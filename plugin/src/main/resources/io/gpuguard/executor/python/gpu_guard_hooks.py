@@ -19,6 +19,7 @@ from typing import Any, Callable
 
 import gpu_guard_probe as probe
 import gpu_guard_start as process
+import gpu_guard_streams
 
 MAX_TEXT = 16_000
 
@@ -26,7 +27,8 @@ MAX_TEXT = 16_000
 class Worker:
     pid = 0
     task_file = -1
-    task: str | None = None
+    in_a_task = False
+    lost_a_child = False
     batch_is_verified = False
 
     def begin(self, context: Any) -> None:
@@ -35,12 +37,13 @@ class Worker:
             os.environ[process.WORKER_VARIABLE] = str(self.pid)
             own = f"{process.HOME}/workers/{self.pid}"
             self.task_file = os.open(own + ".task", os.O_WRONLY | os.O_CREAT)
-            if probe.SETTINGS["watchesStalls"]:
+            if probe.SETTINGS["stallMillis"]:
                 open(own + ".stacks", "w").close()
                 process.answer_for_stacks()
             hook_messages()
+            process.after_waiting.append(self.child_failed)
             process.tell_executor("probed", "")
-        self.task = f"{context.stageId()} {context.partitionId()} {context.taskAttemptId()}"
+        self.in_a_task = True
         self.show(context.taskAttemptId())
 
     def show(self, task_id: int) -> None:
@@ -50,22 +53,33 @@ class Worker:
 
     def verify(self) -> None:
         # A forked child has these hooks too, and writes nothing to the JVM.
-        if self.task and self.pid == os.getpid():
+        if self.in_a_task and self.pid == os.getpid():
             try:
-                probe.verify(self.task)
+                probe.verify()
             except OSError:
                 traceback.print_exc()
+
+    def child_failed(self) -> None:
+        """The task has waited for a child that failed. The executor may have ended it for a fault."""
+        if self.in_a_task and self.pid == os.getpid():
+            for name in process.watched():
+                with contextlib.suppress(FileNotFoundError):
+                    os.remove(f"{process.HOME}/workers/{name}.forgivable")
+                    os.remove(f"{process.HOME}/watched/{name}")
+                    self.lost_a_child = True
+                    process.tell_executor("waited", "")
 
     def succeed(self) -> None:
         self.batch_is_verified = False
         self.verify()
-        self.task = None
-        if probe.SETTINGS["endsWorkers"] or max(probe.ask_all().values(), default=0) <= 0:
+        self.in_a_task = False
+        ends_workers = probe.SETTINGS["endsWorkers"]
+        if not self.lost_a_child and (ends_workers or max([0, *probe.ask_all().values()]) == 0):
             self.show(-1)
 
     def fail(self, failure: BaseException | None) -> None:
         """The executor reads this before Spark hears of the task."""
-        self.task = None
+        self.in_a_task = False
         dead = max(probe.ask_all().values(), default=0) > 0
         if dead and probe.SETTINGS["endsWorkers"]:
             # Before any other exit handler: a GPU library's may hang now.
@@ -125,7 +139,7 @@ def hook_messages() -> None:
     barriers = importlib.import_module("pyspark.taskcontext").BarrierTaskContext
     replace_everywhere("write_int", serializers.write_int, examining_ends(serializers))
     arrow.dump_stream = verifying_batches(arrow.dump_stream)
-    serializers.CPickleSerializer.dumps = verifying(serializers.CPickleSerializer.dumps)
+    gpu_guard_streams.check_pickles(serializers, WORKER.verify)
     barriers.barrier = verifying(barriers.barrier)
     barriers.allGather = verifying(barriers.allGather)
 
@@ -169,11 +183,12 @@ def examining_ends(serializers: ModuleType) -> Callable[[int, Any], None]:
     write_text = serializers.write_with_length
     succeeded = serializers.SpecialLengths.TIMING_DATA
     failed = serializers.SpecialLengths.PYTHON_EXCEPTION_THROWN
+    reusable = serializers.SpecialLengths.END_OF_STREAM
     arrow_follows = serializers.SpecialLengths.START_ARROW_STREAM
 
     @functools.wraps(write_int)
     def write_after_examining(value: int, stream: Any) -> None:
-        if value == failed and WORKER.task:
+        if value == failed and WORKER.in_a_task:
             process.quietly(__name__, "fail", sys.exc_info()[1])
             # Runs before our exit. With no daemon, PySpark 3.3 never flushes the exception.
             atexit.register(stream.flush)
@@ -181,7 +196,7 @@ def examining_ends(serializers: ModuleType) -> Callable[[int, Any], None]:
             # The first batch is ready. Past this point the JVM could not read an exception.
             WORKER.verify()
             WORKER.batch_is_verified = True
-        elif value == succeeded and WORKER.task:
+        elif value == succeeded and WORKER.in_a_task:
             try:
                 WORKER.succeed()
             except probe.DeadGpuContext as error:
@@ -190,6 +205,11 @@ def examining_ends(serializers: ModuleType) -> Callable[[int, Any], None]:
                 write_text(f"DeadGpuContext: {error}".encode(), stream)
                 stream.flush()
                 sys.exit(-1)
+        elif value == reusable and WORKER.lost_a_child:
+            # As PySpark declines to be used again.
+            write_int(serializers.SpecialLengths.END_OF_DATA_SECTION, stream)
+            stream.flush()
+            sys.exit(-1)
         write_int(value, stream)
 
     return write_after_examining

@@ -7,8 +7,9 @@ import ctypes
 import json
 import os
 import threading
+import time
 
-from gpu_guard_start import HOME, watched
+from gpu_guard_start import HOME, tell_executor, watched
 
 GONE, SILENT = -1, -2  # As in watcher.h.
 
@@ -27,24 +28,29 @@ def ask_all() -> dict[str, int]:
     return {name: SHIM.watcher_ask(name.encode()) for name in watched()}
 
 
-def verify(task: str | None = None) -> None:
-    """Without a task to note as unverified, it waits for a blocked probe."""
+def wait_for_answers() -> dict[str, int]:
+    """A watcher is SILENT if its probe is blocked and the driver's log can't vouch for it."""
     answers = ask_all()
-    while task is None and SETTINGS["endsWorkers"] and SILENT in answers.values():
-        if max(answers.values()) > 0:
-            break
-        threading.Event().wait(0.02)
+    started = told = time.monotonic()
+    while SETTINGS["endsWorkers"] and SILENT in answers.values() and max(answers.values()) <= 0:
+        if 0 < SETTINGS["stallMillis"] <= 1000 * (time.monotonic() - started):
+            tell_executor("hung", "")  # The executor now ends this worker.
+        elif time.monotonic() >= told:
+            tell_executor("blocked", "")
+            told = time.monotonic() + SETTINGS["timeoutMillis"] / 1000
+        time.sleep(0.02)
         answers = ask_all()
-    for name, answer in answers.items():
+    return answers
+
+
+def verify() -> None:
+    for name, answer in wait_for_answers().items():
         if answer > 0 and SETTINGS["endsWorkers"]:
             raise DeadGpuContext(
                 f"spark-gpu-guard found the CUDA context of process {name.split('.')[1]} dead"
                 f" (error {answer}), so the task's results can't be trusted"
             )
-        elif answer == SILENT and task:
-            with open(f"{HOME}/unverified/{name}", "a", encoding="utf-8") as noted:
-                noted.write(task + "\n")
-        elif answer == GONE and task:
+        elif answer == GONE and os.getpid() == int(name.split(".")[0]):
             # If it crashed, the task has got over that.
             for path in (f"{HOME}/watched/{name}", f"{HOME}/inbox/{name}.crash"):
                 with contextlib.suppress(FileNotFoundError):

@@ -2,31 +2,32 @@
 
 from __future__ import annotations
 
+import _thread
 import inspect
 import os
 import sys
-import threading
 import traceback
 from types import FrameType
 
-from gpu_guard_start import HOME
+from gpu_guard_start import HOME, worker_id
 
 MAX_FRAMES = 12
 
 
-def report(interrupted: FrameType) -> None:
+def report(main_thread: int) -> None:
     """The first line changes whenever the work has moved. The stacks follow it."""
-    threads = {**sys._current_frames(), threading.get_ident(): interrupted}
+    threads = sys._current_frames()
+    del threads[_thread.get_ident()]
     state = []
     text = ""
-    for _, top in sorted(threads.items(), key=lambda thread: thread[1] is not interrupted):
+    for _, top in sorted(threads.items(), key=lambda thread: thread[0] != main_thread):
         frames = [frame for frame, _ in traceback.walk_stack(top)]
         state += [(id(frame.f_code), frame.f_lasti, counters(frame)) for frame in frames]
         text += "Thread (most recent call first):\n" + "".join(
             f'  File "{at.f_code.co_filename}", line {at.f_lineno} in {at.f_code.co_name}\n'
             for at in frames[:MAX_FRAMES]
         )
-    path = f"{HOME}/workers/{os.getpid()}.pulse"
+    path = f"{HOME}/workers/{worker_id()}.{os.getpid()}.pulse"
     with open(path + ".draft", "w", encoding="utf-8", errors="replace") as out:
         out.write(f"{hash(tuple(state))}\n{text}")
     os.rename(path + ".draft", path)

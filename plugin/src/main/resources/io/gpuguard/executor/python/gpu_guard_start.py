@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import _thread
 import atexit
 import os
 import sys
+import time
 
 TYPE_CHECKING = False  # Importing typing would slow every Python process down.
 if TYPE_CHECKING:
@@ -81,6 +83,11 @@ def before_kill() -> None:
         quietly("gpu_guard_probe", "ask_all")
 
 
+# What a worker does when its main thread has waited for a child that failed.
+after_waiting: list[Callable[[], None]] = []
+MAIN_THREAD = _thread.get_ident()
+
+
 def precede(name: str, check: Callable[[], None]) -> None:
     call = getattr(os, name)
 
@@ -88,24 +95,88 @@ def precede(name: str, check: Callable[[], None]) -> None:
         check()
         return call(*arguments, **named)
 
+    replace(name, checked)
+
+
+def follow_waits() -> None:
+    waitpid, system = os.waitpid, os.system
+    hooks, main, ident = after_waiting, MAIN_THREAD, _thread.get_ident  # Also usable at exit.
+
+    def waited() -> None:
+        for hook in hooks if ident() == main else ():
+            hook()
+
+    def followed_waitpid(pid: int, options: int) -> tuple[int, int]:
+        child, status = waitpid(pid, options)
+        if status and hooks and (not options & os.WNOHANG or is_inside_a_wait()):
+            waited()
+        return child, status
+
+    def followed_system(command: str) -> int:
+        status = system(command)
+        if status:
+            waited()
+        return status
+
+    replace("waitpid", followed_waitpid)
+    replace("system", followed_system)
+
+
+def is_inside_a_wait() -> bool:
+    """A wait with a time-out polls. A task that only asks whether a child is alive has not waited."""
+    frames = __import__("traceback").walk_stack(sys._getframe())
+    return any(frame.f_code.co_name in ("wait", "join") for frame, _ in frames)
+
+
+def replace(name: str, function: Callable[..., Any]) -> None:
     # Pickles name it by its module, as they did the function that it stands for.
-    checked.__name__ = checked.__qualname__ = name
-    checked.__module__ = call.__module__
-    setattr(os, name, checked)
-    setattr(sys.modules[call.__module__], name, checked)
+    function.__name__ = function.__qualname__ = name
+    function.__module__ = getattr(os, name).__module__
+    setattr(os, name, function)
+    setattr(sys.modules[function.__module__], name, function)
 
 
 def answer_for_stacks() -> None:
-    """The executor asks with two signals, which a process without a handler would ignore."""
-    path = f"{HOME}/workers/{worker_id()}.stacks"
+    """A thread answers the stall watch. The executor signals only a process that it is ending."""
     signals, faulthandler = __import__("_signal"), __import__("faulthandler")
     try:
-        stacks = os.open(path, os.O_WRONLY | os.O_APPEND)
+        stacks = os.open(f"{HOME}/workers/{worker_id()}.stacks", os.O_WRONLY | os.O_APPEND)
     except OSError:
         return  # Stalls are not watched, or the worker has gone.
-    signals.signal(signals.SIGURG, lambda _, frame: quietly("gpu_guard_stacks", "report", frame))
-    signals.siginterrupt(signals.SIGURG, False)
     faulthandler.register(signals.SIGWINCH, stacks, all_threads=True, chain=True)
+    answering = [True]
+
+    def start_thread() -> None:
+        # Not through the threading module, so that the job's own code never sees it.
+        _thread.start_new_thread(await_questions, (_thread.get_ident(),))
+
+    def after_fork() -> None:
+        if answering and gpu_is_in_use():
+            start_thread()
+        elif answering:
+            answering.clear()
+            faulthandler.unregister(signals.SIGWINCH)
+            os.close(stacks)
+
+    start_thread()
+    os.register_at_fork(after_in_child=after_fork)
+
+
+def await_questions(main_thread: int) -> None:
+    signals = __import__("_signal")
+    signals.pthread_sigmask(signals.SIG_BLOCK, range(1, 32))
+    question = f"{HOME}/workers/{worker_id()}.{os.getpid()}.ask"
+    while True:
+        time.sleep(0.1)
+        try:
+            os.remove(question)
+        except OSError:
+            continue
+        quietly("gpu_guard_stacks", "report", main_thread)
+
+
+def gpu_is_in_use() -> bool:
+    return os.path.exists(HOME + "/gpu-in-use")
 
 
 def start() -> None:
@@ -117,5 +188,6 @@ def start() -> None:
     precede("_exit", before_exit)
     precede("kill", before_kill)
     precede("killpg", before_kill)
-    if WORKER_VARIABLE in os.environ:
+    follow_waits()
+    if WORKER_VARIABLE in os.environ and gpu_is_in_use():
         answer_for_stacks()

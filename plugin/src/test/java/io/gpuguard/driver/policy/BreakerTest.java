@@ -132,7 +132,10 @@ class BreakerTest {
     times(2, () -> rig.fault(1, 11, 0, 10, 7));
     times(2, () -> rig.fault(0, 10, 7));
     assertThat(rig.cancelledStages).isEmpty();
-    assertThat(rig.paused).contains(rig.launch(0));
+    String replacement = rig.launch(0);
+    assertThat(rig.keptOff.values())
+        .singleElement()
+        .satisfies(ids -> assertThat(ids).contains(replacement));
     rig.fault(1, 10, 7);
     assertThat(rig.cancelledStages).containsOnlyKeys(10);
   }

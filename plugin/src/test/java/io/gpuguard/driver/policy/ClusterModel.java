@@ -2,6 +2,7 @@ package io.gpuguard.driver.policy;
 
 import static java.util.stream.Collectors.toList;
 import static java.util.stream.Collectors.toSet;
+import static org.assertj.core.api.Assertions.fail;
 
 import io.gpuguard.driver.policy.ModelJob.Code;
 import io.gpuguard.driver.policy.ModelJob.Task;
@@ -25,6 +26,7 @@ import java.util.Random;
 import java.util.Set;
 import java.util.TreeSet;
 import java.util.function.BooleanSupplier;
+import java.util.function.Predicate;
 
 /**
  * A shared Spark cluster around the real policy, and the executors' real rule for admitting tasks.
@@ -85,6 +87,13 @@ final class ClusterModel extends Rig {
   int[] lostOn;
   int incidents;
   long longestWait;
+
+  /**
+   * How long, in all, a task that had not failed twice waited for a slot that the plugin kept
+   * empty, before any fault or quarantine.
+   */
+  long innocentWait;
+
   private final List<Place> places = new ArrayList<>();
   private final List<ModelJob> active = new ArrayList<>();
   private int submitted;
@@ -199,16 +208,29 @@ final class ClusterModel extends Rig {
 
   /** Jobs share the slots fairly. */
   private void offer(Place place) {
-    while (takesTasks(place.id) && place.executor.attempts.size() < cores) {
-      ModelJob job =
+    while (place.executor.attempts.size() < cores) {
+      Predicate<Task> mayRunHere = task -> mayRun(place.id, task.stage, task.index);
+      List<ModelJob> waiting =
           active.stream()
               .filter(one -> !one.pending.isEmpty() && one.ending == null)
+              .collect(toList());
+      ModelJob job =
+          waiting.stream()
+              .filter(one -> takesTasks(place.id) && one.pending.stream().anyMatch(mayRunHere))
               .min(Comparator.comparingInt(one -> one.running))
               .orElse(null);
       if (job == null) {
+        boolean wronged =
+            incidents == 0
+                && announced.isEmpty()
+                && waiting.stream()
+                    .flatMap(one -> one.pending.stream())
+                    .anyMatch(task -> task.tries < 2);
+        innocentWait += wronged ? STEP : 0;
         return;
       }
-      Task task = job.pending.poll();
+      Task task = job.pending.stream().filter(mayRunHere).findFirst().get();
+      job.pending.remove(task);
       if (!job.canFetch(task)) {
         job.resubmit();
         continue;

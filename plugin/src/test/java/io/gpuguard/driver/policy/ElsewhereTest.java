@@ -4,6 +4,8 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.gpuguard.incident.Quarantine;
 import io.gpuguard.protocol.ExecutorStatus;
+import java.util.Collections;
+import java.util.Set;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 
@@ -24,42 +26,50 @@ class ElsewhereTest {
     rig.fail(executor, 10, partition, 0);
   }
 
+  private Set<String> avoidedBy(int partition) {
+    return rig.keptOff.getOrDefault(new Partition(10, partition), Collections.emptySet());
+  }
+
   @Test
-  void thePauseLastsUntilThatTryHasStartedAndCostsNothing() {
+  void onlyThatPartitionWaitsAndOnlyUntilItHasSucceeded() {
     failTwice(bad, 7);
-    assertThat(rig.paused).containsExactly(bad);
-    assertThat(rig.duties.get(rig.launch(0))).isEqualTo(ExecutorStatus.Duty.WAIT);
-    rig.policy.taskStarted(bad, 10, 7, 1, rig.now);
-    assertThat(rig.paused).as("late news of the try that failed").contains(bad);
-    rig.start(good, 10, 7);
+    assertThat(rig.keptOff).containsOnlyKeys(new Partition(10, 7));
     assertThat(rig.paused).isEmpty();
+    String another = rig.launch(0);
+    assertThat(rig.duties.get(another)).isEqualTo(ExecutorStatus.Duty.WORK);
+    assertThat(avoidedBy(7)).containsExactlyInAnyOrder(bad, another);
+    rig.succeed(good, 10, 7);
+    rig.pass(1);
+    assertThat(rig.keptOff).isEmpty();
     assertThat(rig.released).isEmpty();
     assertThat(rig.announced).isEmpty();
   }
 
   @Test
-  void thereIsNoneWhereOtherWorkIsSucceeding() {
+  void theWaitEndsOnceOtherWorkSucceedsOnThatGpu() {
     rig.fail(bad, 10, 7, 0);
     rig.succeed(bad, 11, 0);
     rig.fail(bad, 10, 7, 0);
-    assertThat(rig.paused).isEmpty();
+    assertThat(rig.keptOff).isEmpty();
     rig.fail(bad, 10, 7, 0);
-    assertThat(rig.paused).containsExactly(bad);
+    assertThat(avoidedBy(7)).containsExactly(bad);
     rig.succeed(bad, 11, 1);
-    assertThat(rig.paused).isEmpty();
+    rig.pass(1);
+    assertThat(rig.keptOff).isEmpty();
   }
 
   @Test
-  void itNeverTakesTheLastGpuOrOneThatABarrierNeeds() {
+  void aPartitionAlwaysKeepsOneGpuAndABarrierAllThatItNeeds() {
     failTwice(bad, 7);
-    failTwice(good, 8);
-    assertThat(rig.paused).hasSize(1);
+    failTwice(good, 7);
+    assertThat(avoidedBy(7)).hasSize(1);
     rig.policy.jobEnded(0, rig.now);
-    assertThat(rig.paused).isEmpty();
-
+    assertThat(rig.keptOff).isEmpty();
     rig.stages.add(Rig.stage(11, 1, 0, 2, 0));
     rig.fail(bad, 11, 0, 0);
     rig.fail(bad, 11, 0, 0);
+    rig.pass(1);
+    assertThat(rig.keptOff).isEmpty();
     assertThat(rig.paused).isEmpty();
   }
 
@@ -67,23 +77,23 @@ class ElsewhereTest {
   void itOutlastsLongTasksOnTheOtherGpuButEndsByItself() {
     failTwice(bad, 7);
     rig.pass(rig.settings.waitForGpu);
-    assertThat(rig.paused).isEmpty();
+    assertThat(rig.keptOff).isEmpty();
     rig.fail(bad, 10, 7, 0);
     rig.stages.add(Rig.stage(10, 0, 0, 1, 1));
     rig.pass(rig.settings.quarantineTimeout - 10);
-    assertThat(rig.paused).containsExactly(bad);
+    assertThat(avoidedBy(7)).containsExactly(bad);
     rig.pass(10);
-    assertThat(rig.paused).isEmpty();
+    assertThat(rig.keptOff).isEmpty();
   }
 
   @Test
-  void itBeginsAgainIfTheOtherTryIsLostUnheard() {
+  void itStillHoldsTheMomentTheOtherAttemptIsLost() {
     rig.launch(2);
     failTwice(bad, 7);
     rig.start(good, 10, 7);
-    rig.leave(good);
     rig.pass(1);
-    assertThat(rig.paused).containsExactly(bad);
+    rig.leave(good);
+    assertThat(avoidedBy(7)).containsExactly(bad);
   }
 
   @Test
@@ -94,7 +104,7 @@ class ElsewhereTest {
     for (int partition = 0; partition < 2; partition++) {
       trial.fail(first, 10, partition, 0);
       trial.fail(first, 10, partition, 0);
-      assertThat(trial.paused).isEmpty();
+      assertThat(trial.keptOff).isEmpty();
       trial.succeed(second, 10, partition);
     }
     trial.pass(1);

@@ -107,6 +107,7 @@ class EveryJobEndsTest {
       assertThat(cluster.longestWait)
           .as("longest wait, seed %d", seed)
           .isLessThanOrEqualTo(cluster.settings.isolationMaxWait + 2 * ClusterModel.STEP);
+      assertThat(cluster.innocentWait).as("wait of innocent tasks, seed %d", seed).isZero();
       executorsLost += cluster.incidents;
       healthyGpusLost +=
           cluster.quarantinedGpus.stream()

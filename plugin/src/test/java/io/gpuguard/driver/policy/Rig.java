@@ -12,6 +12,7 @@ import io.gpuguard.protocol.ExecutorStatus;
 import io.gpuguard.protocol.TaskFailure;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Collections;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.LinkedHashMap;
@@ -27,6 +28,7 @@ class Rig implements Scheduler, Actions {
   final Map<Integer, String> aborted = new LinkedHashMap<>();
   final Set<String> parked = new HashSet<>();
   final Set<String> paused = new HashSet<>();
+  final Map<Partition, Set<String>> keptOff = new HashMap<>();
   final Map<String, ExecutorStatus.Duty> duties = new HashMap<>();
   final List<String> warnings = new ArrayList<>();
   final List<String> released = new ArrayList<>();
@@ -196,6 +198,20 @@ class Rig implements Scheduler, Actions {
     } else if (to != Treatment.WORKING) {
       (to.isParked() ? parked : paused).add(executorId);
     }
+  }
+
+  @Override
+  public void keepOff(int stage, int partition, Set<String> executorIds) {
+    keptOff.compute(
+        new Partition(stage, partition),
+        (key, before) -> executorIds.isEmpty() ? null : executorIds);
+  }
+
+  boolean mayRun(String executor, int stage, int partition) {
+    return takesTasks(executor)
+        && !keptOff
+            .getOrDefault(new Partition(stage, partition), Collections.emptySet())
+            .contains(executor);
   }
 
   @Override

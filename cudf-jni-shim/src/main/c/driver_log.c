@@ -1,0 +1,93 @@
+#include "driver_log.h"
+
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+#include "cuda_state.h"
+
+// A library may log thousands of harmless errors, and the probe need not follow each one.
+enum { WAKE_EVERY_MILLIS = 50, LONGEST_LINE = 200 };
+
+static const struct log_listener *_Atomic listener;
+static _Atomic enum log_state state;
+static atomic_bool starting, registered, test_passed;
+static atomic_llong last_wake;
+
+// Returns the code in "Returning 700 (CUDA_ERROR_ILLEGAL_ADDRESS) from cuCtxSynchronize", the form
+// that NVIDIA documents, or 0 for any other line.
+static int parse(const char *message, size_t length, char function[FUNCTION_SIZE]) {
+  static const char START[] = "Returning ";
+  char line[LONGEST_LINE] = "", digits[4];
+  int end = 0, code = 0;
+  if (length >= sizeof line || length < sizeof START || strncmp(message, START, sizeof START - 1)) {
+    return 0;
+  }
+  memcpy(line, message, length);
+  sscanf(line, "Returning %3[0-9] (CUDA_ERROR_%*[A-Z0-9_]) from %63[A-Za-z0-9_] %n", digits, function,
+         &end);
+  if (!end || line[end]) return 0;
+  for (char *digit = digits; *digit; digit++) code = 10 * code + *digit - '0';
+  return code;
+}
+
+bool is_among(const int *codes, int code) {
+  while (*codes && *codes != code) codes++;
+  return *codes;
+}
+
+static bool may_wake_again(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  long long now = time.tv_sec * 1000LL + time.tv_nsec / 1000000;
+  if (now - last_wake < WAKE_EVERY_MILLIS) return false;
+  last_wake = now;
+  return true;
+}
+
+static void on_line(__attribute__((unused)) void *data, __attribute__((unused)) CUlogLevel level,
+                    char *message, size_t length) {
+  char function[FUNCTION_SIZE];
+  int code = parse(message, length, function);
+  if (cuda_call_is_ours()) {
+    // Only the calling thread is inside our call, so this also shows that the callback runs there.
+    if (code == ERROR_INVALID_VALUE && !strcmp(function, "cuLogsDumpToMemory")) test_passed = true;
+  } else if (state < LOG_PARTIAL) {
+    return;
+  } else if (is_among(listener->sticky, code)) {
+    listener->on_sticky(code, function);
+  } else if (is_among(listener->doubtful, code) && state == LOG_COMPLETE) {
+    state = LOG_PARTIAL;
+    listener->wake_probe();
+  } else if (may_wake_again()) {
+    listener->wake_probe();
+  }
+}
+
+static void register_and_test(bool inside_cu_init) {
+  registered = registered || cuda_log_listen(on_line);
+  if (registered) cuda_log_an_error();
+  state = test_passed ? LOG_PARTIAL : LOG_MISSING;
+  if (test_passed && (inside_cu_init || !cuda_has_started())) state = LOG_COMPLETE;
+}
+
+void driver_log_start(const struct log_listener *wanted, bool inside_cu_init) {
+  if (state != LOG_UNTRIED || !cuda_is_loaded()) return;
+  if (!atomic_exchange(&starting, true)) {
+    listener = wanted;
+    register_and_test(inside_cu_init);
+  }
+  // CUDA must not start while the probe's thread is still registering. That thread may in turn be
+  // waiting for a lock that cuInit holds, so this wait has a limit.
+  for (int millis = 0; inside_cu_init && state == LOG_UNTRIED && millis < 1000; millis++) {
+    nanosleep(&(struct timespec){0, 1000000}, NULL);
+  }
+}
+
+enum log_state driver_log_state(void) { return state; }
+
+void driver_log_after_fork(void) {
+  state = LOG_UNTRIED;
+  starting = test_passed = false;
+}

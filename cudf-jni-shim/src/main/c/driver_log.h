@@ -1,0 +1,33 @@
+// Hears of each failing CUDA call from the driver's error log, before that call returns.
+#pragma once
+
+#include <stdbool.h>
+
+enum { MAX_CODES = 64, FUNCTION_SIZE = 64 };
+
+// These numbers are shared with DriverLog.java.
+enum log_state {
+  LOG_UNTRIED,   // the process has not loaded the driver, or nobody has asked to listen
+  LOG_MISSING,   // the driver has no log, or its log failed the test at start
+  LOG_PARTIAL,   // it works, but a failing call may have returned: see driver_log_start
+  LOG_COMPLETE,  // every call that failed with a sticky code has gone to on_sticky
+};
+
+struct log_listener {
+  // Both lists end with 0. A doubtful code is sticky only if the probe confirms it.
+  int sticky[MAX_CODES], doubtful[MAX_CODES];
+  // Both run inside the failing call, on its thread, and must call no CUDA function.
+  void (*on_sticky)(int code, const char *function);
+  void (*wake_probe)(void);
+};
+
+// Registers the callback and tests it, if the driver is loaded. Later calls cost next to nothing.
+// The log is only partial if CUDA had started before this, or once it has shown a doubtful code.
+void driver_log_start(const struct log_listener *listener, bool inside_cu_init);
+
+enum log_state driver_log_state(void);
+
+bool is_among(const int *codes, int code);
+
+// For a forked child, which must test the log again.
+void driver_log_after_fork(void);

@@ -1,0 +1,119 @@
+package io.gpuguard.executor.python;
+
+import io.gpuguard.config.Settings;
+import io.gpuguard.executor.evidence.FailedCudaCall;
+import io.gpuguard.executor.evidence.Failure;
+import io.gpuguard.executor.evidence.RunningTask;
+import io.gpuguard.executor.evidence.RunningTasks;
+import io.gpuguard.executor.evidence.Verdict;
+import io.gpuguard.executor.evidence.WorkerFault;
+import io.gpuguard.incident.Incident;
+import io.gpuguard.incident.Summary;
+import io.gpuguard.protocol.ChildFault;
+import io.gpuguard.protocol.DriverLink;
+import io.gpuguard.spark.Clues;
+import io.gpuguard.spark.Features;
+import io.gpuguard.support.Impatient;
+import io.gpuguard.support.Threads;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.Function;
+import org.apache.spark.TaskContext;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Decides what a fault in another process means for the task that it worked for, and reports it.
+ */
+public final class ChildFaults {
+  /** Linux's default timer slack, in nanoseconds. A tag adds less than a fifth to it. */
+  private static final int FIRST_TAG = 50_000;
+
+  private static final int TAGS = 10_000;
+
+  private final Settings settings;
+  private final Features features;
+  private final DriverLink driver;
+  private final RunningTasks tasks;
+  private final Verdict verdict;
+  private final Function<WorkerFault, Incident> reports;
+  private final Impatient asking;
+  private final Map<Long, String> explanations = new ConcurrentHashMap<>();
+
+  public ChildFaults(
+      Settings settings,
+      Features features,
+      DriverLink driver,
+      RunningTasks tasks,
+      Verdict verdict,
+      Function<WorkerFault, Incident> reports) {
+    this.settings = settings;
+    this.features = features;
+    this.driver = driver;
+    this.tasks = tasks;
+    this.verdict = verdict;
+    this.reports = reports;
+    asking = new Impatient(settings.answerTime);
+  }
+
+  static int tagOf(TaskContext task) {
+    return FIRST_TAG + 1 + (int) (task.taskAttemptId() % (TAGS - 1));
+  }
+
+  void report(WorkerFault fault) {
+    Incident incident = reports.apply(fault);
+    explanations.keySet().removeIf(task -> !tasks.has(task));
+    if (settings.halts && fault.taskId != null && !fault.forgiven) {
+      explanations.put(
+          fault.taskId,
+          Summary.of(incident)
+              + (incident.exception == null ? "" : "\n" + incident.exception.stack));
+    }
+  }
+
+  @Nullable String takeExplanation(long taskId) {
+    return explanations.remove(taskId);
+  }
+
+  /** Whether a child also met a fault in an earlier attempt of this task. */
+  boolean isARepeat(@Nullable Long taskId) {
+    RunningTask task = taskId == null ? null : tasks.find(taskId).orElse(null);
+    return task != null
+        && Boolean.TRUE.equals(
+            asking.get(() -> driver.ask(new ChildFault(task.describe(Threads.now())))));
+  }
+
+  /**
+   * For a program that the JVM started. It stays held until no task can take its silence for an
+   * answer.
+   */
+  void ofAProgram(Family family, WorkerFault fault) {
+    RunningTask owner =
+        tasks.latestFirst().stream()
+            .filter(task -> tagOf(task.context) == fault.taskTag())
+            .findFirst()
+            .orElse(null);
+    fault.taskId = owner == null ? null : owner.context.taskAttemptId();
+    if (!settings.halts) {
+      report(fault);
+      return;
+    }
+    StackTraceElement[] stack =
+        owner == null ? new StackTraceElement[0] : owner.thread.getStackTrace();
+    // Spark itself fails the task when a piped program fails.
+    boolean piped = Clues.readsAPipe(stack);
+    fault.forgiven = !piped && isARepeat(fault.taskId);
+    if (piped || fault.forgiven || Clues.waitsForAChild(stack)) {
+      report(fault);
+      if (owner != null && !piped && !fault.forgiven) {
+        owner.stop(features);
+      }
+      family.end(true);
+    } else {
+      // Any task may be using it, and only a halt stops them all.
+      String message =
+          "child process " + fault.process + " (" + fault.command() + ") has a dead context";
+      verdict.reachInCall(
+          fault.code(), fault.function(), new Failure(new FailedCudaCall(message, stack), owner));
+    }
+  }
+}
