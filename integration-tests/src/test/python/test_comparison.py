@@ -1,4 +1,4 @@
-"""Runs the same Python workloads on stock Spark and with the plugin, and compares what they give."""
+"""Runs the same Python workloads on stock Spark and with the plugin, and compares the results."""
 
 import concurrent.futures
 import ctypes
@@ -88,9 +88,11 @@ WORKLOADS = {
         )
     ),
     "apply_in_pandas": column(
-        lambda spark, gpu: numbers(spark)
-        .groupBy("id")
-        .applyInPandas(lambda f: f.assign(id=f.id.map(gpu)), "id long")
+        lambda spark, gpu: (
+            numbers(spark)
+            .groupBy("id")
+            .applyInPandas(lambda f: f.assign(id=f.id.map(gpu)), "id long")
+        )
     ),
     "thread_pool": by_rdd(thread_pool),
     "process_pool": by_rdd(process_pool),

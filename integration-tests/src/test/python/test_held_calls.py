@@ -66,12 +66,20 @@ class InAWorker(OnCluster):
         self.assertEqual(sent_by_foreach(self, in_its_own_context), RIGHT)
         self.assert_one_worker_ended()
 
+
+FAULTING_CHILD = (
+    "import os, simulated; simulated.kill(); simulated.driver().cuCtxSynchronize(); os.abort()"
+)
+
+
+class InAChild(OnCluster):
+    settings = NO_TIMER
+
     def test_every_way_of_starting_a_child(self):
         for way in children.WAYS:
             with self.subTest(way.__name__):
                 self.setUp()
                 mark = self.mark
-                self.sc.range(0, 2, 1, 2).foreach(lambda _: None)
                 rows = self.sc.range(0, 20, 1, 2).mapPartitions(
                     lambda values, way=way, mark=mark: way(list(values), mark)
                 )
@@ -79,13 +87,6 @@ class InAWorker(OnCluster):
                 (incident,) = self.incidents()
                 self.assertEqual(incident["pythonWorker"]["childPid"], self.assert_ended(mark))
                 self.assertEqual(incident["detectedBy"], "driver_log")
-
-
-FAULTING_CHILD = "import os, simulated; simulated.kill(); simulated.driver().cuCtxSynchronize(); os.abort()"
-
-
-class ChildrenThatDie(OnCluster):
-    settings = NO_TIMER
 
     def test_an_autotuner_is_forgiven_on_its_retry_and_its_worker_is_not_reused(self):
         def tune(_):
@@ -119,7 +120,8 @@ class UnderPex(OnCluster):
     def more_settings(cls):
         wrapper = cls.directory / "python"
         wrapper.write_text(
-            '#!/bin/sh\nPYTHONPATH=$(echo "$PYTHONPATH" | tr : "\\n" | grep -v gpu-guard- | tr "\\n" :)\n'
+            "#!/bin/sh\n"
+            'PYTHONPATH=$(echo "$PYTHONPATH" | tr : "\\n" | grep -v gpu-guard- | tr "\\n" :)\n'
             f'exec "{sys.executable}" "$@"\n'
         )
         wrapper.chmod(0o755)

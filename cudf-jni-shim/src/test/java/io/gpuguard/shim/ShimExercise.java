@@ -6,6 +6,8 @@ import io.gpuguard.simulated.SimulatedNvml.State;
 import io.gpuguard.simulated.Workload;
 import java.io.IOException;
 import java.nio.file.Paths;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Objects;
 
 /** Calls every native method and exits with 20. For JVMs that Maven doesn't run: Arm, sanitized. */
@@ -16,6 +18,10 @@ final class ShimExercise {
     Shim shim = Shim.load(Paths.get(System.getProperty("java.io.tmpdir")));
     expect(0, shim.cuda.deviceCount());
     expect(false, shim.cuda.mayBeLoaded());
+    List<String> heard = listen(shim.driverLog);
+    SimulatedCuda.load();
+    shim.driverLog.registerIfLoaded();
+    expect(DriverLog.State.COMPLETE, shim.driverLog.state());
     SimulatedCuda.open(1);
     expect(4, shim.cuda.deviceCount());
     expect(0, shim.cuda.callIn(shim.cuda.ownContext(), Cuda.FREE_NOTHING));
@@ -23,6 +29,9 @@ final class ShimExercise {
     Workload.launchIllegalWrite();
     expect(700, shim.cuda.callInPrimary(1, Cuda.QUERY_STREAM));
     expect(700, shim.cuda.callInPrimary(1, Cuda.SYNCHRONIZE));
+    expect(700, Workload.synchronize());
+    expect("[700 from cuCtxSynchronize]", heard.toString());
+    shim.driverLog.stopListening();
 
     SimulatedNvml gpus = SimulatedNvml.loadHealthy();
     expect(4, shim.nvml.start());
@@ -55,12 +64,40 @@ final class ShimExercise {
     expect(false, shim.watchers.configure("/nowhere"));
     expect(Watchers.GONE, shim.watchers.ask(1, 1));
     shim.watchers.signal(0, 0);
+    shim.watchers.setVariable("EXERCISE=1");
+    shim.watchers.setVariable("EXERCISE");
+    shim.watchers.tagThread(50_001);
     shim.limitExitHandlers(1000);
 
     System.out.println(
         "The shim works on " + System.getProperty("os.arch") + ", with the simulated driver.");
     shim.flushOutput();
     shim.exitAfter(1, 20);
+  }
+
+  private static List<String> listen(DriverLog log) {
+    List<String> heard = new ArrayList<>();
+    log.listen(
+        new DriverLog.Listener() {
+          @Override
+          public DriverLog.Answer callFailed(int code, String function) {
+            heard.add(code + " from " + function);
+            return DriverLog.Answer.RETURN;
+          }
+
+          @Override
+          public void exceptionThrown(Throwable thrown) {}
+
+          @Override
+          public void nativeCallFailed(int code, String function) {}
+
+          @Override
+          public void otherLineLogged() {}
+        },
+        new int[] {700},
+        new int[] {999},
+        false);
+    return heard;
   }
 
   private static void expect(Object expected, Object actual) {

@@ -53,7 +53,7 @@ public final class Settings {
               "true",
               "true",
               "false",
-              "Whether Python workers and their children are probed."));
+              "Whether Python workers and other child processes are watched."));
   private static final Setting<Long> PROBE_TIMEOUT =
       declare(
           Setting.time(

@@ -7,6 +7,7 @@ import io.gpuguard.support.Threads;
 import java.util.List;
 import java.util.Objects;
 import java.util.concurrent.CountDownLatch;
+import java.util.function.LongSupplier;
 import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
@@ -33,10 +34,22 @@ public final class GpuMonitor {
 
   // The monitor's own thread alone uses these.
   private @Nullable String aimedAt;
+  private final LongSupplier clock;
   private long nextPoll;
 
   public GpuMonitor(
       GpuIdentity identity, @Nullable Nvml nvml, Runnable onXid, Runnable onUnusable) {
+    this(identity, nvml, onXid, onUnusable, Threads::now);
+  }
+
+  /** The clock says how old a device's Xids and its slowdown are. */
+  GpuMonitor(
+      GpuIdentity identity,
+      @Nullable Nvml nvml,
+      Runnable onXid,
+      Runnable onUnusable,
+      LongSupplier clock) {
+    this.clock = clock;
     this.identity = identity;
     this.nvml = nvml;
     this.onXid = onXid;
@@ -200,7 +213,7 @@ public final class GpuMonitor {
       nextPoll = startError == 0 ? Long.MAX_VALUE : Threads.now() + POLL_MILLIS;
     } else {
       aimedAt = "";
-      session = new NvmlSession(library, count);
+      session = new NvmlSession(library, count, clock);
     }
   }
 
@@ -241,7 +254,7 @@ public final class GpuMonitor {
   }
 
   private void judgeXids(NvmlDevice device) {
-    Health xids = device.xids(Threads.now());
+    Health xids = device.xids(clock.getAsLong());
     if (identity.usesGpu() && new Diagnosis(xids).reaches(Diagnosis.Level.UNUSABLE)) {
       judge(device, xids);
     }

@@ -2,12 +2,12 @@ package io.gpuguard.device;
 
 import io.gpuguard.incident.Health;
 import io.gpuguard.shim.Nvml;
-import io.gpuguard.support.Threads;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 import java.util.concurrent.locks.ReadWriteLock;
 import java.util.concurrent.locks.ReentrantReadWriteLock;
+import java.util.function.LongSupplier;
 import java.util.function.Predicate;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
@@ -20,6 +20,7 @@ import org.jspecify.annotations.Nullable;
 final class NvmlSession {
   private final Nvml nvml;
   private final NvmlDevices all;
+  private final LongSupplier clock;
 
   /** Closing frees the handles. */
   private final ReadWriteLock open = new ReentrantReadWriteLock();
@@ -27,7 +28,8 @@ final class NvmlSession {
   private boolean closed;
   private volatile List<NvmlDevice> watched = Collections.emptyList();
 
-  NvmlSession(Nvml nvml, int count) {
+  NvmlSession(Nvml nvml, int count, LongSupplier clock) {
+    this.clock = clock;
     this.nvml = nvml;
     all = new NvmlDevices(nvml, count);
   }
@@ -73,7 +75,7 @@ final class NvmlSession {
   }
 
   @Nullable Health health(NvmlDevice device) {
-    return whileOpen(() -> device.health(Threads.now()));
+    return whileOpen(() -> device.health(clock.getAsLong()));
   }
 
   /** Of a GPU that CUDA has named, which need not be watched yet. */
@@ -86,7 +88,7 @@ final class NvmlSession {
               long handle = all.withCudaUuid(bareUuid);
               return handle == NvmlDevices.NOT_FOUND
                   ? null
-                  : new NvmlDevice(nvml, handle, null).health(Threads.now());
+                  : new NvmlDevice(nvml, handle, null).health(clock.getAsLong());
             });
   }
 

@@ -51,6 +51,7 @@ import org.slf4j.LoggerFactory;
 final class ExecutorGuard {
   private static final Logger LOG = LoggerFactory.getLogger(ExecutorGuard.class);
   private static final long TICK_MILLIS = 250;
+  private static final long READY_POLL_MILLIS = 20;
 
   final TaskHooks hooks;
   private final PluginContext context;
@@ -263,6 +264,7 @@ final class ExecutorGuard {
             reports,
             () -> "on " + host + ", " + monitor.describe())
         .start(stopped, identity::usesGpu);
+    Threads.start("helper", this::offerToTakeBlocks);
     Threads.start("rehearsal", halt::rehearse);
     // In local mode the exit is the driver's.
     if (!context.executorID().equals("driver")) {
@@ -287,6 +289,17 @@ final class ExecutorGuard {
     off.compute("the probe", (what, none) -> whyNoShim);
     off.compute(Feature.PYTHON.phrase, (what, known) -> python.whyUnprobed());
     off.compute("NVML", (what, none) -> identity.usesGpu() ? monitor.whyBlind() : null);
+  }
+
+  /** Sooner than the next status would: a peer may halt just after this executor's first task. */
+  private void offerToTakeBlocks() {
+    long deadline = Threads.now() + Math.min(settings.drainTimeout, settings.haltDeadline);
+    while (Threads.now() < deadline && !Threads.await(stopped, Threads.now() + READY_POLL_MILLIS)) {
+      if (handover.readyAddress() != null) {
+        updates.sendIfDue();
+        return;
+      }
+    }
   }
 
   private void wakeProbe() {

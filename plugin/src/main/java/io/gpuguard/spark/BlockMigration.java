@@ -1,5 +1,6 @@
 package io.gpuguard.spark;
 
+import io.gpuguard.support.Threads;
 import java.lang.reflect.Field;
 import java.lang.reflect.Method;
 import java.util.ArrayList;
@@ -34,6 +35,9 @@ public final class BlockMigration {
   private static final Field RESOLVER = Reflect.declared(BlockManager.class, "migratableResolver");
   private static final Field SETTLED = Reflect.declared(BlockManager.class, "bitmap$0");
 
+  private static final int MAX_UPLOADS = 50;
+  private static final long UPLOAD_AGAIN_MILLIS = 100;
+
   /** A map task's output, or a cached block. */
   public interface Parcel {
     /** Returns the bytes sent, which are none if it can't be read. Throws if the peer fails. */
@@ -55,6 +59,18 @@ public final class BlockMigration {
       rdd = id.asRDDId().get().rddId();
       isPlainData = isPlainData(id, info);
       parcel = cached(id, info, isPlainData);
+    }
+
+    /** A peer drops an upload in silence while one of its tasks is trying to compute that block. */
+    public long sendUntilItIsKept(BlockManagerId peer) throws ReflectiveOperationException {
+      for (int attempt = 0; attempt < MAX_UPLOADS; attempt++) {
+        long bytes = parcel.sendTo(peer);
+        if (bytes == 0 || blocks().master().contains(BlockId.apply(name))) {
+          return bytes;
+        }
+        Threads.pause(UPLOAD_AGAIN_MILLIS);
+      }
+      return 0;
     }
   }
 

@@ -15,7 +15,6 @@ import java.util.concurrent.ConcurrentHashMap;
 import org.apache.commons.lang3.StringUtils;
 import org.apache.commons.lang3.exception.ExceptionUtils;
 import org.apache.spark.package$;
-import org.apache.spark.util.VersionUtils;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -46,7 +45,8 @@ public final class Features {
   }
 
   private static int minorOf(String version) {
-    return 1000 * VersionUtils.majorVersion(version) + VersionUtils.minorVersion(version);
+    String[] parts = version.split("\\D", -1);
+    return 1000 * Integer.parseInt(parts[0]) + Integer.parseInt(parts[1]);
   }
 
   private Optional<String> obstacle(Feature feature) {

@@ -4,6 +4,7 @@ import java.util.Arrays;
 import java.util.Properties;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
+import org.apache.commons.lang3.StringUtils;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -15,6 +16,12 @@ public enum JobAction {
   RETURNS_DATA(
       "collect\\w*|take\\w*|top|first|reduce\\w*|treeReduce|fold|aggregate|treeAggregate|sum|min|max|stats|countBy\\w+|lookup|toLocalIterator|toPandas"),
 
+  /**
+   * Users also call count() only to have a job run, so a barrier job's ranks may have other
+   * effects.
+   */
+  COUNTS("count(Async)?"),
+
   /** Hadoop's commit protocol keeps the files of one attempt for each partition. */
   WRITES_FILES("saveAs\\w+"),
 
@@ -23,7 +30,7 @@ public enum JobAction {
    */
   RETURNS_NOTHING("foreach\\w*"),
 
-  /** It may exist for its side effects, as count() and a data source's write often do. */
+  /** It may exist for its side effects, as a data source's write does. */
   UNKNOWN("");
 
   /** Spark's own JSON for the operation that is under way, with its parents after it. */
@@ -40,11 +47,14 @@ public enum JobAction {
   static JobAction of(@Nullable Properties job) {
     Matcher scope = SCOPE_NAME.matcher(job == null ? "" : job.getProperty("spark.rdd.scope", ""));
     JobAction action = named(scope.find() ? scope.group(1) : "");
-    // PySpark builds every RDD action on collect(), and keeps the user's word in the call site.
-    String called = job == null ? "" : job.getProperty("callSite.short", "");
-    return action == RETURNS_DATA && called.matches("(?s)(foreach\\w*|count) at .*")
-        ? UNKNOWN
-        : action;
+    // PySpark builds its actions on collect() or on none, and keeps the user's word in the call
+    // site.
+    JobAction called =
+        named(
+            job == null
+                ? ""
+                : StringUtils.substringBefore(job.getProperty("callSite.short", ""), " at "));
+    return called != UNKNOWN && (action == RETURNS_DATA || action == UNKNOWN) ? called : action;
   }
 
   private static JobAction named(String name) {

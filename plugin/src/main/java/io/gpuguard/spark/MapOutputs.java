@@ -125,7 +125,7 @@ public final class MapOutputs {
         // It would also rerun a task that failed there and has since succeeded elsewhere.
         Reflect.<TaskInfo>list(tasks.taskInfos().values()).stream()
             .filter(task -> task.executorId().equals(executorId))
-            .filter(task -> task.failed() || task.killed())
+            .filter(task -> !task.successful())
             .forEach(task -> notToRerun.add(task.taskId()));
       }
     }

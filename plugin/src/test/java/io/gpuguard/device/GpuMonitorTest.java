@@ -4,16 +4,24 @@ import static io.gpuguard.simulated.SimulatedCuda.uuid;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.awaitility.Awaitility.await;
 
+import io.gpuguard.config.Settings;
+import io.gpuguard.driver.record.Protection;
+import io.gpuguard.driver.record.StatusNews;
+import io.gpuguard.protocol.ExecutorStatus;
 import io.gpuguard.shim.Shim;
 import io.gpuguard.simulated.SimulatedCuda;
 import io.gpuguard.simulated.SimulatedNvml;
 import io.gpuguard.simulated.SimulatedNvml.State;
+import io.gpuguard.spark.Features;
 import io.gpuguard.support.Threads;
 import java.io.IOException;
 import java.nio.file.Paths;
+import java.util.ArrayList;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.atomic.AtomicInteger;
+import org.apache.spark.SparkConf;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
@@ -29,6 +37,7 @@ class GpuMonitorTest {
   private Shim shim;
   private GpuIdentity identity;
   private GpuMonitor monitor;
+  private volatile long skipped;
   private volatile Runnable onXid = wakes::incrementAndGet;
 
   @BeforeEach
@@ -54,7 +63,13 @@ class GpuMonitorTest {
 
   private void startBy(long deadline, String... addresses) {
     identity = new GpuIdentity(new Assignment(addresses, environment));
-    monitor = new GpuMonitor(identity, shim.nvml, () -> onXid.run(), halts::incrementAndGet);
+    monitor =
+        new GpuMonitor(
+            identity,
+            shim.nvml,
+            () -> onXid.run(),
+            halts::incrementAndGet,
+            () -> Threads.now() + skipped);
     monitor.start(deadline);
   }
 
@@ -304,5 +319,22 @@ class GpuMonitorTest {
     gpus.raiseXid(1, 48);
     settle(1);
     assertThat(monitor.sickness().evidence).contains("Xid 48");
+  }
+
+  @Test
+  void aGpuThatHasBeenSlowedForAMinuteIsNamedAndStaysInUse() {
+    gpus.set(0, State.CLOCK_EVENTS, 0x48);
+    start("0");
+    assertThat(monitor.slowedBy()).isNull();
+    skipped = 60_000;
+    assertThat(monitor.health().slowedBy).containsExactly("heat");
+    assertThat(monitor.sickness()).isNull();
+    ExecutorStatus status = new ExecutorStatus();
+    status.slowedBy = monitor.slowedBy();
+    List<String> warnings = new ArrayList<>();
+    new StatusNews(
+            new Protection(new Settings(new SparkConf(false)), new Features()), warnings::add)
+        .compare(null, status);
+    assertThat(warnings).singleElement().asString().contains("held back for a minute by heat");
   }
 }

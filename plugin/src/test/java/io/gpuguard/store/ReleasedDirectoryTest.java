@@ -19,8 +19,10 @@ import org.apache.commons.io.FileUtils;
 import org.apache.hadoop.conf.Configuration;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 
-/** The directory that the release eb3ac28 wrote. It is never edited. */
+/** The directories that the releases eb3ac28 and cd5fc27 wrote. They are never edited. */
 class ReleasedDirectoryTest {
   private static final File RELEASED = new File("src/test/resources/v1-eb3ac28/directory");
   private static final Instant WRITTEN = Instant.parse("2026-12-27T12:16:00Z");
@@ -42,10 +44,12 @@ class ReleasedDirectoryTest {
     assertThat(inForce(WRITTEN.plus(Duration.ofDays(8)))).isEmpty();
   }
 
-  @Test
-  void eachRecordOpensWhole() throws Exception {
-    assertThat(FileUtils.listFiles(RELEASED, new String[] {"json"}, true))
-        .hasSize(10)
+  @ParameterizedTest
+  @CsvSource({"eb3ac28,10", "cd5fc27,7"})
+  void eachRecordOpensWhole(String release, int records) throws Exception {
+    File directory = new File("src/test/resources/v1-" + release + "/directory");
+    assertThat(FileUtils.listFiles(directory, new String[] {"json"}, true))
+        .hasSize(records)
         .allSatisfy(
             file -> {
               JsonNode stored = Json.MAPPER.readTree(file);

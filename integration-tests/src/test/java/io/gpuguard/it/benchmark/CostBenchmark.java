@@ -7,6 +7,7 @@ import io.gpuguard.it.harness.Commands;
 import io.gpuguard.it.remote.Faults;
 import io.gpuguard.it.remote.Stopwatch;
 import java.io.OutputStream;
+import java.lang.management.ManagementFactory;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Arrays;
@@ -84,6 +85,56 @@ class CostBenchmark {
               + figures.spread("guard " + part)
               + " |");
     }
+  }
+
+  /** The plugin's own threads are timed too, because the whole process's figure is noisy. */
+  @Test
+  void driversCpu() throws Exception {
+    Configurator.setRootLevel(Level.WARN);
+    com.sun.management.OperatingSystemMXBean process =
+        (com.sun.management.OperatingSystemMXBean) ManagementFactory.getOperatingSystemMXBean();
+    for (int round = -1; round < ROUNDS; round++) {
+      for (String subject :
+          round % 2 == 0 ? Arrays.asList("stock", "guard") : Arrays.asList("guard", "stock")) {
+        try (Cluster cluster =
+            Cluster.withGpus(1, 1)
+                .set("spark.plugins", subject.equals("guard") ? Cluster.PLUGIN : "")
+                .set("spark.executor.extraJavaOptions", "")
+                .start()) {
+          cluster.run(
+              1,
+              i -> {
+                Configurator.setRootLevel(Level.WARN);
+                Faults.useGpu();
+              });
+          long all = process.getProcessCpuTime();
+          long own = cpuOfThePluginsThreads();
+          for (int job = 0; job < 500; job++) {
+            assertThat(cluster.numbers(100).count()).isEqualTo(100);
+          }
+          cluster.settle();
+          String key = round < 0 ? "warm-up" : subject;
+          figures.add(key + " process", (process.getProcessCpuTime() - all) / 1e6);
+          figures.add(key + " threads", (cpuOfThePluginsThreads() - own) / 1e6);
+        }
+      }
+    }
+    Configurator.setRootLevel(Level.INFO);
+    Figures.print(
+        "",
+        "The driver's CPU for 50,000 tasks in 500 jobs, ms. Stock: "
+            + figures.spread("stock process")
+            + ". With the plugin: "
+            + figures.spread("guard process")
+            + ", of which its own threads: "
+            + figures.spread("guard threads"));
+  }
+
+  private static long cpuOfThePluginsThreads() {
+    return Thread.getAllStackTraces().keySet().stream()
+        .filter(thread -> thread.getName().matches("(?i).*gpu-?guard.*|.*PluginEndpoint"))
+        .mapToLong(thread -> ManagementFactory.getThreadMXBean().getThreadCpuTime(thread.getId()))
+        .sum();
   }
 
   @Test

@@ -3,8 +3,10 @@ package io.gpuguard.it.chaos;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.gpuguard.it.harness.Cluster;
+import io.gpuguard.it.harness.Postgres;
 import io.gpuguard.it.harness.SharedServer;
 import io.gpuguard.it.remote.Faults;
+import io.gpuguard.it.remote.HdfsLikeRenames;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.Collections;
@@ -19,13 +21,14 @@ import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.BooleanSupplier;
-import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** Jobs with known answers run side by side, while contexts die and executors are killed. */
 @Timeout(value = 3, unit = TimeUnit.HOURS)
 class ChaosCheck {
-  private static final int FAULTS = Integer.getInteger("faults", 12);
+  private static final int FAULTS = Integer.getInteger("faults", 6);
   private static final long SEED = Long.getLong("seed", 1);
   private static final int EXECUTORS = 3;
   private static final int USERS = 3;
@@ -36,12 +39,15 @@ class ChaosCheck {
   private volatile boolean over;
   private int kills;
 
-  @Test
-  void everyAnswerIsRightAndEachDeadContextIsOneIncident() throws Exception {
+  @ParameterizedTest(name = "the driver has an error log: {0}")
+  @ValueSource(booleans = {true, false})
+  void everyAnswerIsRightAndEachDeadContextIsOneIncident(boolean withLog) throws Exception {
     ExecutorService users = java.util.concurrent.Executors.newFixedThreadPool(USERS);
-    try (Cluster cluster = withDefaultSettings().start()) {
-      ChaoticGpu gpu = new ChaoticGpu(cluster.marks());
-      KnownAnswers answers = new KnownAnswers(cluster, gpu);
+    try (Postgres postgres = new Postgres();
+        Cluster cluster =
+            (withLog ? withDefaultSettings() : withDefaultSettings().withoutDriverLog()).start()) {
+      ChaoticGpu gpu = new ChaoticGpu(cluster.marks(), withLog);
+      KnownAnswers answers = new KnownAnswers(cluster, gpu, postgres);
       List<Future<?>> running = new ArrayList<>();
       for (int user = 0; user < USERS; user++) {
         int number = user;
@@ -62,8 +68,14 @@ class ChaosCheck {
           .containsExactlyInAnyOrderElementsOf(dead);
 
       System.out.printf(
-          "Chaos on Spark %s, seed %d: %d faults, %d kills, %d drains, jobs %s%n",
-          cluster.spark.version(), SEED, dead.size(), kills, cluster.seen.drains.size(), finished);
+          "Chaos on Spark %s, error log %b, seed %d: %d faults, %d kills, %d drains, jobs %s%n",
+          cluster.spark.version(),
+          withLog,
+          SEED,
+          dead.size(),
+          kills,
+          cluster.seen.drains.size(),
+          finished);
     } finally {
       users.shutdownNow();
     }
@@ -77,11 +89,12 @@ class ChaosCheck {
         .set("spark.memory.offHeap.enabled", true)
         .set("spark.memory.offHeap.size", "64m")
         .set("spark.sql.shuffle.partitions", 4)
+        .set("spark.hadoop.fs.checkpoints.impl", HdfsLikeRenames.class.getName())
         .set("spark.sql.autoBroadcastJoinThreshold", -1);
   }
 
   /** A job that fails, fails the check. */
-  private Object work(Cluster cluster, KnownAnswers answers, int user) throws IOException {
+  private Object work(Cluster cluster, KnownAnswers answers, int user) throws Exception {
     Random random = new Random(SEED * 31 + user);
     cluster.spark.setLocalProperty("spark.scheduler.pool", "user " + user);
     KnownAnswers.Kind[] kinds = KnownAnswers.Kind.values();

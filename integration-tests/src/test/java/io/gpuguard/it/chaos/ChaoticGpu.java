@@ -2,6 +2,7 @@ package io.gpuguard.it.chaos;
 
 import io.gpuguard.it.remote.Faults;
 import io.gpuguard.it.remote.Marks;
+import io.gpuguard.it.remote.Route;
 import java.io.IOException;
 import java.io.Serializable;
 import org.apache.spark.SparkEnv;
@@ -12,7 +13,14 @@ final class ChaoticGpu implements Serializable {
 
   private final Marks marks;
 
-  ChaoticGpu(Marks marks) {
+  /**
+   * Without the log, only a job that calls verify() is safe, and only in a context that the probe
+   * can reach.
+   */
+  final boolean hasALog;
+
+  ChaoticGpu(Marks marks, boolean hasALog) {
+    this.hasALog = hasALog;
     this.marks = marks;
   }
 
@@ -25,12 +33,13 @@ final class ChaoticGpu implements Serializable {
   }
 
   /** Gives the value back, while the context lives. */
-  long compute(long value) throws IOException, InterruptedException {
+  long compute(long value) throws Exception {
     String executor = SparkEnv.get().executorId();
     if (value % 16 == 0) {
       Faults.workFor(4);
       if (marks.isSet("doomed " + executor) && marks.set("died " + executor)) {
-        Faults.killContext();
+        Route[] routes = Route.values();
+        return routes[hasALog ? (int) (value / 16 % routes.length) : 0].fault(value);
       }
     }
     return Faults.compute(value);

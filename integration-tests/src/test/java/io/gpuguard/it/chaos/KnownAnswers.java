@@ -4,6 +4,8 @@ import static java.util.stream.Collectors.toList;
 
 import io.gpuguard.GpuGuard;
 import io.gpuguard.it.harness.Cluster;
+import io.gpuguard.it.harness.Postgres;
+import io.gpuguard.it.harness.SocketSink;
 import io.gpuguard.it.remote.Faults;
 import java.io.File;
 import java.io.IOException;
@@ -38,7 +40,10 @@ final class KnownAnswers {
     REPARTITION_IN_ANY_ORDER,
     FILES,
     FILES_BY_COMMITTER_2,
-    SENT_BY_THE_TASK
+    SENT_BY_THE_TASK,
+    SOCKET,
+    JDBC,
+    RELIABLE_CHECKPOINT
   }
 
   private static final String[] LEVELS =
@@ -50,12 +55,16 @@ final class KnownAnswers {
   private final ChaoticGpu gpu;
   private final SparkSession session = SparkSession.builder().getOrCreate();
 
-  KnownAnswers(Cluster cluster, ChaoticGpu gpu) {
+  private final Postgres postgres;
+
+  KnownAnswers(Cluster cluster, ChaoticGpu gpu, Postgres postgres) {
+    this.postgres = postgres;
+    cluster.spark.setCheckpointDir("checkpoints://" + cluster.marks().file("checkpoints"));
     this.cluster = cluster;
     this.gpu = gpu;
   }
 
-  List<Long> run(Kind kind, Random random) throws IOException {
+  List<Long> run(Kind kind, Random random) throws Exception {
     ChaoticGpu used = gpu;
     JavaRDD<Long> numbers = cluster.spark.parallelize(RIGHT, 6).map(used::compute);
     switch (kind) {
@@ -81,11 +90,47 @@ final class KnownAnswers {
             .map(used::compute)
             .coalesce(1)
             .collect();
+      case SOCKET:
+        return toASocket(verified(numbers));
+      case JDBC:
+        return distinct(
+            postgres.writeAndReadBack(
+                session.createDataset(verified(numbers).rdd(), Encoders.LONG())));
+      case RELIABLE_CHECKPOINT:
+        JavaRDD<Long> kept = verified(numbers);
+        kept.checkpoint();
+        kept.first();
+        return kept.collect();
       case SENT_BY_THE_TASK:
         return sentOut(numbers);
       default:
         return throughFiles(kind == Kind.FILES ? 1 : 2);
     }
+  }
+
+  private JavaRDD<Long> verified(JavaRDD<Long> numbers) {
+    return gpu.hasALog
+        ? numbers
+        : numbers.map(
+            n -> {
+              GpuGuard.verify();
+              return n;
+            });
+  }
+
+  private static List<Long> toASocket(JavaRDD<Long> numbers) throws IOException {
+    try (SocketSink sink = new SocketSink()) {
+      sink.sendAll(numbers);
+      return distinct(sink.received());
+    }
+  }
+
+  /**
+   * A task that meets the fault, or whose executor is killed, sends its rows again on stock Spark
+   * too.
+   */
+  private static List<Long> distinct(List<Long> rows) {
+    return rows.stream().distinct().collect(toList());
   }
 
   private Dataset<Long> rows() {

@@ -8,7 +8,9 @@ import io.gpuguard.it.comparison.Workloads.Kind;
 import io.gpuguard.it.harness.Cluster;
 import io.gpuguard.it.harness.Postgres;
 import io.gpuguard.it.harness.SharedServer;
+import io.gpuguard.it.remote.Act;
 import io.gpuguard.it.remote.HdfsLikeRenames;
+import io.gpuguard.it.remote.Marks;
 import io.gpuguard.it.remote.Saboteur;
 import io.gpuguard.simulated.SimulatedCuda.Control;
 import java.io.IOException;
@@ -183,11 +185,24 @@ class ComparisonCheck {
     if (withThePlugin) {
       cluster.awaitExecutors(EXECUTORS);
     }
-    cluster.barrier(2 * EXECUTORS, () -> {}).collect();
+    inEverySlot(cluster, () -> {});
   }
 
   /** Only the simulator can. On stock Spark an operator would have to restart those executors. */
-  private static void reviveTheContexts(Cluster cluster) {
-    cluster.barrier(2 * EXECUTORS, () -> Control.RESET.apply()).collect();
+  private static void reviveTheContexts(Cluster cluster) throws Exception {
+    inEverySlot(cluster, () -> Control.RESET.apply());
+  }
+
+  private static void inEverySlot(Cluster cluster, Act work) throws Exception {
+    Marks marks = cluster.marks();
+    cluster.run(
+        2 * EXECUTORS,
+        slot -> {
+          marks.set("slot " + slot);
+          for (int other = 0; other < 2 * EXECUTORS; other++) {
+            marks.await("slot " + other);
+          }
+          work.run();
+        });
   }
 }

@@ -144,15 +144,7 @@ final class Workloads {
   }
 
   private static List<Long> sentTo(SocketSink sink, JavaRDD<Long> numbers) {
-    int port = sink.port;
-    numbers.foreachPartition(
-        rows -> {
-          try (SocketSink.Sender sender = new SocketSink.Sender(port)) {
-            while (rows.hasNext()) {
-              sender.send(rows.next());
-            }
-          }
-        });
+    sink.sendAll(numbers);
     return sink.received();
   }
 

@@ -13,6 +13,7 @@ import java.net.Socket;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
+import org.apache.spark.api.java.JavaRDD;
 
 /** A server on loopback that keeps every number that it is sent, as an outside system would. */
 public final class SocketSink implements AutoCloseable {
@@ -76,6 +77,19 @@ public final class SocketSink implements AutoCloseable {
             });
     thread.setDaemon(true);
     thread.start();
+  }
+
+  /** Runs a job whose tasks send their rows here one by one. */
+  public void sendAll(JavaRDD<Long> numbers) {
+    int to = port;
+    numbers.foreachPartition(
+        all -> {
+          try (Sender sender = new Sender(to)) {
+            while (all.hasNext()) {
+              sender.send(all.next());
+            }
+          }
+        });
   }
 
   public List<Long> received() {

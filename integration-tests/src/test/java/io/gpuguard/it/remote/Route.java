@@ -8,7 +8,7 @@ import io.gpuguard.simulated.Workload;
 public enum Route {
   PRIMARY_CONTEXT(() -> {}, () -> {}),
   POPPED_CONTEXT(() -> Workload.openOwnContext(), () -> Workload.popContext()),
-  RESET_AFTERWARDS(() -> {}, () -> Workload.resetDevice(0)),
+  RESET_AFTERWARDS(() -> {}, () -> Workload.resetDevice(Faults.myGpu())),
   DRIVER_KEEPS_ITS_LOCK(() -> Control.LOG_UNDER_LOCK.apply(1), () -> {});
 
   private final Act before;
@@ -21,10 +21,11 @@ public enum Route {
 
   /** The value, or garbage for the first caller with 7, which kills its context. */
   public long compute(Marks marks, long value) throws Exception {
-    if (value != 7 || !marks.set("fault")) {
-      return Faults.compute(value);
-    }
-    SimulatedCuda.open(0);
+    return value == 7 && marks.set("fault") ? fault(value) : Faults.compute(value);
+  }
+
+  public long fault(long value) throws Exception {
+    SimulatedCuda.open(Faults.myGpu());
     before.run();
     Workload.launchIllegalWrite();
     int code = Workload.synchronize();

@@ -11,6 +11,7 @@ import io.gpuguard.it.remote.Saboteur;
 import io.gpuguard.simulated.SimulatedCuda;
 import io.gpuguard.simulated.SimulatedNvml;
 import io.gpuguard.simulated.SimulatedNvml.State;
+import io.gpuguard.simulated.Workload;
 import java.io.IOException;
 import java.util.concurrent.Future;
 import org.apache.spark.resource.ExecutorResourceRequests;
@@ -33,7 +34,8 @@ class BadGpuIT {
 
   private static void failWithEccErrors() {
     SimulatedNvml nvml = SimulatedNvml.ofThisProcess();
-    Faults.killContext();
+    Faults.useGpu();
+    Workload.launchIllegalWrite();
     nvml.set(Faults.myGpu(), State.ECC, 3);
     Faults.useGpu();
   }
@@ -238,6 +240,7 @@ class BadGpuIT {
   void anXidWakesTheProbeAndExecutorsThatDieTogetherCountOnce() throws Exception {
     try (Cluster cluster =
         Cluster.withGpus(1, 2)
+            .withoutDriverLog()
             .withNvml()
             .set("watchdog.interval", 0)
             .set("verifyResults", false)

@@ -77,7 +77,15 @@ class BreakerIT {
     try (Cluster cluster =
         new Cluster(1, 2).set("maxIncidentsPerPartition", 1).set("watchdog.interval", 0).start()) {
       Marks marks = cluster.marks();
-      Future<?> neighbour = cluster.numbers(1).foreachAsync(i -> marks.await("bad job over"));
+      Future<?> neighbour =
+          cluster
+              .numbers(1)
+              .filter(
+                  i -> {
+                    marks.await("bad job over");
+                    return true;
+                  })
+              .countAsync();
       assertThatThrownBy(() -> cluster.spark.parallelize(Arrays.asList(new Poison()), 1).count())
           .hasMessageContainingAll("undid its work 4 times", "CUDA_ERROR_ILLEGAL_ADDRESS");
       marks.set("bad job over");

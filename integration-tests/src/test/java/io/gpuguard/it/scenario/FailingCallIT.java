@@ -76,16 +76,7 @@ class FailingCallIT extends SharedCluster {
   @Tag("promise")
   void noGarbageReachesASocketAndTheIncidentNamesTheLine() throws Exception {
     try (SocketSink sink = new SocketSink()) {
-      int port = sink.port;
-      numbers(Route.PRIMARY_CONTEXT)
-          .foreachPartition(
-              rows -> {
-                try (SocketSink.Sender sender = new SocketSink.Sender(port)) {
-                  while (rows.hasNext()) {
-                    sender.send(rows.next());
-                  }
-                }
-              });
+      sink.sendAll(numbers(Route.PRIMARY_CONTEXT));
       assertThat(sink.received()).hasSameElementsAs(ROWS);
     }
     JsonNode incident = assertHeldIn("cuCtxSynchronize");

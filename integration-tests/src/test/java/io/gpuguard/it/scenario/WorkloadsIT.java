@@ -69,7 +69,8 @@ class WorkloadsIT extends SharedCluster {
     cluster.spark.clearJobGroup();
     JsonNode incident = cluster.assertOneCleanHalt();
     assertThat(incident.at("/tasks/0/inputFile").asText()).contains("/table/part-");
-    assertThat(incident.at("/exception/message").asText()).isEqualTo("simulated CUDA error 700");
+    assertThat(incident.at("/exception/message").asText())
+        .isEqualTo("cuCtxSynchronize failed with code 700");
     assertThat(cluster.log.text())
         .containsPattern(
             "Whose: stage \\d+, job \\d+, group etl, SQL execution \\d+, from .* at .*, described as nightly load, password=\\*+\\(redacted\\)");

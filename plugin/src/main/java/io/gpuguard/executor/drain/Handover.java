@@ -170,7 +170,7 @@ public final class Handover {
       Set<String> checkpoints = new HashSet<>(order.checkpointBlocks);
       cached.stream()
           .filter(block -> checkpoints.contains(block.name))
-          .forEach(block -> uploads.add(block.parcel, block.name, null));
+          .forEach(block -> uploads.add(block::sendUntilItIsKept, block.name, null));
       order.mapOutputs.forEach(
           (shuffle, maps) ->
               maps.forEach(

@@ -60,7 +60,7 @@ class Worker:
                 traceback.print_exc()
 
     def child_failed(self) -> None:
-        """The task has waited for a child that failed. The executor may have ended it for a fault."""
+        """The task has waited for a child that failed, perhaps because the executor ended it."""
         if self.in_a_task and self.pid == os.getpid():
             for name in process.watched():
                 with contextlib.suppress(FileNotFoundError):

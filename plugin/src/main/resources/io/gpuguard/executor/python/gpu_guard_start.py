@@ -123,7 +123,7 @@ def follow_waits() -> None:
 
 
 def is_inside_a_wait() -> bool:
-    """A wait with a time-out polls. A task that only asks whether a child is alive has not waited."""
+    """A wait with a time-out polls. Asking whether a child is alive is no wait."""
     frames = __import__("traceback").walk_stack(sys._getframe())
     return any(frame.f_code.co_name in ("wait", "join") for frame, _ in frames)
 
