@@ -100,7 +100,7 @@ final class Incidents {
     boolean recorded = records.add(incident, summary);
     // Sparing the tasks of an incident that was not counted could loop for ever.
     boolean counted =
-        !spark.isStopped() && !incident.isForgiven() && counting.run(() -> count(incident));
+        !spark.isStopped() && !incident.wasForgiven() && counting.run(() -> count(incident));
     if (counted) {
       barriers.incident(incident);
     }

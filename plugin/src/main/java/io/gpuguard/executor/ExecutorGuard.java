@@ -26,6 +26,7 @@ import io.gpuguard.executor.status.StatusUpdates;
 import io.gpuguard.incident.Detection;
 import io.gpuguard.protocol.DriverLink;
 import io.gpuguard.protocol.ExecutorStatus;
+import io.gpuguard.shim.Cuda;
 import io.gpuguard.shim.Shim;
 import io.gpuguard.spark.Clues;
 import io.gpuguard.spark.ExecutorHome;
@@ -98,15 +99,7 @@ final class ExecutorGuard {
             shim == null ? null : shim.nvml,
             this::wakeProbe,
             () -> verdict.reach(Detection.NVML, 0, null));
-    watchdog =
-        shim == null
-            ? null
-            : new Watchdog(
-                shim.cuda,
-                settings.watchdogInterval,
-                settings.probeTimeout,
-                code -> verdict.reach(Detection.WATCHDOG, code, null),
-                ordinals -> identity.contextsOn(shim.cuda, ordinals));
+    watchdog = shim == null ? null : newWatchdog(shim.cuda);
 
     coreDump =
         new CoreDump(
@@ -157,21 +150,34 @@ final class ExecutorGuard {
             handover,
             this::addProtection);
     waysOut = new WaysOut(settings, features, check, gate, driver);
+    hooks = newHooks(driver);
+  }
+
+  private TaskHooks newHooks(DriverLink driver) {
     DeviceCheck device =
         new DeviceCheck(
             settings, identity, monitor, shim == null ? null : shim.cuda, reports, updates);
-    hooks =
-        new TaskHooks(
-            settings,
-            features,
-            waysOut,
-            gate,
-            new Admission(settings, driver),
-            tasks,
-            check,
-            device,
-            python,
-            new Explainer(settings, context.executorID(), driver, python));
+    Explainer explainer = new Explainer(settings, context.executorID(), driver, python);
+    return new TaskHooks(
+        settings,
+        features,
+        waysOut,
+        gate,
+        new Admission(settings, driver),
+        tasks,
+        check,
+        device,
+        python,
+        explainer);
+  }
+
+  private Watchdog newWatchdog(Cuda cuda) {
+    return new Watchdog(
+        cuda,
+        settings.watchdogInterval,
+        settings.probeTimeout,
+        code -> verdict.reach(Detection.WATCHDOG, code, null),
+        ordinals -> identity.contextsOn(cuda, ordinals));
   }
 
   private Assignment assignment() {

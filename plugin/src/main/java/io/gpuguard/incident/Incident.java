@@ -107,12 +107,12 @@ public final class Incident extends Stored {
   public boolean wasATrial() {
     return Boolean.TRUE.equals(trial)
         || (pythonWorker != null
-            ? !pythonWorker.ended && !isForgiven()
+            ? !pythonWorker.ended && !wasForgiven()
             : what() == Kind.HALT && !halted);
   }
 
   /** Whether only a child process was ended, and its task went on. */
-  public boolean isForgiven() {
+  public boolean wasForgiven() {
     return pythonWorker != null && Boolean.TRUE.equals(pythonWorker.forgiven);
   }
 

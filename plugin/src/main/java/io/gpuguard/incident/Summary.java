@@ -132,14 +132,14 @@ public final class Summary {
     Incident.Worker worker = incident.pythonWorker;
     if (incident.what() == Incident.Kind.NO_CONTEXT) {
       return "found no way to use the GPU of";
-    } else if (worker != null && (incident.isForgiven() || worker.startedByJvmTask != null)) {
+    } else if (worker != null && (incident.wasForgiven() || worker.startedByJvmTask != null)) {
       return (incident.wasATrial() ? "would have ended" : "ended")
           + " child process "
           + worker.childPid
           + " ("
           + worker.childCommand
           + ")"
-          + (incident.isForgiven() ? ", and let its task go on," : "")
+          + (incident.wasForgiven() ? ", and let its task go on," : "")
           + " under";
     } else if (worker != null) {
       return (worker.ended ? "ended" : "would have ended")

@@ -133,9 +133,7 @@ class BreakerTest {
     times(2, () -> rig.fault(0, 10, 7));
     assertThat(rig.cancelledStages).isEmpty();
     String replacement = rig.launch(0);
-    assertThat(rig.keptOff.values())
-        .singleElement()
-        .satisfies(ids -> assertThat(ids).contains(replacement));
+    assertThat(rig.mayRun(replacement, 10, 7)).isFalse();
     rig.fault(1, 10, 7);
     assertThat(rig.cancelledStages).containsOnlyKeys(10);
   }
