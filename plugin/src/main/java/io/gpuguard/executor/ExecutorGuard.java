@@ -112,7 +112,7 @@ final class ExecutorGuard {
             context.executorID(),
             host,
             tasks,
-            calls::heldEveryOne,
+            this::logVouches,
             watchdog,
             identity,
             monitor,
@@ -128,7 +128,7 @@ final class ExecutorGuard {
             tasks,
             gate,
             settings.verifyResults && watchdog != null,
-            calls::heldEveryOne);
+            this::logVouches);
     python =
         new PythonWorkers(
             settings,
@@ -136,7 +136,7 @@ final class ExecutorGuard {
             identity,
             new ChildFaults(
                 settings, features, driver, tasks, verdict, fault -> reports.of(fault, null)));
-    check = new ContextCheck(verdict, watchdog, calls::heldEveryOne, settings.halts);
+    check = new ContextCheck(verdict, watchdog, this::logVouches, settings.halts);
     updates =
         new StatusUpdates(
             settings,
@@ -306,6 +306,11 @@ final class ExecutorGuard {
         return;
       }
     }
+  }
+
+  /** A task may also have garbage from a program that it started, under a driver with no log. */
+  private boolean logVouches() {
+    return calls.heldEveryOne() && !python.lacksTheLog();
   }
 
   private void wakeProbe() {

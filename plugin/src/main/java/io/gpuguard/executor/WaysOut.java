@@ -58,13 +58,14 @@ final class WaysOut implements BlockReports.Checks {
         contexts.ofResult(() -> false);
       }
     } finally {
-      // Where a failing call may have returned, an accumulator could carry garbage to the driver.
-      pass(
-          task,
-          gate.isClosed()
-              && (contexts.logVouches()
-                  || Boolean.FALSE.equals(
-                      features.get(Feature.STALLS, () -> Counters.hasUsersValues(task)))));
+      if (gate.isClosed()) {
+        // Where a failing call may have returned, an accumulator could carry garbage to the driver.
+        pass(
+            task,
+            contexts.logVouches()
+                || Boolean.FALSE.equals(
+                    features.get(Feature.STALLS, () -> Counters.hasUsersValues(task))));
+      }
     }
   }
 

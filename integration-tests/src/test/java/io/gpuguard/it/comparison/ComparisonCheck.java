@@ -18,7 +18,6 @@ import java.util.ArrayList;
 import java.util.EnumSet;
 import java.util.List;
 import java.util.Map;
-import java.util.Objects;
 import java.util.Random;
 import java.util.TreeMap;
 import java.util.concurrent.TimeUnit;
@@ -99,15 +98,12 @@ class ComparisonCheck {
 
   private void compare(Scenario scenario, Outcome stock, Outcome guarded) {
     boolean fine;
-    if (!scenario.condition.hasAFault()) {
-      // Only a wait of the plugin's own could take this long. Speed is for the benchmarks.
-      fine =
-          Objects.equals(stock.error, guarded.error)
-              && stock.rows.equals(guarded.rows)
-              && guarded.millis < 2 * stock.millis + 10_000
-              && (guarded.isRight() || scenario.kind == Kind.DIVISION_BY_ZERO);
-    } else if (scenario.kind == Kind.DIVISION_BY_ZERO) {
+    if (scenario.kind == Kind.DIVISION_BY_ZERO) {
+      // Its failing partition may wait for another GPU.
       fine = ArithmeticException.class.getName().equals(guarded.error);
+    } else if (!scenario.condition.hasAFault()) {
+      // Only a wait of the plugin's own could take this long. Speed is for the benchmarks.
+      fine = stock.isRight() && guarded.isRight() && guarded.millis < 2 * stock.millis + 10_000;
     } else if (guarded.error != null) {
       fine = stock.error != null && scenario.kind.cannotRunTwice() && guarded.doubled() == 0;
     } else {
@@ -173,8 +169,8 @@ class ComparisonCheck {
             .set("spark.scheduler.barrier.maxConcurrentTasksCheck.interval", "1s")
             .set("watchdog.interval", "50ms")
             .set("stall.timeout", "1s")
-            .set("quarantine.timeout", "5s")
-            .set("quarantine.waitForGpu", "30s");
+            .set("quarantine.timeout", "15s")
+            .set("quarantine.waitForGpu", "15s");
     return withThePlugin ? cluster : cluster.set("spark.plugins", Saboteur.class.getName());
   }
 

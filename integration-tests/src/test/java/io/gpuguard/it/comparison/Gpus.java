@@ -2,7 +2,9 @@ package io.gpuguard.it.comparison;
 
 import io.gpuguard.it.remote.Faults;
 import io.gpuguard.it.remote.Marks;
+import io.gpuguard.simulated.Workload;
 import java.io.Serializable;
+import java.util.stream.LongStream;
 
 /** What a workload computes with. A mark names the row at which its context dies. */
 final class Gpus implements Serializable {
@@ -21,6 +23,18 @@ final class Gpus implements Serializable {
   Gpus(Marks marks, Use use) {
     this.marks = marks;
     this.use = use;
+  }
+
+  /** While one rank faults, the other is in a native call that no kill can end. */
+  void outlastAnotherRanksFault(int rank) {
+    boolean otherFaults =
+        LongStream.range(0, Workloads.ROWS)
+            .anyMatch(row -> row * 2 / Workloads.ROWS != rank && marks.isSet("fault at " + row));
+    if (otherFaults) {
+      Faults.useGpu();
+      Workload.launchLongKernel(6000);
+      Workload.synchronize();
+    }
   }
 
   /** Rows are slow enough for a neighbour's fault to come in the middle of a task. */

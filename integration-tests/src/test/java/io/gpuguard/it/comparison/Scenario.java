@@ -6,9 +6,12 @@ import io.gpuguard.it.harness.SocketSink;
 import io.gpuguard.it.remote.Faults;
 import io.gpuguard.it.remote.Marks;
 import io.gpuguard.simulated.Workload;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.Comparator;
 import java.util.List;
-import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
+import org.apache.spark.SparkEnv;
 
 /** One workload under one condition. */
 final class Scenario {
@@ -45,7 +48,12 @@ final class Scenario {
     if (condition == Condition.ITS_OWN_FAULT) {
       marks.set("fault at " + moment / 10 * 10);
     }
-    Future<?> neighbour = startNeighbour(cluster, marks);
+    List<Future<?>> neighbours =
+        condition == Condition.A_NEIGHBOURS_BUG
+            ? startABusyJobAndABuggyOne(cluster, marks)
+            : condition == Condition.A_NEIGHBOURS_FAULT
+                ? Arrays.asList(startAFaultyJob(cluster, marks))
+                : Collections.emptyList();
     boolean usesGpus = condition != Condition.NO_GPU && condition != Condition.A_NEIGHBOURS_FAULT;
     long start = System.nanoTime();
     try (SocketSink sink = new SocketSink()) {
@@ -61,35 +69,57 @@ final class Scenario {
       return new Outcome(rows, failure, (System.nanoTime() - start) / 1_000_000);
     } finally {
       marks.set("at work");
-      Cluster.await().until(neighbour::isDone);
+      marks.set("done");
+      Cluster.await().until(() -> neighbours.stream().allMatch(Future::isDone));
     }
+  }
+
+  /** One executor is busy until the end, and a division by zero has failed twice on the other. */
+  private static List<Future<?>> startABusyJobAndABuggyOne(Cluster cluster, Marks marks)
+      throws Exception {
+    String busyExecutor =
+        Collections.max(cluster.seen.added, Comparator.comparing(Integer::valueOf));
+    int succeeded = cluster.seen.succeeded.get();
+    Future<?> busy =
+        cluster
+            .numbers(4)
+            .map(
+                slot -> {
+                  marks.set("slot " + slot);
+                  for (int other = 0; other < 4; other++) {
+                    marks.await("slot " + other);
+                  }
+                  marks.await(SparkEnv.get().executorId().equals(busyExecutor) ? "done" : "slot 0");
+                  return slot;
+                })
+            .collectAsync();
+    Cluster.await().until(() -> cluster.seen.succeeded.get() == succeeded + 2);
+    int failed = cluster.seen.charged.get();
+    Future<?> buggy = cluster.numbers(1).map(i -> 1 / i).collectAsync();
+    Cluster.await().until(() -> cluster.seen.charged.get() >= failed + 2);
+    return Arrays.asList(busy, buggy);
   }
 
   /**
    * It holds a slot from before the job starts. Its task throws a second after its kernel has
    * faulted.
    */
-  private Future<?> startNeighbour(Cluster cluster, Marks marks) throws Exception {
-    boolean faults = condition == Condition.A_NEIGHBOURS_FAULT;
-    if (!faults && condition != Condition.A_NEIGHBOURS_BUG) {
-      return CompletableFuture.completedFuture(null);
-    }
+  private Future<?> startAFaultyJob(Cluster cluster, Marks marks) throws Exception {
     int delay = moment / 3;
     Future<?> job =
         cluster
             .numbers(1)
             .map(
                 i -> {
-                  boolean first = marks.set("neighbour");
                   Faults.useGpu();
-                  marks.await("at work");
-                  if (faults && first) {
+                  if (marks.set("neighbour")) {
+                    marks.await("at work");
                     Faults.workFor(delay);
                     Workload.launchIllegalWrite();
                     Faults.workFor(1000);
                     Faults.useGpu();
                   }
-                  return 1 / (faults ? 1 : i);
+                  return i;
                 })
             .collectAsync();
     marks.await("neighbour");

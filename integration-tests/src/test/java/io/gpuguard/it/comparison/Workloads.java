@@ -22,6 +22,7 @@ import java.util.stream.LongStream;
 import org.apache.hadoop.io.LongWritable;
 import org.apache.hadoop.io.NullWritable;
 import org.apache.hadoop.mapreduce.lib.output.TextOutputFormat;
+import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.api.java.function.MapFunction;
 import org.apache.spark.api.java.function.MapGroupsWithStateFunction;
@@ -108,7 +109,15 @@ final class Workloads {
       case BARRIER_COLLECT:
         return ranks(gpu).collect();
       case BARRIER_SAVE:
-        ranks(gpu).saveAsTextFile(path);
+        ranks(gpu)
+            .map(
+                n -> {
+                  if (n % (ROWS / 2) == 1) {
+                    gpu.outlastAnotherRanksFault(TaskContext.getPartitionId());
+                  }
+                  return n;
+                })
+            .saveAsTextFile(path);
         return linesIn(path);
       case BARRIER_SOCKET:
         return sentTo(sink, ranks(gpu));
