@@ -22,6 +22,7 @@ import java.util.stream.LongStream;
 import org.apache.hadoop.io.LongWritable;
 import org.apache.hadoop.io.NullWritable;
 import org.apache.hadoop.mapreduce.lib.output.TextOutputFormat;
+import org.apache.spark.BarrierTaskContext;
 import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.api.java.function.MapFunction;
@@ -107,7 +108,7 @@ final class Workloads {
       case REPARTITION:
         return repartitioned(gpu);
       case BARRIER_COLLECT:
-        return ranks(gpu).collect();
+        return ranks(gpu).mapPartitions(Workloads::meetAtTheEnd).collect();
       case BARRIER_SAVE:
         ranks(gpu)
             .map(
@@ -150,6 +151,14 @@ final class Workloads {
         .flatMap(
             rank -> LongStream.range(rank * ROWS / 2, (rank + 1) * ROWS / 2).boxed().iterator())
         .map(gpu::compute);
+  }
+
+  /** As training does. A job can't be run again once one rank has returned. */
+  private static Iterator<Long> meetAtTheEnd(Iterator<Long> rows) {
+    List<Long> all = new ArrayList<>();
+    rows.forEachRemaining(all::add);
+    BarrierTaskContext.get().barrier();
+    return all.iterator();
   }
 
   private static List<Long> sentTo(SocketSink sink, JavaRDD<Long> numbers) {
