@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import pathlib
 import random
+import signal
 import subprocess
 import sys
 import threading
@@ -52,8 +53,15 @@ def pandas_for_seconds():
 
 
 def thread_pool(values, gpu):
+    """Only one signal in seventy crashes such a worker, so any signal counts as a failure."""
+    heard, wakeup = os.pipe2(os.O_NONBLOCK)
     with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        signal.set_wakeup_fd(wakeup)
         pool.submit(pandas_for_seconds).result()
+        signal.set_wakeup_fd(-1)
+        os.close(wakeup)
+        with open(heard, "rb") as signals:
+            assert not signals.read()
         return list(pool.map(gpu, values))
 
 

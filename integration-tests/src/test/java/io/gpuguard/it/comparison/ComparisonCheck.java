@@ -47,7 +47,8 @@ class ComparisonCheck {
                 ? isAKnownTrap(kind, condition)
                 : kind.ordinal() % 3 == condition.ordinal();
         if (inTheShortForm || FAULTS > 0) {
-          all.add(new Scenario(kind, condition, 250));
+          // A repartition is at risk once some reducers have finished and others have not.
+          all.add(new Scenario(kind, condition, kind == Kind.REPARTITION ? 430 : 250));
         }
       }
     }
@@ -152,6 +153,8 @@ class ComparisonCheck {
           assertThat(cluster.seen.incidents).as("incidents after %s", scenario).hasSize(incidents);
         }
       }
+      assertThat(cluster.log.text())
+          .doesNotContain("this Spark differs", "spark-gpu-guard failed at");
       counts.merge("halts", cluster.seen.incidents.size(), Integer::sum);
     }
     return outcomes;

@@ -78,7 +78,8 @@ class InnocentJobsIT {
       JsonNode incident = cluster.assertOneCleanHalt();
       assertThat(incident.at("/drain/checkpointBlocksLost").asInt()).isEqualTo(3);
       assertThatThrownBy(kept::collect)
-          .hasMessageContainingAll("could not save 3 blocks", incident.get("id").asText());
+          .hasStackTraceContaining("could not save 3 blocks")
+          .hasStackTraceContaining(incident.get("id").asText());
     }
   }
 
