@@ -74,6 +74,11 @@ final class Workloads {
     this.cluster = cluster;
     this.postgres = postgres;
     cluster.spark.setCheckpointDir("checkpoints://" + cluster.marks().file("checkpoints"));
+    session
+        .conf()
+        .set(
+            "spark.sql.streaming.checkpointLocation",
+            "checkpoints://" + cluster.marks().file("state"));
   }
 
   /** The sink belongs to the caller, who reads it even if the job fails. */
@@ -237,7 +242,6 @@ final class Workloads {
         .format("memory")
         .queryName(table)
         .outputMode("update")
-        .option("checkpointLocation", "checkpoints://" + path + ".state")
         .trigger(Trigger.AvailableNow())
         .start()
         .awaitTermination();
