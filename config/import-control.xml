@@ -83,6 +83,7 @@
       <allow pkg="java\.util\.(function|stream)" regex="true"/>
       <allow class="java.util.concurrent.TimeUnit"/>
       <allow class="io.gpuguard.support.Latest"/>
+      <allow pkg="org.apache.commons.math3"/>
       <allow pkg="org.jspecify"/>
     </subpackage>
   </subpackage>

@@ -46,7 +46,10 @@ struct shared {
 
 static struct shared *own;
 static atomic_bool started, leaving;
-static bool forked_from_cuda, has_context, is_child;
+static bool forked_from_cuda, is_child;
+// A bit for each device on which a context has been seen. The last stands for a context that is
+// no primary one, in a process that has no other.
+static unsigned long long contexts;
 static int task_tag;
 
 static long long now(void) {
@@ -123,6 +126,9 @@ static void describe(int ordinal) {
   // Spark sets this variable for its Python workers, even those that the plugin's Python can't reach.
   if (getenv("PYTHON_WORKER_FACTORY_SECRET")) note("underPython", (char[]){"true"}, 4);
   note("taskTag", text, snprintf(text, sizeof text, "%d", task_tag));
+  if (ordinal >= 0 && !getenv("CUDA_VISIBLE_DEVICES")) {
+    note("device", text, snprintf(text, sizeof text, "%d", ordinal));
+  }
   for (int which = CUDA_UUID; ordinal >= 0 && which <= CUDA_PCI_BUS_ID; which++) {
     if (cuda_device_text(ordinal, which, text, TEXT_SIZE)) note(keys[which], text, strlen(text));
   }
@@ -145,10 +151,13 @@ static int call(int ordinal, CUcontext context, enum cuda_step step) {
 static void examine(int ordinal, CUcontext context) {
   int code = call(ordinal, context, STEP_FREE_NOTHING);
   if (code == NO_CONTEXT) return;
-  if (!has_context) {
-    has_context = true;
+  unsigned int bit = ordinal & 63;
+  if (!(contexts >> bit & 1) && (ordinal >= 0 || !contexts)) {
+    char kind[16];
+    contexts |= 1ULL << bit;
     describe(ordinal);
-    tell_executor(own, ".context");
+    snprintf(kind, sizeof kind, ".context%u", bit);
+    tell_executor(own, kind);
   }
   if (!is_sticky(code)) code = call(ordinal, context, STEP_QUERY_STREAM);
   if (!is_sticky(code)) return;
@@ -164,6 +173,19 @@ static void notice_crashes(void) {
   if (own && !leaving) crash_notice_prepare(path_of(path, "inbox/", own->name, ".crash"), own->note);
 }
 
+// Under action=log a process outlives its fault, and the trial is to show whether a halt would have been false.
+static void look_for_life(void) {
+  static bool told;
+  int working = 0;
+  for (int ordinal = 0; !told && ordinal < cuda_device_count(); ordinal++) {
+    int code = call(ordinal, NULL, STEP_FREE_NOTHING);
+    if (code == NO_CONTEXT) continue;
+    if (code || is_sticky(call(ordinal, NULL, STEP_QUERY_STREAM))) return;
+    working++;
+  }
+  if (working) told = true, tell_executor(own, ".works");
+}
+
 static void probe(void) {
   unsigned int asked = own->asked;
   own->busy_since = now();
@@ -171,7 +193,8 @@ static void probe(void) {
   int devices = own->code ? 0 : cuda_device_count();
   for (int ordinal = 0; ordinal < devices && !own->code; ordinal++) examine(ordinal, NULL);
   if (context && !own->code) examine(-1, context);
-  if (has_context) notice_crashes();
+  if (own->code && !settings.confirm_timeout) look_for_life();
+  if (contexts) notice_crashes();
   own->busy_since = 0;
   own->answered = asked;
   wake(&own->answered);
@@ -200,7 +223,8 @@ static void after_fork(void) {
   // CUDA that was started before a fork can't be used after it, and its locks may be held for ever.
   forked_from_cuda = true;
   own = NULL;
-  started = has_context = false;
+  started = false;
+  contexts = 0;
   crash_notice_cancel();
   driver_log_after_fork();
 }

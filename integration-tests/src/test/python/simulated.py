@@ -14,12 +14,12 @@ def my_gpu():
     return int(given.addresses[0]) if given else 0
 
 
-def driver():
+def driver(device=None):
     """Loads the simulated driver, and makes the task's GPU current."""
     cuda = ctypes.CDLL(os.environ["SIMULATED_CUDA"])
     context = ctypes.c_void_p()
     cuda.cuInit(0)
-    cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), my_gpu())
+    cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), my_gpu() if device is None else device)
     cuda.cuCtxSetCurrent(context)
     return cuda
 

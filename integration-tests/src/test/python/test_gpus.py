@@ -59,3 +59,32 @@ class OnePartitionIsBad(TwoGpus):
         self.assertEqual([i["tasks"][0]["partition"] for i in self.incidents()], [3] * 4)
         self.assertEqual(self.executor_ids(), ["0", "1"])
         self.assertEqual(self.metric("quarantines"), 0)
+
+
+class WorkersIgnoreTheirAssignment(TwoGpus):
+    def test_a_gpu_that_nothing_touched_is_not_quarantined(self):
+        def work(value):
+            assigned = simulated.my_gpu()
+            simulated.driver(device=0)
+            if assigned == 1:
+                raise MemoryError("CUDA out of memory")
+            time.sleep(0.4)
+            return value
+
+        self.assertEqual(self.sc.range(0, 12, 1, 12).map(work).sum(), 66)
+        self.assertEqual(self.metric("quarantines"), 0)
+        self.assertRegex(self.driver_log(), "assigned GPU 1, and used GPU-51000000-")
+
+
+class InATrial(OnCluster):
+    settings = {"spark.gpuGuard.action": "log"}
+
+    def test_the_incident_says_that_the_workers_gpu_worked_again(self):
+        def work(_):
+            simulated.kill()
+            simulated.driver().cuCtxSynchronize()
+            simulated.kill(code=0)
+
+        self.sc.range(0, 1, 1, 1).foreach(work)
+        expected = {"jobsFailed": [], "jobsSucceeded": [0], "gpuWorkedAgain": True}
+        until(lambda: self.records(".", 1)[0].get("aftermath") == expected)

@@ -126,14 +126,14 @@ public final class Settings {
               "false",
               "true",
               "false",
-              "Whether to honour, and add to, what other applications and operators have left in `incidentDir`."));
+              "Whether to obey the quarantines that other applications have left in `incidentDir`. An operator's are always obeyed."));
   private static final Setting<Long> QUARANTINE_TIMEOUT =
       declare(
           Setting.time(
               "quarantine.timeout",
               "1h",
               false,
-              "How long a GPU's failures count, and a quarantine lasts."));
+              "How long a GPU's failures count, and a quarantine by comparison lasts."));
   private static final Setting<Long> QUARANTINE_WAIT =
       declare(
           Setting.time(
@@ -232,6 +232,9 @@ public final class Settings {
 
   public final boolean sharesQuarantines;
 
+  /** Whether it reads what operators have left in the incident directory. */
+  public final boolean obeysOperators;
+
   /** On Kubernetes, where a host and an address may mean another GPU at each launch. */
   public final boolean hostsArePods;
 
@@ -284,6 +287,7 @@ public final class Settings {
     }
     judgesGpus = halts ? quarantines : quarantineEnabled;
     sharesQuarantines = shared && quarantines;
+    obeysOperators = quarantines && !incidentDir.isEmpty();
     hostsArePods = conf.get("spark.master", "").startsWith("k8s");
     quarantineTimeout = read(conf, QUARANTINE_TIMEOUT);
     waitForGpu = read(conf, QUARANTINE_WAIT);

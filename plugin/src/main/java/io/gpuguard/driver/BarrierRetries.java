@@ -8,10 +8,11 @@ import io.gpuguard.driver.policy.Stage;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.protocol.ExecutorStatus;
 import io.gpuguard.spark.BarrierJob;
-import io.gpuguard.spark.CancellationTap;
+import io.gpuguard.spark.CancelRequests;
 import io.gpuguard.spark.Clues;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
+import io.gpuguard.spark.SchedulerTap;
 import io.gpuguard.spark.SchedulerThread;
 import io.gpuguard.spark.TaskAttempt;
 import java.util.List;
@@ -55,6 +56,7 @@ final class BarrierRetries {
   private final Features features;
   private final Consumer<String> warn;
   private final Map<BarrierJob, Run> runs = new ConcurrentHashMap<>();
+  private final Predicate<Object> cancelRequests = new CancelRequests(runs.keySet());
   private volatile boolean usesGpus;
 
   BarrierRetries(SparkContext spark, Settings settings, Features features, Consumer<String> warn) {
@@ -83,7 +85,7 @@ final class BarrierRetries {
     BarrierJob job = BarrierJob.follow(spark, id, () -> usesGpus);
     if (job != null) {
       runs.putIfAbsent(job, new Run(1));
-      CancellationTap.install(spark, runs.keySet());
+      SchedulerTap.add(spark, cancelRequests);
       if (job.isOver()) {
         // It was cancelled while Spark was waiting for slots.
         spark.cancelJob(id);

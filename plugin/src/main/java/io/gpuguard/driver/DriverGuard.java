@@ -15,12 +15,14 @@ import io.gpuguard.driver.record.Gauges;
 import io.gpuguard.driver.record.Protection;
 import io.gpuguard.driver.record.Records;
 import io.gpuguard.driver.record.StatusNews;
+import io.gpuguard.driver.record.Trial;
 import io.gpuguard.driver.stall.Stalls;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Quarantine;
 import io.gpuguard.protocol.ChildFault;
 import io.gpuguard.protocol.DrainOrder;
 import io.gpuguard.protocol.ExecutorStatus;
+import io.gpuguard.protocol.GpuWorksAgain;
 import io.gpuguard.protocol.Heard;
 import io.gpuguard.protocol.IncidentReport;
 import io.gpuguard.protocol.MissingCheckpoint;
@@ -74,6 +76,7 @@ final class DriverGuard {
   private final Runnable atExit = this::stop;
   private final Incidents incidents;
   private final StatusNews news;
+  private final Trial trial;
   private final Protection protection;
   private final boolean asksForAGpu;
   private final BarrierRetries barriers;
@@ -97,23 +100,20 @@ final class DriverGuard {
     postscript = limits.budgetReminder();
     announcer = new Announcer(spark, features);
 
-    records =
-        new Records(
-            settings.incidentDir,
-            settings.sharesQuarantines,
-            spark.hadoopConfiguration(),
-            announcer,
-            metrics);
+    records = new Records(settings.incidentDir, spark.hadoopConfiguration(), announcer, metrics);
     drains = new Drains(settings.drainTimeout, spark, features, records);
 
     barriers = new BarrierRetries(spark, settings, features, records::warn);
     stalls = new Stalls(settings, records::warn);
-    scheduler = new SparkScheduler(spark, features, barriers);
-    actions = new SparkActions(spark, features, announcer, records, metrics);
+    BarrierWaits waits = new BarrierWaits(spark, features, records::warn);
+    scheduler = new SparkScheduler(spark, features, barriers, waits);
+    actions = new SparkActions(spark, features, announcer, records, waits, metrics);
     policy = new Policy(settings, scheduler, actions);
     allowances = new Allowances(limits, spark, features, policy::haltsInOldestJob, records::warn);
+    trial = new Trial(records);
     incidents =
-        new Incidents(spark, settings, features, policy, records, drains, allowances, barriers);
+        new Incidents(
+            spark, settings, features, policy, records, drains, allowances, barriers, trial);
     protection = new Protection(settings, features);
     news = new StatusNews(protection, records::warn);
     new Gauges(metrics, () -> policy.executors(any -> true), () -> executors(Treatment::isParked))
@@ -125,7 +125,14 @@ final class DriverGuard {
         new SilentExits(
             policy::lastStatus, () -> incidents.blank(announcer.applicationId()), this::enqueue);
     SchedulerEvents events =
-        new SchedulerEvents(policy, barriers, exits, stalls, drains, drains.redoTimes);
+        new SchedulerEvents(
+            policy,
+            barriers,
+            exits,
+            stalls,
+            drains,
+            drains.redoTimes,
+            settings.halts ? new SparkListener() {} : trial);
     listen(events);
     everyTick(
         "policy",
@@ -154,8 +161,8 @@ final class DriverGuard {
             substitutes.update(idle);
           });
     }
-    if (settings.sharesQuarantines) {
-      FleetWatch watch = new FleetWatch(settings.incidentDir, spark.hadoopConfiguration());
+    if (settings.obeysOperators) {
+      FleetWatch watch = new FleetWatch(settings, spark.hadoopConfiguration());
       watch.start(stopped);
       everyTick("shared-quarantines", new SharedQuarantines(watch, policy, this::isOwn)::tick);
     }
@@ -231,7 +238,10 @@ final class DriverGuard {
       Suspect.Inquiry inquiry = (Suspect.Inquiry) message;
       return policy.suspect(inquiry.stage, inquiry.partition);
     } else if (message instanceof TaskFailure) {
+      news.taskFailed((TaskFailure) message);
       policy.taskFailed((TaskFailure) message, Threads.now());
+    } else if (message instanceof GpuWorksAgain) {
+      trial.gpuWorksAgain(((GpuWorksAgain) message).incidentId);
     } else if (message instanceof StillTasks) {
       return stalls.hear((StillTasks) message);
     } else if (message instanceof ChildFault) {

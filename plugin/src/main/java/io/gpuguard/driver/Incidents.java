@@ -10,6 +10,7 @@ import io.gpuguard.driver.policy.Partition;
 import io.gpuguard.driver.policy.Policy;
 import io.gpuguard.driver.policy.Treatment;
 import io.gpuguard.driver.record.Records;
+import io.gpuguard.driver.record.Trial;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Summary;
 import io.gpuguard.incident.Text;
@@ -43,6 +44,7 @@ final class Incidents {
   private final Drains drains;
   private final Allowances allowances;
   private final BarrierRetries barriers;
+  private final Trial trial;
   private final Redactor redactor;
   private final Latest<String> reportedDead = new Latest<>();
   private final Latest<Partition> partitionsWithChildFaults = new Latest<>();
@@ -58,7 +60,9 @@ final class Incidents {
       Records records,
       Drains drains,
       Allowances allowances,
-      BarrierRetries barriers) {
+      BarrierRetries barriers,
+      Trial trial) {
+    this.trial = trial;
     this.barriers = barriers;
     this.spark = spark;
     this.settings = settings;
@@ -98,6 +102,9 @@ final class Incidents {
     String summary = Summary.of(incident);
     // Before it is counted: that may fail a job, and the application may stop at once.
     boolean recorded = records.add(incident, summary);
+    if (!settings.halts) {
+      trial.follow(incident);
+    }
     // Sparing the tasks of an incident that was not counted could loop for ever.
     boolean counted =
         !spark.isStopped() && !incident.wasForgiven() && counting.run(() -> count(incident));

@@ -33,6 +33,7 @@ final class SparkActions implements Actions {
   private final Announcer announcer;
 
   private final Records records;
+  private final BarrierWaits barrierWaits;
   private final @Nullable PartitionExclusions exclusions;
   private final Counter breakerTrips;
   private final Counter jobsCancelled;
@@ -44,7 +45,9 @@ final class SparkActions implements Actions {
       Features features,
       Announcer announcer,
       Records records,
+      BarrierWaits barrierWaits,
       MetricRegistry metrics) {
+    this.barrierWaits = barrierWaits;
     this.spark = spark;
     this.features = features;
     this.announcer = announcer;
@@ -70,6 +73,11 @@ final class SparkActions implements Actions {
   }
 
   @Override
+  public void refuseJob(int job, String reason) {
+    jobsCancelled.inc(barrierWaits.fail(job, reason) ? 1 : 0);
+  }
+
+  @Override
   public void abort(Stage stage, String reason) {
     features.run(Feature.WAITS, () -> SchedulerInternals.abort(spark, stage.id, reason));
   }
@@ -89,6 +97,7 @@ final class SparkActions implements Actions {
     }
     boolean done = stopOrResumeOffers(executorId, to, reason);
     if (to.isParked()) {
+      barrierWaits.watch();
       records.warn(
           "Executor "
               + executorId
@@ -121,6 +130,7 @@ final class SparkActions implements Actions {
   }
 
   void tick() {
+    barrierWaits.tick();
     PartitionExclusions lists = exclusions;
     if (lists != null) {
       features.run(Feature.EXCLUSIONS, lists::applyToNewAttempts);
@@ -149,7 +159,7 @@ final class SparkActions implements Actions {
   }
 
   @Override
-  public void announce(Quarantine record, long term) {
+  public void announce(Quarantine record, @Nullable Long term) {
     records.addQuarantine(record, term);
   }
 }

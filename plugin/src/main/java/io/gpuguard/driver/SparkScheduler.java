@@ -16,8 +16,11 @@ final class SparkScheduler implements Scheduler {
   private final Features features;
 
   private final BarrierRetries barriers;
+  private final BarrierWaits waits;
 
-  SparkScheduler(SparkContext spark, Features features, BarrierRetries barriers) {
+  SparkScheduler(
+      SparkContext spark, Features features, BarrierRetries barriers, BarrierWaits waits) {
+    this.waits = waits;
     this.barriers = barriers;
     this.spark = spark;
     this.features = features;
@@ -29,8 +32,7 @@ final class SparkScheduler implements Scheduler {
         Feature.WAITS,
         () -> {
           List<Stage> stages = SchedulerInternals.stages(spark, Stage::new);
-          SchedulerInternals.jobsShortOfSlots(spark)
-              .forEach(job -> stages.add(Stage.unsubmitted(job)));
+          SchedulerInternals.jobsShortOfSlots(spark).forEach(job -> stages.add(waits.stageOf(job)));
           stages.addAll(barriers.waiting());
           return stages;
         });

@@ -90,4 +90,8 @@ public final class ContextCheck {
     AtomicBoolean dead = new AtomicBoolean();
     return watchdog != null && watchdog.check(code -> dead.set(true)) && !dead.get();
   }
+
+  boolean findsAWorkingContext() {
+    return watchdog != null && findsAlive() && watchdog.devices() != 0;
+  }
 }

@@ -10,11 +10,14 @@ import io.gpuguard.executor.evidence.RunningTask;
 import io.gpuguard.executor.halt.Reports;
 import io.gpuguard.executor.status.StatusUpdates;
 import io.gpuguard.incident.Detection;
+import io.gpuguard.incident.Gpu;
 import io.gpuguard.incident.Health;
 import io.gpuguard.shim.Cuda;
 import io.gpuguard.support.Impatient;
 import io.gpuguard.support.Threads;
+import java.util.List;
 import java.util.Objects;
+import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
 /** After a failure that no dead context explains, looks at the GPU and tells the driver. */
@@ -50,8 +53,11 @@ public final class DeviceCheck {
    * Returns when the driver has heard whatever there is to hear, and so before Spark retries.
    *
    * @param explained there was a context, or the task's Python worker has said why not
+   * @param workersGpus where the task's Python processes had contexts, or null if none had started
+   *     CUDA
    */
-  synchronized void afterFailure(Failure failure, RunningTask task, boolean explained) {
+  synchronized void afterFailure(
+      Failure failure, RunningTask task, boolean explained, @Nullable List<Gpu> workersGpus) {
     int stage = task.context.stageId();
     if (!identity.usesGpu()) {
       return;
@@ -80,11 +86,33 @@ public final class DeviceCheck {
                 + code
                 + ")."
             : health != null ? Blamer.reason(health) : monitor.nvmlState() + ".";
-    driver.get(() -> updates.tellOfFailure(task.describe(Threads.now()), reason, health));
+    driver.get(
+        () ->
+            updates.tellOfFailure(
+                task.describe(Threads.now()), reason, health, gpuUsedInstead(workersGpus, health)));
   }
 
   private int whyCudaDidNotStart() {
     Integer code = cuda == null || !cuda.mayBeLoaded() ? null : cudaStart.get(cuda::startError);
     return code != null && CudaCode.barsAStart(code) ? code : 0;
+  }
+
+  /** Null unless it is known that the task left this executor's GPU alone. */
+  private @Nullable String gpuUsedInstead(@Nullable List<Gpu> used, @Nullable Health health) {
+    Gpu own = identity.gpu();
+    if (used == null || own == null || !used.stream().allMatch(own::isKnownToDifferFrom)) {
+      return null;
+    } else if (!used.isEmpty()) {
+      return "It was assigned "
+          + Gpu.label(own)
+          + ", and used "
+          + used.stream().map(Gpu::label).collect(Collectors.joining(" and "))
+          + ".";
+    }
+    return health != null && health.hasRoomForAContext()
+        ? "It started CUDA and got no context, though its "
+            + Gpu.label(own)
+            + " has free memory. A worker that selects no device uses device 0."
+        : null;
   }
 }

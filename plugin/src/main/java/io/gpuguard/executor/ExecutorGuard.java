@@ -24,6 +24,7 @@ import io.gpuguard.executor.stall.StallWatch;
 import io.gpuguard.executor.status.Parking;
 import io.gpuguard.executor.status.StatusUpdates;
 import io.gpuguard.incident.Detection;
+import io.gpuguard.incident.Incident;
 import io.gpuguard.protocol.DriverLink;
 import io.gpuguard.protocol.ExecutorStatus;
 import io.gpuguard.shim.Cuda;
@@ -134,8 +135,7 @@ final class ExecutorGuard {
             settings,
             features,
             identity,
-            new ChildFaults(
-                settings, features, driver, tasks, verdict, fault -> reports.of(fault, null)));
+            new ChildFaults(settings, features, driver, tasks, verdict, reports));
     check = new ContextCheck(verdict, watchdog, this::logVouches, settings.halts);
     updates =
         new StatusUpdates(
@@ -229,7 +229,7 @@ final class ExecutorGuard {
               return updates.askWhetherToStart();
             });
     Halt halt = new Halt(settings, reports, handover, verdict, evidence, coreDump, exit);
-    halt.arm();
+    halt.arm(this::watchForRecovery);
     coreDump.watch(verdict, check::findsAlive);
     String workers = python.start(context.conf(), shim == null ? null : shim.watchers);
     waysOut.guard();
@@ -282,6 +282,18 @@ final class ExecutorGuard {
         protection(),
         monitor.nvmlState(),
         workers);
+  }
+
+  /**
+   * A trial is to show whether a halt would have ended an executor that could still use its GPU.
+   */
+  private void watchForRecovery(Incident incident) {
+    while (!Threads.await(stopped, Threads.now() + TICK_MILLIS)) {
+      if (check.findsAWorkingContext()) {
+        reports.gpuWorksAgain(incident.id);
+        return;
+      }
+    }
   }
 
   /** What the driver can't know from its own settings and its own Spark. */

@@ -117,9 +117,13 @@ public final class TaskHooks {
             check.endOfStreak(fullest);
             // In a trial, tasks go on failing on a dead context that a halt would have cured.
           } else if (task != null && !check.hasVerdict()) {
-            boolean explained =
-                check.seesAContext() || python.explains(task.context.taskAttemptId());
-            device.afterFailure(fullest, task, explained);
+            long id = task.context.taskAttemptId();
+            boolean ownContext = check.seesAContext();
+            device.afterFailure(
+                fullest,
+                task,
+                ownContext || python.explains(id),
+                ownContext ? null : python.gpusUsedBy(id));
           }
         });
     ended();

@@ -2,6 +2,7 @@ package io.gpuguard.incident;
 
 import java.util.Locale;
 import java.util.Objects;
+import org.apache.commons.lang3.StringUtils;
 import org.jspecify.annotations.Nullable;
 
 /** What is known of a GPU's identity. */
@@ -48,6 +49,16 @@ public final class Gpu extends Stored {
   public boolean isSameAs(Gpu other) {
     boolean named = uuid != null && other.uuid != null;
     return named ? Objects.equals(uuid, other.uuid) : Objects.equals(address, other.address);
+  }
+
+  /** For two GPUs of one host. False if they have no kind of name in common. */
+  public boolean isKnownToDifferFrom(Gpu other) {
+    if (uuid != null && other.uuid != null) {
+      return !bare(uuid).equals(bare(other.uuid));
+    }
+    return StringUtils.isNumeric(address)
+        && StringUtils.isNumeric(other.address)
+        && !Objects.equals(address, other.address);
   }
 
   public static String label(@Nullable Gpu gpu) {

@@ -21,4 +21,11 @@ public final class Health extends Stored {
   public @Nullable Long memoryTotalBytes;
   public @Nullable List<String> slowedBy;
   public List<Integer> xids = new ArrayList<>();
+
+  /** A context takes a few hundred MiB. False if NVML gave no figures. */
+  public boolean hasRoomForAContext() {
+    return memoryUsedBytes != null
+        && memoryTotalBytes != null
+        && memoryTotalBytes - memoryUsedBytes >= 1L << 30;
+  }
 }

@@ -60,6 +60,7 @@ public final class Incident extends Stored {
   public @Nullable String coreDump;
   public @Nullable String sameFaultAs;
   public @Nullable Drain drain;
+  public @Nullable Aftermath aftermath;
   public @Nullable String stall;
   public Map<String, String> missing = new TreeMap<>();
 
@@ -135,6 +136,13 @@ public final class Incident extends Stored {
   public Incident drained(Drain result) {
     Incident copy = copy(this, Incident.class);
     copy.drain = result;
+    return copy;
+  }
+
+  /** A copy, with what followed it in a trial. */
+  public Incident followedBy(Aftermath events) {
+    Incident copy = copy(this, Incident.class);
+    copy.aftermath = events;
     return copy;
   }
 
@@ -216,6 +224,19 @@ public final class Incident extends Stored {
       Work work = new Work();
       work.stage = stage;
       return work;
+    }
+
+    /**
+     * Null unless the text would mean something to the job's owner. PySpark's call sites name a
+     * reflective call, and Spark Connect's quote the start of a request.
+     */
+    public static @Nullable String ifTelling(@Nullable String text) {
+      return text == null
+              || text.isEmpty()
+              || text.matches(
+                  "(?s)Spark Connect - .*|.* at (\\w+MethodAccessor\\w*\\.java|DirectMethodHandleAccessor\\.java|<unknown>|FutureTask\\.java|CompletableFuture\\.java):\\d+")
+          ? null
+          : text;
     }
 
     /** A copy, with what only the driver knows. */

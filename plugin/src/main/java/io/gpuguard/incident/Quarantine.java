@@ -3,6 +3,7 @@ package io.gpuguard.incident;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.List;
+import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -15,10 +16,13 @@ public final class Quarantine extends Stored {
   /** Under action=log. It binds nobody. */
   public static final String WOULD_QUARANTINE = "would_quarantine";
 
-  /** An incident on the GPU whose work then succeeded on another. */
+  /** Only in the records of earlier releases: a fault whose work then succeeded on another GPU. */
   public static final String SUSPICION = "suspicion";
 
   public static final String RELEASE = "release";
+
+  /** The end of a quarantine that lasts until an operator releases it. Format 1 requires a time. */
+  public static final Instant NO_END = Instant.parse("9998-12-31T00:00:00Z");
 
   private static final long serialVersionUID = 1;
 
@@ -39,6 +43,12 @@ public final class Quarantine extends Stored {
   public @Nullable Long tries;
   public @Nullable Long succeededElsewhere;
 
+  /** The owner of the record's file. The reader sets this, whatever the file says. */
+  public @Nullable String writtenBy;
+
+  /** The file lies where only an operator can write. The reader sets this too. */
+  public @Nullable Boolean byOperator;
+
   public static boolean isKind(String kind) {
     return kind.equals(QUARANTINE)
         || kind.equals(WOULD_QUARANTINE)
@@ -57,21 +67,27 @@ public final class Quarantine extends Stored {
     return record;
   }
 
-  /** Begins its term now. The id ends with that time. */
-  public void stamp(String idPrefix, Duration term) {
+  /**
+   * Begins its term now. The id ends with that time. With no term, it lasts until it is released.
+   */
+  public void stamp(String idPrefix, @Nullable Duration term) {
     Instant now = Instant.ofEpochMilli(System.currentTimeMillis());
     id = idPrefix + "-" + now.toEpochMilli();
     time = now.toString();
-    until = now.plus(term).toString();
+    until = (term == null ? NO_END : now.plus(term)).toString();
   }
 
-  /** A copy. */
-  public Quarantine as(String otherKind, String otherId, Instant end) {
-    Quarantine copy = copy(this, Quarantine.class);
-    copy.kind = otherKind;
-    copy.id = otherId;
-    copy.until = end.toString();
-    return copy;
+  public boolean lastsUntilReleased() {
+    return !onSuspicion && !end().isBefore(NO_END);
+  }
+
+  /** The end, as it follows the word "until". */
+  public String endInWords() {
+    return lastsUntilReleased() ? "an operator releases it" : until;
+  }
+
+  public boolean wasAddedByAnOperator() {
+    return Boolean.TRUE.equals(byOperator);
   }
 
   public Instant from() {
@@ -100,9 +116,15 @@ public final class Quarantine extends Stored {
         && (takesWholeHost() || (gpu.address != null && gpu.address.equals(other.address)));
   }
 
-  /** An application, an operator, or several applications between them. */
+  /** The user who wrote it where that is known, and the application if there was one. */
   public String author() {
-    return !applicationId.isEmpty() ? applicationId : user != null ? user : "several applications";
+    String name = writtenBy != null ? writtenBy : Objects.toString(user, "an unknown user");
+    if (wasAddedByAnOperator()) {
+      return "operator " + name;
+    }
+    return applicationId.isEmpty()
+        ? name
+        : applicationId + (writtenBy == null ? "" : " of " + name);
   }
 
   /** What is withheld, on its host. */
@@ -117,7 +139,7 @@ public final class Quarantine extends Stored {
             + (host.isEmpty() ? "" : " on " + host)
             + (onSuspicion ? " by comparison" : "")
             + " until "
-            + until
+            + endInWords()
             + ": "
             + reason,
         2048);

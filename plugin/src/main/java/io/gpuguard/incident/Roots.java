@@ -21,9 +21,11 @@ public final class Roots {
     final String place;
     public final String key;
     public final String incidentId;
+    public final boolean failedStart;
 
     public Brief(Incident incident) {
       incidentId = incident.id;
+      failedStart = incident.detectedBy == Detection.FAILED_START;
       root = Summary.root(incident) + " [blame: " + incident.blame.target + "]";
       place = Text.line(incident.host, 100);
       // Addresses and counts in a message differ from run to run.

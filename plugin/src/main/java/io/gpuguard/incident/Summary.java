@@ -172,8 +172,8 @@ public final class Summary {
     parts.put("tags", work.tags);
     parts.put("SQL execution", work.sqlExecutionId);
     parts.put("streaming query", work.streamingQueryId);
-    parts.put("from", work.callSite);
-    parts.put("described as", work.description);
+    parts.put("from", Incident.Work.ifTelling(work.callSite));
+    parts.put("described as", Incident.Work.ifTelling(work.description));
     parts.values().removeIf(Objects::isNull);
     return "Whose: stage "
         + work.stage

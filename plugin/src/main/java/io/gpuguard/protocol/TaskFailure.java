@@ -16,6 +16,12 @@ public final class TaskFailure implements Question<Heard> {
 
   public @Nullable Health health;
 
+  /**
+   * Null unless the task's Python worker is known not to have used the executor's GPU. Then it says
+   * what it used.
+   */
+  public @Nullable String gpuUsedInstead;
+
   public TaskFailure(String executorId, Incident.Task task) {
     this.executorId = executorId;
     this.task = task;

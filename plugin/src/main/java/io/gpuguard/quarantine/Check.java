@@ -6,7 +6,7 @@ import io.gpuguard.incident.Quarantine;
 import io.gpuguard.incident.Text;
 import io.gpuguard.spark.Clues;
 import io.gpuguard.spark.EventLogs;
-import io.gpuguard.store.FleetMemory;
+import io.gpuguard.store.QuarantineStore;
 import io.gpuguard.store.RecordFiles;
 import io.gpuguard.support.Arguments.Misuse;
 import io.gpuguard.support.Background;
@@ -22,9 +22,11 @@ import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
 import java.util.Objects;
+import java.util.Optional;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
+import java.util.function.Predicate;
 import java.util.stream.Stream;
 import org.apache.commons.lang3.exception.ExceptionUtils;
 import org.apache.hadoop.conf.Configuration;
@@ -53,11 +55,11 @@ final class Check {
       throw new Misuse("check takes a host's name, and '" + host + "' is not one.");
     }
     Configuration hadoop = new EventLogs().hadoop;
-    List<Quarantine> found;
+    String answer;
     try {
-      found =
+      answer =
           Objects.requireNonNull(
-              Background.start(() -> find(directory, hadoop, host))
+              Background.start(() -> answer(directory, hadoop, host))
                   .get(PATIENCE_SECONDS, TimeUnit.SECONDS));
     } catch (ExecutionException | TimeoutException | InterruptedException e) {
       err.println(
@@ -69,39 +71,34 @@ final class Check {
               1024));
       return UNKNOWN;
     }
-    if (found.isEmpty()) {
-      out.println(
-          Text.line(
-              "OK: no GPU is quarantined on " + (host == null ? "this host" : host) + ".", 1024));
-      return WELL;
-    }
-    out.println(
-        "ERROR "
-            + found.get(0).summary()
-            + (found.size() == 1 ? "" : " And " + (found.size() - 1) + " more."));
-    return QUARANTINED;
+    out.println(Text.line(answer, 4096));
+    return answer.startsWith("ERROR") ? QUARANTINED : WELL;
   }
 
   /** A comparison is one application's view, and too little to take a host from everyone. */
-  private static List<Quarantine> find(
-      String directory, Configuration hadoop, @Nullable String host) throws IOException {
-    List<String> names = host != null ? Arrays.asList(host) : ownNames();
+  private static String answer(String directory, Configuration hadoop, @Nullable String host)
+      throws IOException {
+    List<String> names = host != null ? Arrays.asList(host.trim()) : ownNames();
+    Predicate<String> isThisHost =
+        recorded -> names.stream().anyMatch(name -> Target.isSameHost(name, recorded));
     try (RecordFiles files = new RecordFiles(directory, hadoop)) {
-      Instant now = Instant.now();
-      List<Quarantine> inForce = new FleetMemory(files, unreadable -> {}).look(now).inForce(now);
-      inForce.removeIf(
-          record ->
-              record.onSuspicion
-                  || record.host.isEmpty()
-                  || names.stream().noneMatch(name -> isSame(name, record)));
-      return inForce;
+      QuarantineStore store =
+          new QuarantineStore(files, QuarantineStore.MAX_TERM, unreadable -> {});
+      Optional<Quarantine> found = store.findOn(isThisHost, Instant.now());
+      if (found.isPresent()) {
+        return "ERROR " + found.get().summary();
+      }
+      String well = "OK: no GPU is quarantined on " + (host == null ? "this host" : host) + ".";
+      if (store.hostsSeen().isEmpty()) {
+        return well
+            + " Found no quarantine records in "
+            + directory
+            + ". If you expected some, check the directory.";
+      }
+      return store.hostsSeen().stream().anyMatch(isThisHost)
+          ? well
+          : well + " No quarantine record names that host. If you expected one, check the name.";
     }
-  }
-
-  /** Either may lack the domain. */
-  private static boolean isSame(String name, Quarantine record) {
-    return new Target(name).names(record)
-        || new Target(record.host).names(Quarantine.of("", name.trim(), null, ""));
   }
 
   /** All that an executor here may have called it. */

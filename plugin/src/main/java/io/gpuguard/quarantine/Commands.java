@@ -1,5 +1,8 @@
 package io.gpuguard.quarantine;
 
+import static java.util.stream.Collectors.toSet;
+
+import io.gpuguard.incident.Gpu;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Json;
 import io.gpuguard.incident.Ledger;
@@ -7,7 +10,8 @@ import io.gpuguard.incident.Quarantine;
 import io.gpuguard.incident.Stored;
 import io.gpuguard.incident.Text;
 import io.gpuguard.report.render.Table;
-import io.gpuguard.store.FleetMemory;
+import io.gpuguard.store.Authority;
+import io.gpuguard.store.QuarantineStore;
 import io.gpuguard.store.RecordFiles;
 import java.io.IOException;
 import java.io.PrintStream;
@@ -20,7 +24,9 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.UUID;
+import java.util.function.Function;
 import java.util.stream.Collectors;
+import java.util.stream.Stream;
 import org.apache.hadoop.fs.FileStatus;
 import org.apache.hadoop.security.UserGroupInformation;
 import org.jspecify.annotations.Nullable;
@@ -29,17 +35,24 @@ import org.jspecify.annotations.Nullable;
 final class Commands {
   private static final int FILES_TO_LEARN_FROM = 2000;
 
+  /** So that a release stays well under the size limit of a record. */
+  private static final int IDS_IN_A_RELEASE = 2000;
+
   private final RecordFiles files;
   private final PrintStream out;
   private final Instant now = Instant.now();
+  private final QuarantineStore store;
   private final Ledger ledger;
 
   Commands(RecordFiles files, PrintStream out, PrintStream err) throws IOException {
     this.files = files;
     this.out = out;
-    ledger =
-        new FleetMemory(files, file -> err.println(Text.line("Warning: skipped " + file, 1024)))
-            .look(now);
+    store =
+        new QuarantineStore(
+            files,
+            QuarantineStore.MAX_TERM,
+            file -> err.println(Text.line("Warning: skipped " + file, 1024)));
+    ledger = store.readAll(now);
   }
 
   void list(boolean json) throws IOException {
@@ -53,12 +66,27 @@ final class Commands {
       out.println("No GPU is quarantined.");
     } else {
       Table table = new Table("Quarantined", "Host", "GPU", "Until (UTC)", "By", "Reason");
-      inForce.forEach(q -> table.row(q.host, q.label(), Text.time(q.end()), q.author(), q.reason));
+      inForce.forEach(
+          q ->
+              table.row(
+                  q.host,
+                  q.label(),
+                  q.lastsUntilReleased() ? "released" : Text.time(q.end()),
+                  q.author(),
+                  q.reason));
       out.print(table);
     }
   }
 
+  void listForPrometheus() throws IOException {
+    out.write(new PrometheusText(ledger.inForce(now), files, now).bytes());
+  }
+
   void add(Target target, @Nullable String host, Duration term, String reason) throws IOException {
+    if (target.hasAnAddress()) {
+      throw new IOException(
+          "add takes a GPU's UUID or a whole host, since an index can name another GPU in each container.");
+    }
     List<Quarantine> known = knownGpus();
     Quarantine same = known.stream().filter(target::names).findFirst().orElse(null);
     String nearest = target.nearest(known);
@@ -80,10 +108,9 @@ final class Commands {
             target.isHost ? null : same != null ? same.gpu : target.gpu(),
             reason);
     write(record, term);
-    files.write(RecordFiles.QUARANTINES, record.id, record);
+
     out.println(record.summary());
-    out.println(
-        "Only applications with spark.gpuGuard.quarantine.shared=true and this incidentDir obey it.");
+    out.println("Applications with this spark.gpuGuard.incidentDir obey it within a minute.");
     if (record.host.isEmpty()) {
       out.println("Its host is not on record, so check will not see it. Add it with --host too.");
     }
@@ -101,54 +128,90 @@ final class Commands {
     return known != null ? known.host : target.isHost ? target.text : "";
   }
 
-  /** It ends the suspicions too: a repaired GPU starts afresh. */
-  void release(Target target, String reason) throws IOException {
+  void release(Target target, String reason, boolean dryRun) throws IOException {
     List<Quarantine> inForce = ledger.inForce(now);
-    List<Quarantine> ended = inForce.stream().filter(target::names).collect(Collectors.toList());
+    List<Quarantine> ended =
+        inForce.stream().filter(target::isReleasedWith).collect(Collectors.toList());
     // A quarantine may have run out during the repair, which the report should still know of.
-    List<Quarantine> known = ended.isEmpty() ? knownGpus() : ended;
-    Quarantine first = known.stream().filter(target::names).findFirst().orElse(null);
-    if (first == null) {
-      String nearest = target.nearest(known);
-      throw new IOException(
-          "No record names "
-              + target.text
-              + "."
-              + (nearest == null ? "" : " The nearest on record is " + nearest + "."));
-    } else if (ended.isEmpty()) {
-      out.println(Text.line(target.text + " had no quarantine of its own in force.", 1024));
+    Quarantine named = ended.isEmpty() ? firstNamed(target) : ended.get(0);
+    Gpu gpu = target.isHost && !target.hasAnAddress() ? null : named.gpu;
+    String subject =
+        Text.line(gpu == null ? "host " + named.host : Gpu.label(gpu) + " on " + named.host, 512);
+    if (!dryRun) {
+      int done = 0;
+      do {
+        Quarantine release = Quarantine.of(Quarantine.RELEASE, named.host, gpu, reason);
+        release.ends =
+            ended.stream()
+                .skip(done)
+                .limit(IDS_IN_A_RELEASE)
+                .map(record -> record.id)
+                .collect(Collectors.toList());
+        write(release, QuarantineStore.MAX_TERM);
+        done += IDS_IN_A_RELEASE;
+      } while (done < ended.size());
+      store.putAway(ended.stream().map(record -> record.id).collect(toSet()));
     }
-    ledger.of(Quarantine.SUSPICION).stream().filter(target::names).forEach(ended::add);
-    Quarantine release =
-        Quarantine.of(Quarantine.RELEASE, first.host, target.isHost ? null : first.gpu, reason);
-    release.ends = ended.stream().map(record -> record.id).collect(Collectors.toList());
-    // It outlasts whatever it ends, by any clock.
-    write(release, FleetMemory.MAX_TERM);
     out.println(
-        Text.line(
-            "Released "
-                + release.label()
+        dryRun
+            ? "Would release " + subject + "."
+            : "Released " + subject + ". Running applications hear of it within a minute.");
+    if (ended.isEmpty()) {
+      out.println("It had no quarantine of its own in force.");
+    }
+    printEach(dryRun ? "Would end" : "Ended", ended.stream(), Quarantine::summary);
+    printEach(
+        "Still quarantined",
+        inForce.stream()
+            .filter(
+                other ->
+                    !target.isReleasedWith(other)
+                        && (target.names(other) || other.covers(named.host, named.gpu))),
+        other ->
+            other.label()
                 + " on "
-                + release.host
-                + ". Running applications hear of it within a minute.",
-            1024));
-    for (Quarantine other : inForce) {
-      if (!target.names(other) && other.covers(first.host, first.gpu)) {
-        out.println(Text.line("Its whole host is still quarantined: release " + other.host, 1024));
+                + other.host
+                + ": "
+                + other.reason
+                + " To end that, release "
+                + Target.nameFor(other));
+  }
+
+  /** Many applications may have quarantined one GPU for the same reason. */
+  private void printEach(
+      String heading, Stream<Quarantine> records, Function<Quarantine, String> text) {
+    records
+        .map(text)
+        .distinct()
+        .forEach(line -> out.println(Text.line(heading + ": " + line, 2048)));
+  }
+
+  private Quarantine firstNamed(Target target) throws IOException {
+    List<Quarantine> known = knownGpus();
+    for (Quarantine record : known) {
+      if (target.names(record)) {
+        return record;
       }
     }
+    String nearest = target.nearest(known);
+    throw new IOException(
+        "No record names "
+            + target.text
+            + "."
+            + (nearest == null ? "" : " The nearest on record is " + nearest + "."));
   }
 
   private void write(Quarantine record, Duration term) throws IOException {
+    record.byOperator = true;
     record.user = UserGroupInformation.getCurrentUser().getShortUserName();
     record.stamp("operator-" + UUID.randomUUID(), term);
-    FleetMemory.add(files, record);
+    Authority.write(files, record);
   }
 
   /** Those that the latest records name, each as a record about it. */
   private List<Quarantine> knownGpus() throws IOException {
     List<Quarantine> known = new ArrayList<>(ledger.inForce(now));
-    for (String folder : Arrays.asList(RecordFiles.INCIDENTS, RecordFiles.QUARANTINES)) {
+    for (RecordFiles.Folder folder : RecordFiles.Folder.values()) {
       FileStatus[] all = files.list(folder);
       Arrays.sort(all, Comparator.comparingLong(FileStatus::getModificationTime).reversed());
       for (FileStatus file : Arrays.copyOf(all, Math.min(all.length, FILES_TO_LEARN_FROM))) {

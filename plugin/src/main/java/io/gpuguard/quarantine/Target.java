@@ -5,10 +5,12 @@ import io.gpuguard.incident.Quarantine;
 import java.util.Collection;
 import java.util.Comparator;
 import java.util.Locale;
+import java.util.UUID;
+import org.apache.commons.lang3.StringUtils;
 import org.apache.commons.text.similarity.LevenshteinDistance;
 import org.jspecify.annotations.Nullable;
 
-/** What the operator typed for a GPU: a UUID, an attempt at one, or a host. */
+/** What the operator typed for a GPU: a UUID, an attempt at one, a host, or a host and an index. */
 final class Target {
   private static final String UUID =
       "(?i)((GPU|MIG)-)?\\p{XDigit}{8}(-\\p{XDigit}{4}){3}-\\p{XDigit}{12}";
@@ -22,9 +24,14 @@ final class Target {
   final String text;
   final boolean isHost;
 
+  /** For a GPU whose UUID the plugin never learnt, Spark's address for it on that host. */
+  private final @Nullable String address;
+
   Target(String typed) {
     // As it is copied from nvidia-smi -L, which ends it with a bracket.
-    text = typed.trim().replaceFirst("(?i)^\\(?UUID:\\s*", "").replaceFirst("[),.]+$", "");
+    String whole = typed.trim().replaceFirst("(?i)^\\(?UUID:\\s*", "").replaceFirst("[),.]+$", "");
+    address = whole.matches(".+/\\d{1,4}") ? StringUtils.substringAfterLast(whole, "/") : null;
+    text = address == null ? whole : StringUtils.substringBeforeLast(whole, "/");
     // Hosts are often called gpu-07 and the like, but have far fewer hexadecimal digits.
     isHost =
         !text.matches("(GPU|MIG)-\\p{XDigit}{4,7}|(?i)(GPU|MIG)-\\p{XDigit}{8}(-\\p{XDigit}*)*")
@@ -33,7 +40,7 @@ final class Target {
   }
 
   boolean isWellFormed() {
-    return text.matches(isHost ? HOST : UUID);
+    return address == null && text.matches(isHost ? HOST : UUID);
   }
 
   Gpu gpu() {
@@ -41,14 +48,38 @@ final class Target {
     return Gpu.of(prefix + Gpu.bare(text), null, null, null);
   }
 
-  /** A host names all the records of its GPUs too, and needs no domain. */
+  boolean hasAnAddress() {
+    return address != null;
+  }
+
+  /** A host names all the records of its GPUs too. */
   boolean names(Quarantine record) {
-    String name = nameIn(record);
-    return name != null
-        && (distance(name) == 0
-            || (isHost
-                && name.toLowerCase(Locale.ROOT).startsWith(text.toLowerCase(Locale.ROOT) + ".")
-                && text.matches(".*\\p{Alpha}.*")));
+    if (!isHost) {
+      return record.gpu.uuid != null && Gpu.bare(record.gpu.uuid).equals(Gpu.bare(text));
+    }
+    return isSameHost(text, record.host) && (address == null || address.equals(record.gpu.address));
+  }
+
+  /** Releasing a host leaves the quarantines of its single GPUs in force. */
+  boolean isReleasedWith(Quarantine record) {
+    return names(record) && record.takesWholeHost() == (isHost && address == null);
+  }
+
+  /** What to type to release this record. */
+  static String nameFor(Quarantine record) {
+    return record.takesWholeHost()
+        ? record.host
+        : record.gpu.uuid != null ? record.gpu.uuid : record.host + "/" + record.gpu.address;
+  }
+
+  /** Either name may lack the domain. */
+  static boolean isSameHost(String one, String other) {
+    return !one.isEmpty()
+        && (one.equalsIgnoreCase(other) || isShortFor(one, other) || isShortFor(other, one));
+  }
+
+  private static boolean isShortFor(String name, String longer) {
+    return StringUtils.startsWithIgnoreCase(longer, name + ".") && name.matches(".*\\p{Alpha}.*");
   }
 
   /** Null if none is of this one's kind. */

@@ -59,7 +59,8 @@ public final class Main {
   int run(String... args) {
     try {
       Arguments arguments =
-          new Arguments(args, "--html", "--since", "--until", "--host", "--app", "--blame");
+          new Arguments(
+              args, "--json", "--html", "--since", "--until", "--host", "--app", "--blame");
       if (arguments.has("--help")) {
         out.println(USAGE);
       } else if (arguments.words.isEmpty()) {
@@ -105,6 +106,9 @@ public final class Main {
     out.println(report.headline());
     if (!report.advice.isEmpty()) {
       out.print("\n" + Tables.advice(report).asParagraphs());
+    }
+    if (report.trial != null) {
+      out.print("\n" + Tables.trial(report.trial).asParagraphs());
     }
     Tables.details(report).forEach(table -> out.print("\n" + table));
   }

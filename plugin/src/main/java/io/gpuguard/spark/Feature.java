@@ -21,10 +21,13 @@ public enum Feature {
   BARRIER_RETRY(
       "running a barrier job again",
       "BarrierJob",
-      "CancellationTap",
+      "CancelRequests",
+      "SchedulerTap",
       "SchedulerThread",
       "TaskAttempt",
       "SchedulerInternals"),
+  BARRIER_WAITS(
+      "failing a barrier job that waits for a quarantined GPU", "UnacceptedJobs", "SchedulerTap"),
   STALLS("the stall watch", "Counters"),
   PARKING("parking", "Decommissions", "Removals"),
   PAUSING("pausing an executor", "Pauses"),
@@ -53,6 +56,7 @@ public enum Feature {
   boolean needsATestedSpark() {
     return this == MAP_OUTPUTS
         || this == BARRIER_RETRY
+        || this == BARRIER_WAITS
         || this == SUBSTITUTES
         || this == EXCLUSIONS;
   }

@@ -12,6 +12,7 @@ import java.io.FileNotFoundException;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
+import java.nio.file.Files;
 import java.util.Objects;
 import org.apache.commons.lang3.exception.ExceptionUtils;
 import org.apache.hadoop.conf.Configuration;
@@ -21,18 +22,33 @@ import org.apache.hadoop.fs.FileStatus;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.LocalFileSystem;
 import org.apache.hadoop.fs.Path;
+import org.apache.hadoop.fs.RawLocalFileSystem;
+import org.apache.hadoop.fs.permission.FsAction;
 import org.apache.hadoop.fs.permission.FsPermission;
 import org.jspecify.annotations.Nullable;
 
 /** The files of an incident directory, each of which holds one record. */
 public final class RecordFiles implements Closeable {
-  public static final String INCIDENTS = ".";
-  public static final String QUARANTINES = "quarantines";
-
   private static final long MAX_BYTES = 1 << 20;
-  private static final int ALL = 01777;
+
   private static final int READ_BY_ALL = 0444;
-  private static final int WRITE_BY_OWNER = 0600;
+  private static final int READ_AND_WRITE_BY_OWNER = 0600;
+  private static final int READ_BY_GROUP = 0040;
+
+  /** The directory's folders. Incidents lie in the directory itself. */
+  public enum Folder {
+    INCIDENTS("."),
+    QUARANTINES("quarantines"),
+    TRIALS("trials"),
+    OPERATORS("operators"),
+    RELEASED("operators/released");
+
+    final String path;
+
+    Folder(String path) {
+      this.path = path;
+    }
+  }
 
   final FileSystem fs;
   final Path root;
@@ -61,19 +77,31 @@ public final class RecordFiles implements Closeable {
     return fs.exists(root);
   }
 
-  /** Whole or not at all, where the store can rename. */
-  public void write(String folder, String id, Stored record) throws IOException {
-    write(folder, id.replaceAll("[^\\w.-]", "_") + ".json", Json.write(record) + "\n");
+  /** So that a mistyped directory is not taken for an empty one. */
+  FileStatus requireDirectory() throws IOException {
+    if (!exists()) {
+      throw new FileNotFoundException(root + " does not exist");
+    }
+    return fs.getFileStatus(root);
   }
 
-  void write(String folder, String name, String text) throws IOException {
-    Path file = new Path(created(new Path(root, folder)), name);
-    Path draft = new Path(file.getParent(), "." + name + ".tmp");
+  /** Whole or not at all, where the store can rename. */
+  public void write(Folder folder, String name, Stored record) throws IOException {
+    Path file = new Path(created(pathOf(folder)), fileName(name));
+    Path draft = new Path(file.getParent(), "." + file.getName() + ".tmp");
     try {
       try (OutputStream out = fs.create(draft)) {
-        out.write(text.getBytes(UTF_8));
+        // Before it has anything in it.
+        permit(
+            draft,
+            directory ->
+                READ_AND_WRITE_BY_OWNER
+                    | (folder == Folder.INCIDENTS
+                        ? readersOfIncident(directory, draft)
+                        : modeOf(directory) & READ_BY_ALL));
+        out.write((Json.write(record) + "\n").getBytes(UTF_8));
       }
-      permit(draft, READ_BY_ALL, WRITE_BY_OWNER);
+
       // HDFS and S3 don't rename over a file.
       if (!renames(draft, file) && !(fs.delete(file, false) && renames(draft, file))) {
         throw new IOException("could not rename " + draft);
@@ -86,6 +114,34 @@ public final class RecordFiles implements Closeable {
     }
   }
 
+  static String fileName(String name) {
+    return name.replaceAll("[^\\w.@-]", "_") + ".json";
+  }
+
+  Path pathOf(Folder folder) {
+    return new Path(root, folder.path);
+  }
+
+  /**
+   * An incident quotes its job's exceptions and log lines. Only where jobs write to the directory
+   * as "others" is its group known to be the operators, and not the other users of the cluster.
+   */
+  private int readersOfIncident(FileStatus directory, Path file) throws IOException {
+
+    return Authority.isRestricted(directory)
+            && directory.getPermission().getOtherAction().implies(FsAction.WRITE)
+            && Objects.equals(directory.getGroup(), fs.getFileStatus(file).getGroup())
+        ? READ_BY_GROUP
+        : 0;
+  }
+
+  /** Hadoop's local file system would start a process for each answer. */
+  String ownerOf(FileStatus file) throws IOException {
+    return fs instanceof RawLocalFileSystem
+        ? Files.getOwner(((RawLocalFileSystem) fs).pathToFile(file.getPath()).toPath()).getName()
+        : file.getOwner();
+  }
+
   private boolean renames(Path draft, Path file) throws IOException {
     try {
       return fs.rename(draft, file);
@@ -94,13 +150,20 @@ public final class RecordFiles implements Closeable {
     }
   }
 
-  /** Gives it these of the root's permissions, and some more, whatever the writer's umask. */
-  private void permit(Path path, int ofTheRoots, int more) {
+  private interface Mode {
+    int given(FileStatus directory) throws IOException;
+  }
+
+  private static int modeOf(FileStatus directory) {
+    return directory.getPermission().toShort();
+  }
+
+  /**
+   * Sets permissions that follow from the incident directory's own, whatever the writer's umask.
+   */
+  private void permit(Path path, Mode mode) {
     try {
-      fs.setPermission(
-          path,
-          new FsPermission(
-              (short) ((fs.getFileStatus(root).getPermission().toShort() & ofTheRoots) | more)));
+      fs.setPermission(path, new FsPermission((short) mode.given(fs.getFileStatus(root))));
     } catch (IOException | RuntimeException e) {
       // Another user was first and does the same, or this store has no permissions.
     }
@@ -116,15 +179,19 @@ public final class RecordFiles implements Closeable {
     }
     created(folder.getParent());
     if (fs.mkdirs(folder)) {
-      permit(folder, ALL, 0);
+      permit(folder, RecordFiles::modeOf);
     }
     return folder;
   }
 
   /** Empty for a folder that nobody has needed yet. */
-  public FileStatus[] list(String folder) throws IOException {
+  public FileStatus[] list(Folder folder) throws IOException {
+    return list(pathOf(folder));
+  }
+
+  FileStatus[] list(Path folder) throws IOException {
     try {
-      return fs.listStatus(new Path(root, folder), file -> !file.getName().startsWith("."));
+      return fs.listStatus(folder, file -> !file.getName().startsWith("."));
     } catch (FileNotFoundException e) {
       return new FileStatus[0];
     }

@@ -22,12 +22,12 @@ public final class Arguments {
   public final List<String> words = new ArrayList<>();
   private final Map<String, String> options = new HashMap<>();
 
-  /** The options named take a value. {@code --json} and {@code --help} take none. */
-  public Arguments(String[] all, String... withValues) throws Misuse {
+  /** The flags are separated by spaces and take no value. {@code --help} is always one. */
+  public Arguments(String[] all, String flags, String... withValues) throws Misuse {
     for (Iterator<String> rest = Arrays.asList(all).iterator(); rest.hasNext(); ) {
       String word = rest.next();
       String[] parts = word.split("=", 2);
-      if (word.matches("--json|--help|-h")) {
+      if (Arrays.asList((flags + " --help -h").split(" ", -1)).contains(word)) {
         options.put(word.equals("-h") ? "--help" : word, "");
       } else if (Arrays.asList(withValues).contains(parts[0])) {
         String value = parts.length > 1 ? parts[1] : rest.hasNext() ? rest.next() : "";

@@ -1,21 +1,31 @@
 package io.gpuguard.support;
 
-import java.util.LinkedHashSet;
+import java.util.Collections;
+import java.util.LinkedHashMap;
+import java.util.Map;
 import java.util.Set;
 
-/** A set that keeps only its latest members, since applications run for months. */
+/** Collections that keep only their latest members, since applications run for months. */
 public final class Latest<T> {
   private static final int KEPT = 20_000;
 
-  private final Set<T> members = new LinkedHashSet<>();
+  private final Set<T> members = Collections.newSetFromMap(map(KEPT));
+
+  /** It drops the entry that was added first. */
+  public static <K, V> Map<K, V> map(int size) {
+    return new LinkedHashMap<K, V>() {
+      private static final long serialVersionUID = 1;
+
+      @Override
+      protected boolean removeEldestEntry(Map.Entry<K, V> eldest) {
+        return size() > size;
+      }
+    };
+  }
 
   /** Returns whether it is new. */
   public boolean add(T member) {
-    boolean added = members.add(member);
-    if (members.size() > KEPT) {
-      members.remove(members.iterator().next());
-    }
-    return added;
+    return members.add(member);
   }
 
   public void remove(T member) {

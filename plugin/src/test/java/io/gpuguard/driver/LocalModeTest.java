@@ -159,7 +159,8 @@ class LocalModeTest {
     stopping.start();
     awaitLog("saw 1 GPU incident");
     assertThat(stopping.isAlive()).isTrue();
-    Slow.RENAMES.release();
+    // The incident is written again with its job's end.
+    Slow.RENAMES.release(2);
     stopping.join();
     assertThat(temp.toFile().list()).singleElement().asString().matches("local-.*json");
   }

@@ -3,11 +3,12 @@ package io.gpuguard.quarantine;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import com.fasterxml.jackson.databind.JsonNode;
+import io.gpuguard.incident.Gpu;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Json;
 import io.gpuguard.incident.Quarantine;
 import io.gpuguard.incident.Samples;
-import io.gpuguard.store.FleetMemory;
+import io.gpuguard.store.QuarantineStore;
 import io.gpuguard.store.RecordFiles;
 import java.io.ByteArrayOutputStream;
 import java.io.IOException;
@@ -40,7 +41,7 @@ class QuarantineCommandTest {
     files = new RecordFiles(directory.toString(), new Configuration());
     Incident incident = Samples.incident("1", 0);
     incident.gpu.uuid = UUID;
-    files.write(RecordFiles.INCIDENTS, incident.id, incident);
+    files.write(RecordFiles.Folder.INCIDENTS, incident.id, incident);
   }
 
   private String run(int status, String... args) {
@@ -90,7 +91,7 @@ class QuarantineCommandTest {
   void aMistypedUuidIsAnErrorThatNamesTheNearest(String typed) throws IOException {
     Incident another = Samples.incident("2", 1);
     another.gpu.uuid = "GPU-3b90d47e-c2f1-6e08-75da-c01274be9d35";
-    files.write(RecordFiles.INCIDENTS, another.id, another);
+    files.write(RecordFiles.Folder.INCIDENTS, another.id, another);
     assertThat(run(1, "add", typed)).contains(typed, "nearest", UUID);
     run(0, "add", UUID);
     assertThat(run(1, "release", typed)).contains(typed, "nearest", UUID);
@@ -102,7 +103,8 @@ class QuarantineCommandTest {
     assertThat(run(0, "add", "gpu-07")).contains("every GPU on gpu-07", "check it");
     run(0, "add", UUID);
     run(0, "add", "host-0");
-    assertThat(run(0, "release", UUID)).contains("whole host is still quarantined");
+    assertThat(run(0, "release", UUID))
+        .contains("Still quarantined: every GPU on host-0", "release host-0");
     assertThat(run(1, "release", "gpu-7")).contains("nearest on record is gpu-07");
     run(0, "release", "HOST-0");
     assertThat(listed().findValuesAsText("host")).containsExactly("gpu-07");
@@ -112,7 +114,7 @@ class QuarantineCommandTest {
   void aShortHostNameIsCompletedAndWhatNamesNoHostIsRefused() throws IOException {
     Incident incident = Samples.incident("2", 1);
     incident.host = "gpu-01.example.org";
-    files.write(RecordFiles.INCIDENTS, incident.id, incident);
+    files.write(RecordFiles.Folder.INCIDENTS, incident.id, incident);
     assertThat(run(0, "add", "gpu-01")).contains("every GPU on gpu-01.example.org");
     run(0, "release", "gpu-01");
     run(1, "add", "0");
@@ -123,22 +125,6 @@ class QuarantineCommandTest {
     assertThat(run(2, "list")).contains("Name the directory itself");
   }
 
-  @Test
-  void aReleaseClearsTheSuspicionsThatAddedUp() throws IOException {
-    for (String application : new String[] {"a", "b", "c", "d", "e"}) {
-      Quarantine suspicion =
-          Samples.record(Quarantine.SUSPICION, application, 0, Duration.ofHours(1));
-      suspicion.gpu.uuid = UUID;
-      suspicion.tries = 1L;
-      FleetMemory.add(files, suspicion);
-      if (application.equals("d")) {
-        assertThat(run(0, "list")).contains("4 incidents whose work then succeeded");
-        run(0, "release", UUID);
-      }
-    }
-    assertThat(listed()).isEmpty();
-  }
-
   @ParameterizedTest
   @CsvSource({
     "'', 'list, add, release or check'",
@@ -146,6 +132,9 @@ class QuarantineCommandTest {
     "add host-0 --for 31d, 30d at most",
     "add host-0 --for 5, such as 90min",
     "release host-0 --for 1h, options of add",
+    "list --dry-run, an option of release",
+    "list --json --prometheus, in place of --json",
+    "init, operators' group",
     "list --jsn, no option --jsn"
   })
   void badUsageSaysWhatIsWrong(String line, String message) {
@@ -162,7 +151,7 @@ class QuarantineCommandTest {
   @Test
   void checkSaysErrorOnlyOfAQuarantinedHost() {
     assertThat(run(0, "check", "host-0")).startsWith("OK");
-    assertThat(run(0, "add", UUID, "--reason", "RMA\n17")).contains("quarantine.shared");
+    assertThat(run(0, "add", UUID, "--reason", "RMA\n17")).contains("obey it");
     for (String name : new String[] {"host-0", "HOST-0.example.org", " host-0 "}) {
       assertThat(run(1, "check", name)).startsWith("ERROR").contains(UUID).hasLineCount(1);
     }
@@ -178,7 +167,7 @@ class QuarantineCommandTest {
   void aComparisonTakesNoHostFromEveryone() throws IOException {
     Quarantine record = Samples.record(Quarantine.QUARANTINE, "app", 0, Duration.ofHours(1));
     record.onSuspicion = true;
-    FleetMemory.add(files, record);
+    QuarantineStore.add(files, record);
     assertThat(listed()).hasSize(1);
     run(0, "check", record.host);
   }
@@ -191,5 +180,45 @@ class QuarantineCommandTest {
       String address = "hdfs://127.0.0.1:" + silent.getLocalPort() + "/gpu-guard";
       assertThat(runOn(address, 3, "check")).contains("did not answer").doesNotContain("ERROR");
     }
+  }
+
+  private void evidenceAgainst(Gpu gpu) throws IOException {
+    Quarantine record = Samples.record(Quarantine.QUARANTINE, "app-" + gpu.address, 0, null);
+    record.gpu = gpu;
+    QuarantineStore.add(files, record);
+  }
+
+  @Test
+  void releasingAHostLeavesItsBrokenCardsOutAndSaysHowToReleaseThem() throws IOException {
+    evidenceAgainst(Gpu.of(UUID, null, null, "0"));
+    evidenceAgainst(Gpu.of(null, null, null, "1"));
+    run(0, "add", "host-0", "--reason", "maintenance");
+
+    assertThat(run(0, "release", "host-0", "--dry-run"))
+        .containsPattern("Would end: .*maintenance");
+    assertThat(listed()).hasSize(3);
+    assertThat(run(0, "release", "host-0"))
+        .containsPattern("Ended: .*maintenance")
+        .containsPattern("Still quarantined: .*Xid 48.*release " + UUID)
+        .containsPattern("Still quarantined: .*release host-0/1");
+    assertThat(run(1, "check", "host-0")).contains("until an operator releases it");
+
+    run(0, "release", UUID);
+    run(0, "release", "host-0/1");
+    run(0, "check", "host-0");
+    Instant later = Instant.now().plus(Duration.ofDays(400));
+    assertThat(new QuarantineStore(files, Duration.ZERO, file -> {}).readAll(later).inForce(later))
+        .isEmpty();
+  }
+
+  @Test
+  void checkSaysWhenItKnowsNothingOfTheHostOrTheDirectory() throws IOException {
+    assertThat(run(0, "check", "host-0")).startsWith("OK").contains("Found no quarantine records");
+    run(0, "add", UUID);
+    assertThat(run(0, "check", "hots-0"))
+        .startsWith("OK")
+        .contains("No quarantine record names that host");
+    run(0, "release", UUID);
+    assertThat(run(0, "check", "host-0")).isEqualTo("OK: no GPU is quarantined on host-0.\n");
   }
 }

@@ -1,10 +1,13 @@
 package io.gpuguard.report;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
+import static java.util.stream.Collectors.toList;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import com.fasterxml.jackson.databind.JsonNode;
+import io.gpuguard.device.Blamer;
 import io.gpuguard.incident.Blame;
+import io.gpuguard.incident.Gpu;
 import io.gpuguard.incident.Health;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Json;
@@ -20,11 +23,15 @@ import java.time.Instant;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Random;
+import java.util.Set;
+import java.util.TreeSet;
 import org.apache.commons.lang3.ArrayUtils;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** What the report makes of many applications' incidents. Each alone blames the job's code. */
 class ConclusionsTest {
@@ -57,12 +64,12 @@ class ConclusionsTest {
 
   @ParameterizedTest
   @CsvSource({"1", "12"})
-  void twelveApplicationsFaultingOnOneGpuIsTheCard(int jobs) throws IOException {
+  void faultsThatMerelyGatherOnOneGpuAreToBeLookedInto(int jobs) throws IOException {
     for (int i = 0; i < 12; i++) {
       fault("job-" + i % jobs, 0);
     }
-    assertThat(advice()).containsExactly("cordon_gpu GPU-0");
-    assertThat(advice("--app", "run-3")).containsExactly("cordon_gpu GPU-0");
+    assertThat(advice()).containsExactly("investigate GPU-0");
+    assertThat(advice("--app", "run-3")).containsExactly("investigate GPU-0");
     assertThat(run().out)
         .containsSubsequence("What to do", "12 faults in 12 applications", "By host and GPU")
         .doesNotContain("compute-sanitizer");
@@ -96,7 +103,7 @@ class ConclusionsTest {
       fault("stray", 2 + i);
     }
     assertThat(advice())
-        .containsExactlyInAnyOrder("cordon_gpu GPU-0", "cordon_gpu GPU-1", "fix_job stray");
+        .containsExactlyInAnyOrder("investigate GPU-0", "investigate GPU-1", "fix_job stray");
   }
 
   @Test
@@ -104,7 +111,7 @@ class ConclusionsTest {
     for (int i = 0; i < 12; i++) {
       fault("job-" + i % 6, i < 8 ? 0 : 1);
     }
-    assertThat(advice()).noneMatch(row -> row.startsWith("cordon_gpu"));
+    assertThat(advice()).noneMatch(row -> row.contains("GPU-"));
   }
 
   @Test
@@ -177,9 +184,9 @@ class ConclusionsTest {
         .containsPattern("GPU-1 .* ended")
         .containsPattern("GPU-2 .* released")
         .containsPattern("GPU-3 .* trial only");
-    assertThat(advice()).containsExactly("none GPU-2");
+    assertThat(advice()).containsExactly("cordon_gpu GPU-0", "none GPU-2");
     fault("later", 2).time = Instant.now().plusSeconds(60).toString();
-    assertThat(advice()).containsExactly("investigate later", "none GPU-2");
+    assertThat(advice()).containsExactly("cordon_gpu GPU-0", "investigate later", "none GPU-2");
     JsonNode json = run("--json").json();
     assertThat(json.get("quarantines")).hasSize(3);
     assertThat(json.get("inForce")).extracting(JsonNode::asText).containsExactly(current.id);
@@ -224,5 +231,103 @@ class ConclusionsTest {
     Run run = run(option, value);
     assertThat(run.err).startsWith("Error: " + option + " is '" + value + "'");
     assertThat(run.status).isEqualTo(2);
+  }
+
+  private Quarantine release(int gpu, String time) {
+    Quarantine release = Samples.record(Quarantine.RELEASE, "", gpu, Duration.ZERO);
+    release.id += time;
+    release.time = time;
+    records.add(release);
+    return release;
+  }
+
+  private Incident eccError(String job, int gpu, boolean withNvml) {
+    Incident incident = fault(job, gpu);
+    incident.cudaCode = withNvml ? 700 : 214;
+    incident.health = withNvml ? new Health() : null;
+    if (withNvml) {
+      incident.health.uncorrectedEccSinceStart = 1L;
+    }
+    incident.blame = Blamer.judge(incident);
+    return incident;
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {true, false})
+  void aQuarantineThatIsOverIsNoAdviceAgainstTheCard(boolean released) throws IOException {
+    Quarantine march =
+        Samples.record(Quarantine.QUARANTINE, "march", 0, Duration.ofDays(released ? 1 : 0));
+    march.time = "2026-03-01T00:00:00Z";
+    march.onSuspicion = true;
+    march.tries = 4L;
+    records.add(march);
+    release(released ? 0 : 1, "2026-03-02T00:00:00Z").ends =
+        Arrays.asList(released ? march.id : "");
+    fault("december", 0);
+
+    assertThat(advice()).containsExactly("investigate december");
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {true, false})
+  void aBadJobAndABadCardAreBothNamed(boolean withNvml) throws IOException {
+    for (int i = 0; i < 28; i++) {
+      fault("racy", i % 2);
+    }
+    eccError("racy", 0, withNvml);
+
+    assertThat(advice()).containsExactly("cordon_gpu GPU-0", "fix_job racy");
+  }
+
+  @Test
+  void releasingAHostDoesNotClearItsBrokenCard() throws IOException {
+    eccError("job", 0, true);
+    Quarantine host = release(0, "2026-12-02T00:00:00Z");
+    host.wholeHost = true;
+    host.gpu = new Gpu();
+
+    assertThat(advice()).containsExactly("cordon_gpu GPU-0");
+  }
+
+  private List<String> against(String gpus) throws IOException {
+    return advice().stream()
+        .filter(row -> row.matches("(cordon_gpu|fix_host|investigate) GPU-" + gpus))
+        .sorted()
+        .collect(toList());
+  }
+
+  @Test
+  void evidenceCondemnsOnlyItsOwnGpuAndAReleaseClearsAllThatCameBeforeIt() throws IOException {
+    for (int seed = 0; seed < 100; seed++) {
+      Random random = new Random(seed);
+      records.clear();
+      Set<String> withEvidence = new TreeSet<>();
+      for (int i = random.nextInt(40); i >= 0; i--) {
+        int gpu = random.nextInt(1 + random.nextInt(4));
+        String job = "job-" + random.nextInt(1 + seed % 5);
+        if (random.nextInt(15) == 0) {
+          eccError(job, gpu, random.nextBoolean());
+          withEvidence.add("cordon_gpu GPU-" + gpu);
+        } else {
+          fault(job, gpu).tasks.get(0).partition = random.nextInt(9);
+        }
+      }
+      assertThat(advice())
+          .as("seed %d", seed)
+          .filteredOn(row -> row.startsWith("cordon"))
+          .hasSameElementsAs(withEvidence);
+
+      int gpu = random.nextInt(4);
+      List<String> others = against("[^" + gpu + "]");
+      for (int i = random.nextInt(9); i >= 0; i--) {
+        eccError("job-0", gpu, random.nextBoolean());
+      }
+      assertThat(against("" + gpu)).as("seed %d", seed).containsExactly("cordon_gpu GPU-" + gpu);
+      assertThat(against("[^" + gpu + "]")).as("seed %d", seed).isEqualTo(others);
+
+      release(gpu, "2026-12-02T00:00:00Z");
+      fault("later", gpu).time = "2026-12-03T00:00:00Z";
+      assertThat(against(".")).as("seed %d", seed).isEqualTo(others);
+    }
   }
 }

@@ -104,6 +104,19 @@ class ReportTest {
     assertThat(logged.json().get("incidents")).isEqualTo(run.json().get("incidents"));
   }
 
+  @Test
+  void readsWhatCd5fc27WroteWhole() throws IOException {
+    Path released = V1.resolveSibling("v1-cd5fc27");
+    Run stored = new Run("--json", released.resolve("shared-directory"));
+    Run logged = new Run("--json", released.resolve("event-log"));
+
+    assertThat(stored.err + logged.err).isEmpty();
+    assertThat(stored.json().get("incidents")).hasSize(2).isEqualTo(logged.json().get("incidents"));
+    assertThat(stored.json().get("quarantines"))
+        .hasSize(1)
+        .isEqualTo(logged.json().get("quarantines"));
+  }
+
   @ParameterizedTest
   @ValueSource(strings = {"lz4", "lzf", "snappy", "zstd"})
   void readsEachOfSparksCodecsWholeOrStillBeingWritten(String codec) throws IOException {

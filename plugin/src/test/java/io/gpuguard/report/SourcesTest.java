@@ -4,11 +4,13 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import java.io.IOException;
+import java.io.OutputStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.Paths;
 import java.util.Arrays;
 import java.util.stream.Collectors;
+import java.util.zip.GZIPOutputStream;
 import java.util.zip.ZipEntry;
 import java.util.zip.ZipOutputStream;
 import org.junit.jupiter.api.BeforeEach;
@@ -107,5 +109,28 @@ class SourcesTest {
     Run run = new Run(temp);
     assertThat(run.out).doesNotContain("could be read").contains("Read the event log");
     assertThat(run.err).startsWith("Warning: skipped 2");
+  }
+
+  @Test
+  void logsThatAreRolledAsDatabricksRollsThem() throws IOException {
+    Path clusters = Files.createDirectory(temp.resolve("clusters"));
+    for (String cluster : Arrays.asList("first", "second")) {
+      Path folder = Files.createDirectory(clusters.resolve(cluster));
+      try (OutputStream out =
+          new GZIPOutputStream(
+              Files.newOutputStream(folder.resolve("eventlog-2026-12-01--10-00.gz")))) {
+        out.write(
+            ("{\"Event\":\"SparkListenerApplicationStart\",\"App ID\":\"" + cluster + "\"}\n")
+                .getBytes(UTF_8));
+      }
+      Files.write(
+          folder.resolve("eventlog"),
+          ("{\"Event\":\"SparkListenerTaskEnd\",\"Task End Reason\":{\"Reason\":\"ExceptionFailure\","
+                  + "\"Description\":\"cudaErrorIllegalAddress\"},\"Task Info\":{\"Task ID\":1,\"Host\":\"node\"}}\n")
+              .getBytes(UTF_8));
+    }
+
+    assertThat(new Run(clusters).out)
+        .contains("event log of 2 applications", "2 fatal CUDA task failures");
   }
 }

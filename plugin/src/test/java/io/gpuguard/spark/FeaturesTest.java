@@ -36,6 +36,7 @@ class FeaturesTest {
         .containsOnlyKeys(
             Feature.MAP_OUTPUTS.phrase,
             Feature.BARRIER_RETRY.phrase,
+            Feature.BARRIER_WAITS.phrase,
             Feature.SUBSTITUTES.phrase,
             Feature.EXCLUSIONS.phrase);
     assertThat(features.off().values())

@@ -5,17 +5,17 @@ import static io.gpuguard.incident.Samples.record;
 import static java.time.Duration.ofHours;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.gpuguard.incident.Quarantine;
+import io.gpuguard.incident.Samples;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.nio.file.attribute.FileTime;
 import java.nio.file.attribute.PosixFilePermissions;
-import java.time.Instant;
 import java.util.stream.Stream;
 import org.apache.hadoop.conf.Configuration;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 
 class RecordFilesTest {
   @TempDir Path directory;
@@ -26,11 +26,11 @@ class RecordFilesTest {
     Files.setPosixFilePermissions(directory, PosixFilePermissions.fromString("rwxrwxrwx"));
     hadoop.set("fs.permissions.umask-mode", "077");
     try (RecordFiles files = new RecordFiles(directory.toString(), hadoop)) {
-      FleetMemory.add(files, record(QUARANTINE, "private", 0, ofHours(1)));
+      QuarantineStore.add(files, record(QUARANTINE, "private", 0, ofHours(1)));
     }
     try (Stream<Path> all = Files.walk(directory)) {
       assertThat(all)
-          .hasSize(4)
+          .hasSize(3)
           .allSatisfy(
               path ->
                   assertThat(PosixFilePermissions.toString(Files.getPosixFilePermissions(path)))
@@ -38,16 +38,16 @@ class RecordFilesTest {
     }
   }
 
-  @Test
-  void aFolderWhoseTimeNeverChangesHidesNothing() throws IOException {
+  @ParameterizedTest
+  @ValueSource(strings = {"rwxrwx---", "rwxrwxrwx"})
+  void anIncidentIsItsUsersAloneInADirectoryThatInitHasNotPrepared(String mode) throws IOException {
+    Files.setPosixFilePermissions(directory, PosixFilePermissions.fromString(mode));
     try (RecordFiles files = new RecordFiles(directory.toString(), hadoop)) {
-      for (int gpu = 0; gpu < 2; gpu++) {
-        Quarantine record = record(QUARANTINE, "unshared-" + gpu, gpu, ofHours(1));
-        files.write(RecordFiles.QUARANTINES, record.id, record);
-        Files.setLastModifiedTime(directory.resolve("quarantines"), FileTime.fromMillis(0));
-        Instant later = Instant.now().plusSeconds(120 * gpu);
-        assertThat(new FleetMemory(files, file -> {}).look(later).inForce(later)).hasSize(gpu + 1);
-      }
+      files.write(RecordFiles.Folder.INCIDENTS, "private", Samples.incident("1", 0));
     }
+    assertThat(
+            PosixFilePermissions.toString(
+                Files.getPosixFilePermissions(directory.resolve("private.json"))))
+        .isEqualTo("rw-------");
   }
 }

@@ -30,11 +30,7 @@ class ReleasedDirectoryTest {
 
   @Test
   void itsQuarantinesAndItsReleaseAreHonouredForTheirTerms() throws IOException {
-    FileUtils.copyDirectory(RELEASED, copy.toFile());
-    // Git keeps no times.
-    for (File file : FileUtils.listFiles(copy.toFile(), null, true)) {
-      Files.setLastModifiedTime(file.toPath(), FileTime.from(WRITTEN));
-    }
+    copy(RELEASED, WRITTEN);
     assertThat(inForce(WRITTEN))
         .extracting(q -> q.host)
         .containsExactlyInAnyOrder("node-7", "node-8");
@@ -44,10 +40,37 @@ class ReleasedDirectoryTest {
     assertThat(inForce(WRITTEN.plus(Duration.ofDays(8)))).isEmpty();
   }
 
+  @Test
+  void theLatestReleasesQuarantineKeepsItsEndAndItsSuspicionIsPassedOver() throws IOException {
+    Instant written = Instant.parse("2026-12-29T20:24:00Z");
+    copy(new File("src/test/resources/v1-cd5fc27/shared-directory"), written);
+
+    assertThat(inForce(written))
+        .extracting(q -> q.kind + " " + q.host)
+        .containsExactly("quarantine node-7");
+    assertThat(inForce(written.plus(Duration.ofHours(1)))).isEmpty();
+  }
+
+  @Test
+  void theLatestReleasesOperatorsRecordsKeepTheirAuthority() throws IOException {
+    Instant written = Instant.parse("2026-12-29T17:02:00Z");
+    copy(new File("src/test/resources/v1-cd5fc27/directory"), written);
+
+    assertThat(inForce(written)).singleElement().matches(Quarantine::wasAddedByAnOperator);
+  }
+
+  private void copy(File released, Instant written) throws IOException {
+    FileUtils.copyDirectory(released, copy.toFile());
+    // Git keeps no times.
+    for (File file : FileUtils.listFiles(copy.toFile(), null, true)) {
+      Files.setLastModifiedTime(file.toPath(), FileTime.from(written));
+    }
+  }
+
   @ParameterizedTest
-  @CsvSource({"eb3ac28,10", "cd5fc27,7"})
+  @CsvSource({"eb3ac28/directory,10", "cd5fc27/directory,7", "cd5fc27/shared-directory,5"})
   void eachRecordOpensWhole(String release, int records) throws Exception {
-    File directory = new File("src/test/resources/v1-" + release + "/directory");
+    File directory = new File("src/test/resources/v1-" + release);
     assertThat(FileUtils.listFiles(directory, new String[] {"json"}, true))
         .hasSize(records)
         .allSatisfy(
@@ -60,7 +83,10 @@ class ReleasedDirectoryTest {
 
   private List<Quarantine> inForce(Instant when) throws IOException {
     try (RecordFiles files = new RecordFiles(copy.toString(), new Configuration())) {
-      return new FleetMemory(files, file -> fail("unreadable: " + file)).look(when).inForce(when);
+      return new QuarantineStore(
+              files, QuarantineStore.MAX_TERM, file -> fail("unreadable: " + file))
+          .readAll(when)
+          .inForce(when);
     }
   }
 }

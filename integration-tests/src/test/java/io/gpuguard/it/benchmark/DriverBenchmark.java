@@ -12,7 +12,7 @@ import io.gpuguard.it.remote.Faults;
 import io.gpuguard.it.remote.Saboteur;
 import io.gpuguard.protocol.ExecutorStatus;
 import io.gpuguard.protocol.IncidentReport;
-import io.gpuguard.store.FleetMemory;
+import io.gpuguard.store.QuarantineStore;
 import io.gpuguard.store.RecordFiles;
 import java.lang.management.ManagementFactory;
 import java.nio.file.Path;
@@ -103,7 +103,7 @@ class DriverBenchmark {
       Quarantine record = Quarantine.of(Quarantine.QUARANTINE, "host-" + 2 * i, gpu(2 * i), "");
       record.onSuspicion = i % 2 == 0;
       record.stamp("other-" + i, java.time.Duration.ofHours(1));
-      FleetMemory.add(files, record);
+      QuarantineStore.add(files, record);
     }
     for (int round = 0; round < ROUNDS; round++) {
       try (Cluster cluster =

@@ -42,6 +42,8 @@ class CordonCheck {
             spark.home.resolve("bin/spark-submit"),
             "--master",
             master,
+            "--deploy-mode",
+            "client",
             "--executor-memory",
             "512m",
             "--driver-class-path",

@@ -1,7 +1,6 @@
 package io.gpuguard.it.deployment;
 
 import static org.assertj.core.api.Assertions.assertThat;
-import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import com.fasterxml.jackson.databind.JsonNode;
 import io.gpuguard.it.harness.Cluster;
@@ -35,7 +34,7 @@ class FleetCheck {
   }
 
   /** Returns the executors that each lost. GPU 0 fails every task, and gets one if it can. */
-  private List<Integer> losses(int applications, boolean withEcc) throws Exception {
+  private List<Integer> losses(int applications) throws Exception {
     List<Integer> lost = new ArrayList<>();
     for (int n = 0; n < applications; n++) {
       try (Cluster cluster = application().start()) {
@@ -45,13 +44,13 @@ class FleetCheck {
                     cluster.metric("executors.noContext") + cluster.metric("executors.parked")
                         == 2);
         Marks marks = cluster.marks();
-        boolean withheld = n >= (withEcc ? 1 : 4);
+        boolean withheld = n > 0;
         cluster.run(
             2,
             i -> {
               if (Faults.myGpu() == 0) {
                 marks.set("fault");
-                SimulatedNvml.ofThisProcess().set(0, State.ECC, withEcc ? 1 : 0);
+                SimulatedNvml.ofThisProcess().set(0, State.ECC, 1);
                 Faults.killAndFail();
               } else if (!withheld) {
                 marks.await("fault");
@@ -67,25 +66,10 @@ class FleetCheck {
 
   @Test
   void applicationsLoseOneExecutorBetweenThem() throws Exception {
-    assertThat(losses(3, true)).containsExactly(1, 0, 0);
-  }
-
-  @Test
-  void suspicionAddsUpAndTheReportNamesTheCard() throws Exception {
-    assertThat(losses(5, false)).containsExactly(1, 1, 1, 1, 0);
+    assertThat(losses(3)).containsExactly(1, 0, 0);
     assertThat(Commands.run("report", shared))
         .contains("Cordon and reset: " + BAD, "in force", System.getProperty("user.name"))
         .doesNotContain("compute-sanitizer", "skipped");
-  }
-
-  @Test
-  void aBadJobLeavesNothingForOthersToAddUp() throws Exception {
-    try (Cluster cluster = application().start()) {
-      cluster.awaitExecutors(2);
-      assertThatThrownBy(() -> cluster.run(1, i -> Faults.killAndFail()))
-          .hasMessageContaining("spark-gpu-guard");
-    }
-    assertThat(shared.resolve("fleet")).doesNotExist();
   }
 
   @Test
@@ -123,20 +107,6 @@ class FleetCheck {
 
   private static boolean isExcluded(Cluster cluster, String executor) {
     return cluster.spark.sc().statusStore().executorSummary(executor).isExcluded();
-  }
-
-  @Test
-  void whereNoSubstituteCanComeTheOnlyGpuIsUsedWithAWarning() throws Exception {
-    Commands.run("quarantine", shared, "add", "127.0.0.1", "--reason", "RMA 17");
-    try (Cluster cluster =
-        application().set("spark.cores.max", 1).set("quarantine.waitForGpu", "3s").start()) {
-      cluster.run(2, i -> Faults.useGpu());
-      Cluster.await()
-          .untilAsserted(
-              () ->
-                  assertThat(cluster.log.text())
-                      .containsSubsequence("is parked", "No other GPU came", "RMA 17"));
-    }
   }
 
   @Test

@@ -41,7 +41,9 @@ final class Installation {
     FileUtils.write(
         home.resolve("conf/spark-defaults.conf").toFile(),
         FileUtils.readFileToString(EXAMPLES.resolve("spark-defaults.conf").toFile(), UTF_8)
-            .replace("hdfs:///gpu-guard", shared.toString()),
+                .replace("hdfs:///gpu-guard", shared.toString())
+            // As on many fleets. The scripts must work under it.
+            + "spark.submit.deployMode cluster\n",
         UTF_8);
   }
 

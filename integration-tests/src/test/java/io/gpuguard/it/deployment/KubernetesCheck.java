@@ -9,12 +9,14 @@ import io.gpuguard.it.harness.Cluster;
 import io.gpuguard.it.harness.Commands;
 import io.gpuguard.it.harness.Kubelet;
 import io.gpuguard.it.harness.Kubernetes;
+import io.gpuguard.it.harness.Operator;
 import io.gpuguard.it.harness.Processes;
 import io.gpuguard.it.harness.SharedServer;
 import io.gpuguard.it.harness.ShuffleJob;
 import io.gpuguard.it.remote.Faults;
 import io.gpuguard.it.remote.FaultyJobs;
 import io.gpuguard.it.remote.Marks;
+import io.gpuguard.simulated.SimulatedCuda;
 import io.gpuguard.simulated.SimulatedNvml.State;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -182,10 +184,11 @@ class KubernetesCheck {
 
   @ParameterizedTest(name = "dynamic allocation: {0}")
   @ValueSource(booleans = {false, true})
-  void aParkedExecutorGetsASubstituteAndIsReleasedAtExpiry(boolean dynamic) throws Exception {
+  void aParkedExecutorGetsASubstituteAndIsReplacedOnRelease(boolean dynamic) throws Exception {
     Cluster setUp =
         cluster()
-            .set("quarantine.timeout", "20s")
+            .set("quarantine.timeout", "4s")
+            .set("incidentDir", directory.resolve("shared"))
             .set("spark.scheduler.minRegisteredResourcesRatio", 0)
             .set("spark.dynamicAllocation.enabled", dynamic)
             .set("spark.dynamicAllocation.shuffleTracking.enabled", true)
@@ -209,6 +212,7 @@ class KubernetesCheck {
       assertThat(cluster.seen.quarantines.get(0).get("host").asText()).isEqualTo("node-0");
 
       cluster.nvml.set(0, State.RECOVERY_ACTION, 0);
+      Operator.release(directory.resolve("shared"), SimulatedCuda.uuid(0));
       Cluster.await().until(() -> pods("Succeeded").size() == 1);
       assertThat(pods("Succeeded").get(0).at("/spec/nodeName").asText()).isEqualTo("node-0");
       assertThat(cluster.metric("quarantinedGpus")).isZero();

@@ -68,8 +68,6 @@ class PeerCheck {
             "spark.plugins=" + Cluster.PLUGIN + ",com.nvidia.spark.SQLPlugin",
             "--conf",
             "spark.executorEnv.CUDA_VISIBLE_DEVICES=0",
-            "--conf",
-            "spark.gpuGuard.maxIncidentsPerPartition=1",
             Artifacts.smokeTest(),
             "1");
     assertThat(result.output)

@@ -8,7 +8,7 @@ import io.gpuguard.it.harness.Cluster;
 import io.gpuguard.it.harness.Observer;
 import io.gpuguard.it.harness.ShuffleJob;
 import io.gpuguard.it.harness.Standalone;
-import io.gpuguard.store.FleetMemory;
+import io.gpuguard.store.Authority;
 import io.gpuguard.store.RecordFiles;
 import java.io.IOException;
 import java.net.Socket;
@@ -16,8 +16,7 @@ import java.net.URI;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
-import java.time.LocalDate;
-import java.time.ZoneOffset;
+import java.util.Arrays;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.hdfs.MiniDFSCluster;
@@ -48,11 +47,10 @@ class StoresCheck {
   @Test
   void s3WithKeysThatTheJobSetsLate() throws Exception {
     // This server takes a folder's marker for a file, so the folders are there already.
-    for (int day = 0; day < 2; day++) {
-      Path folder =
-          directory.resolve(
-              "store/bucket/gpu-guard/fleet/" + LocalDate.now(ZoneOffset.UTC).plusDays(day));
-      Files.createFile(Files.createDirectories(folder).resolve(".keep"));
+    for (String folder : Arrays.asList("quarantines", "operators")) {
+      Files.createFile(
+          Files.createDirectories(directory.resolve("store/bucket/gpu-guard/" + folder))
+              .resolve(".keep"));
     }
     int port = Standalone.freePort();
     ProcessBuilder command =
@@ -100,7 +98,7 @@ class StoresCheck {
           .ignoreExceptions()
           .untilAsserted(
               () ->
-                  assertThat(files.list(RecordFiles.INCIDENTS))
+                  assertThat(files.list(RecordFiles.Folder.INCIDENTS))
                       .filteredOn(file -> file.getPath().getName().endsWith(".json"))
                       .singleElement()
                       .satisfies(
@@ -113,7 +111,7 @@ class StoresCheck {
 
       Quarantine record = Quarantine.of(Quarantine.QUARANTINE, "127.0.0.1", null, "RMA 17");
       record.stamp("operator", Duration.ofHours(1));
-      FleetMemory.add(files, record);
+      Authority.write(files, record);
     }
     Cluster.await().until(() -> cluster.log.text().contains("RMA 17"));
     assertThat(cluster.log.text()).doesNotContain("can't write to");

@@ -5,6 +5,7 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import com.fasterxml.jackson.databind.JsonNode;
 import io.gpuguard.it.harness.Cluster;
+import io.gpuguard.it.harness.Operator;
 import io.gpuguard.it.remote.Faults;
 import io.gpuguard.it.remote.Marks;
 import io.gpuguard.it.remote.Saboteur;
@@ -13,13 +14,16 @@ import io.gpuguard.simulated.SimulatedNvml;
 import io.gpuguard.simulated.SimulatedNvml.State;
 import io.gpuguard.simulated.Workload;
 import java.io.IOException;
+import java.nio.file.Path;
 import java.util.concurrent.Future;
+import org.apache.commons.lang3.ArrayUtils;
 import org.apache.spark.resource.ExecutorResourceRequests;
 import org.apache.spark.resource.ResourceProfile;
 import org.apache.spark.resource.ResourceProfileBuilder;
 import org.apache.spark.resource.TaskResourceRequests;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
@@ -192,14 +196,26 @@ class BadGpuIT {
   }
 
   @Test
-  void aGpuThatIsSickAtStartTakesTasksOnceItIsRepaired() throws Exception {
-    try (Cluster cluster = gpus(1, false).withNvml().set("quarantine.timeout", "2s")) {
+  void aGpuThatIsSickAtStartTakesTasksOnceItIsRepairedAndReleased(@TempDir Path shared)
+      throws Exception {
+    try (Cluster cluster =
+        gpus(1, false).withNvml().set("quarantine.timeout", "1s").set("incidentDir", shared)) {
       cluster.nvml.set(0, State.RECOVERY_ACTION, 1);
       Marks marks = cluster.marks();
       Future<?> job = cluster.start().numbers(2).foreachAsync(i -> marks.set("ran"));
+      Operator.release(shared, SimulatedCuda.uuid(0));
       Cluster.await().until(() -> cluster.seen.quarantines.size() == 2);
       assertThat(marks.isSet("ran")).isFalse();
       Cluster.await().until(() -> cluster.nvml.reset(0));
+      Cluster.await()
+          .until(
+              () ->
+                  ArrayUtils.isNotEmpty(
+                      shared
+                          .resolve("quarantines")
+                          .toFile()
+                          .list((folder, name) -> name.matches("app.*-q2-.*"))));
+      Operator.release(shared, SimulatedCuda.uuid(0));
       job.get();
       cluster.awaitExit("0", 0);
       assertThat(cluster.seen.incidents).isEmpty();

@@ -34,11 +34,8 @@ class FailedStartIT {
 
   @Test
   void everywhereForABadSetting() throws Exception {
-    try (Cluster cluster =
-        Cluster.withGpus(1, 1)
-            .set("maxIncidentsPerPartition", 1)
-            .set(Saboteur.BAD_SETTING, "lots")
-            .start()) {
+    try (Cluster cluster = Cluster.withGpus(1, 1).set(Saboteur.BAD_SETTING, "lots").start()) {
+
       assertThatThrownBy(() -> cluster.run(1, i -> {}))
           .hasMessageContainingAll("4 x Failed start", "NumberFormatException", "lots");
       cluster.awaitExit("0", 1);

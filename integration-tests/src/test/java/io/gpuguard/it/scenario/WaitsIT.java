@@ -4,11 +4,13 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import io.gpuguard.it.harness.Cluster;
+import io.gpuguard.it.harness.Operator;
 import io.gpuguard.it.remote.Faults;
 import io.gpuguard.it.remote.Marks;
 import io.gpuguard.simulated.SimulatedCuda;
 import io.gpuguard.simulated.SimulatedNvml.State;
 import java.io.IOException;
+import java.nio.file.Path;
 import java.util.List;
 import java.util.concurrent.Future;
 import org.apache.spark.SparkContext;
@@ -18,6 +20,7 @@ import org.apache.spark.resource.ResourceProfile;
 import org.apache.spark.resource.ResourceProfileBuilder;
 import org.apache.spark.resource.TaskResourceRequests;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
 import scala.collection.immutable.Map$;
 
 /** What jobs and executors go through while a GPU is withheld. */
@@ -32,19 +35,26 @@ class WaitsIT {
   }
 
   @Test
-  void aBarrierJobThatNeedsAQuarantinedGpuFailsAndTheLogListsIt() throws Exception {
+  void aBarrierJobThatLacksOnlyAQuarantinedGpuFailsAndNamesIt(@TempDir Path shared)
+      throws Exception {
     try (Cluster cluster =
         firstGpuSick(2)
-            .set("spark.scheduler.barrier.maxConcurrentTasksCheck.interval", "1s")
-            .set("spark.scheduler.barrier.maxConcurrentTasksCheck.maxFailures", 4)
+            .set("incidentDir", shared)
+            .set("quarantine.timeout", "1s")
+            .set("spark.scheduler.barrier.maxConcurrentTasksCheck.interval", "1h")
             .start()) {
       Cluster.await().until(() -> cluster.metric("executors.parked") == 1);
       cluster.awaitExecutors(1);
       assertThatThrownBy(() -> cluster.barrier(2, Faults::useGpu).count())
-          .hasMessageContaining("slots");
-      assertThat(cluster.log.text())
-          .contains("too few", SimulatedCuda.uuid(0), "asks for a GPU reset");
+          .hasMessageContainingAll("too few", SimulatedCuda.uuid(0), "asks for a GPU reset");
       assertThat(cluster.barrier(1, Faults::useGpu).count()).isOne();
+
+      Operator.run(
+          shared, "add", SimulatedCuda.uuid(1), "--host", "127.0.0.1", "--reason", "RMA 17");
+      cluster.awaitExecutors(0);
+      assertThatThrownBy(() -> cluster.run(1, i -> Faults.useGpu()))
+          .as("an operator's quarantine, though quarantine.shared is off")
+          .hasMessageContainingAll("no usable GPU", "by operator", "RMA 17");
     }
   }
 
@@ -76,9 +86,13 @@ class WaitsIT {
   }
 
   @Test
-  void releasingAGpuLetsItsBusyExecutorFinish() throws Exception {
+  void releasingAGpuLetsItsBusyExecutorFinish(@TempDir Path shared) throws Exception {
     try (Cluster cluster =
-        Cluster.withGpus(1, 2).withNvml().set("quarantine.timeout", "3s").start()) {
+        Cluster.withGpus(1, 2)
+            .withNvml()
+            .set("quarantine.timeout", "3s")
+            .set("incidentDir", shared)
+            .start()) {
       cluster.awaitExecutors(2);
       Marks marks = cluster.marks();
       Future<List<Integer>> attempts =
@@ -95,6 +109,8 @@ class WaitsIT {
       setRecoveryAction(cluster, NEEDS_DRAINING);
       Cluster.await().until(() -> cluster.metric("executors.parked") == 2);
       setRecoveryAction(cluster, 0);
+      Cluster.await().until(() -> cluster.log.text().contains("Quarantined"));
+      Operator.release(shared, SimulatedCuda.uuid(0));
       // The idle one has been replaced.
       cluster.awaitExecutors(1);
       marks.set("released");

@@ -1,11 +1,13 @@
 package io.gpuguard.driver.fleet;
 
+import io.gpuguard.config.Settings;
 import io.gpuguard.incident.Ledger;
-import io.gpuguard.store.FleetMemory;
+import io.gpuguard.store.QuarantineStore;
 import io.gpuguard.store.RecordFiles;
 import io.gpuguard.support.Optionally;
 import io.gpuguard.support.Threads;
 import java.io.IOException;
+import java.time.Duration;
 import java.time.Instant;
 import java.util.Collections;
 import java.util.concurrent.CountDownLatch;
@@ -20,10 +22,11 @@ import org.slf4j.LoggerFactory;
 public final class FleetWatch {
   private static final Logger LOG = LoggerFactory.getLogger(FleetWatch.class);
   private static final long INTERVAL_MILLIS = 15_000;
+  private static final long SHORTEST_INTERVAL_MILLIS = 250;
   private static final long SLOW_MILLIS = 10_000;
   private static final long IDLE = Long.MAX_VALUE;
 
-  private final String directory;
+  private final Settings settings;
   private final Configuration hadoop;
   private final Optionally reading =
       new Optionally(
@@ -31,29 +34,33 @@ public final class FleetWatch {
   private final AtomicBoolean warnedOfAFile = new AtomicBoolean();
   private boolean warnedSlow;
   private @Nullable RecordFiles files;
-  private @Nullable FleetMemory memory;
+  private @Nullable QuarantineStore store;
   private volatile @Nullable Ledger ledger;
   private volatile long lookingSince = IDLE;
 
-  public FleetWatch(String directory, Configuration hadoop) {
-    this.directory = directory;
+  public FleetWatch(Settings settings, Configuration hadoop) {
+    this.settings = settings;
     this.hadoop = hadoop;
   }
 
   public void start(CountDownLatch stopped) {
+    // Often enough not to miss a quarantine by comparison, however short those are set to be.
+    long interval =
+        Math.min(
+            INTERVAL_MILLIS, Math.max(SHORTEST_INTERVAL_MILLIS, settings.quarantineTimeout / 4));
     Threads.start(
         "fleet",
         () -> {
           do {
             Threads.survive(this::look);
-          } while (!Threads.await(stopped, Threads.now() + INTERVAL_MILLIS));
+          } while (!Threads.await(stopped, Threads.now() + interval));
           letGo();
         });
   }
 
   private void look() {
     lookingSince = Threads.now();
-    Ledger seen = reading.get(() -> memory().look(Instant.now()));
+    Ledger seen = reading.get(this::read);
     if (seen == null) {
       // The job may since have set the keys that this store needs.
       letGo();
@@ -64,18 +71,26 @@ public final class FleetWatch {
     }
   }
 
-  private FleetMemory memory() throws IOException {
-    if (memory == null) {
-      files = new RecordFiles(directory, hadoop);
-      memory = new FleetMemory(files, this::unreadable);
+  private Ledger read() throws IOException {
+    if (files == null || store == null) {
+      files = new RecordFiles(settings.incidentDir, hadoop);
+      store =
+          new QuarantineStore(
+              files, Duration.ofMillis(settings.quarantineTimeout), this::unreadable);
     }
-    return memory;
+    if (settings.sharesQuarantines) {
+      return store.readAll(Instant.now());
+    }
+    // An application's own directory is made when it first has something to write.
+    return files.exists()
+        ? store.readOperators(Instant.now())
+        : new Ledger(Collections.emptyList());
   }
 
   private void letGo() {
     RecordFiles open = files;
     files = null;
-    memory = null;
+    store = null;
     if (open != null) {
       reading.run(open::close);
     }

@@ -6,9 +6,7 @@ import io.gpuguard.incident.Quarantine;
 import io.gpuguard.support.Threads;
 import java.time.Instant;
 import java.util.Comparator;
-import java.util.HashSet;
 import java.util.List;
-import java.util.Set;
 import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
 
@@ -20,7 +18,7 @@ public final class SharedQuarantines {
   private final FleetWatch watch;
   private final Policy policy;
   private final Predicate<Quarantine> isOwn;
-  private Set<String> ownReleased = new HashSet<>();
+
   private @Nullable Ledger told;
   private Instant nextEnd = Instant.MAX;
 
@@ -36,19 +34,10 @@ public final class SharedQuarantines {
     if (ledger == null || (ledger.equals(told) && now.isBefore(nextEnd))) {
       return;
     }
-    Set<String> released = new HashSet<>();
-    for (Quarantine record : ledger.of(Quarantine.QUARANTINE)) {
-      if (ledger.wasReleased(record)
-          && isOwn.test(record)
-          && released.add(record.id)
-          && !ownReleased.contains(record.id)) {
-        policy.operatorReleased(record, Threads.now());
-      }
-    }
-    ownReleased = released;
+
     List<Quarantine> others = ledger.inForce(now);
     others.removeIf(isOwn);
-    policy.othersQuarantine(others, Threads.now());
+    policy.directorySays(others, ledger.releasedIds(), Threads.now());
     told = ledger;
     nextEnd =
         others.stream().map(Quarantine::end).min(Comparator.naturalOrder()).orElse(Instant.MAX);

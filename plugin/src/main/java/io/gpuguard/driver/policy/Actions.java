@@ -2,12 +2,19 @@ package io.gpuguard.driver.policy;
 
 import io.gpuguard.incident.Quarantine;
 import java.util.Set;
+import org.jspecify.annotations.Nullable;
 
 /** What the policy can do. No method blocks. */
 public interface Actions {
   void cancelStage(int stage, String reason);
 
   void cancelJob(int job, String reason);
+
+  /**
+   * Fails a barrier job that Spark has not accepted for want of slots. May be called again for the
+   * same job.
+   */
+  void refuseJob(int job, String reason);
 
   /** Fails a stage by other means, after cancelling has left it running. */
   void abort(Stage stage, String reason);
@@ -23,6 +30,9 @@ public interface Actions {
 
   void warn(String message);
 
-  /** Puts on record what has no id or times yet. The term is in milliseconds. */
-  void announce(Quarantine record, long term);
+  /**
+   * Puts on record a quarantine that has no id or times yet. The term is in milliseconds, and null
+   * if it lasts until an operator releases it.
+   */
+  void announce(Quarantine record, @Nullable Long term);
 }

@@ -52,14 +52,24 @@ final class Backstop {
     return incidents.size() >= (long) FACTOR * settings.maxIncidentsPerPartition;
   }
 
+  /** A plugin that fails to start in the same way each time will not do better in later rounds. */
+  boolean hasOnlyIdenticalFailedStarts() {
+    return incidents.size() >= FACTOR
+        && incidents.values().stream().allMatch(one -> one.failedStart)
+        && incidents.values().stream().map(one -> one.key).distinct().count() == 1;
+  }
+
   String explain(Incident last) {
     Roots roots = new Roots();
     incidents.values().forEach(roots::add);
     return "spark-gpu-guard stopped it: GPU incidents undid its work "
         + incidents.size()
-        + " times in a row, which is "
-        + FACTOR
-        + " times spark.gpuGuard.maxIncidentsPerPartition. No partition is proven to be the cause."
+        + " times in a row. "
+        + (hasOnlyIdenticalFailedStarts()
+            ? "Each time, executors failed to start with the same error."
+            : "That is "
+                + FACTOR
+                + " times spark.gpuGuard.maxIncidentsPerPartition. No partition is proven to be the cause.")
         + roots
         + "\nThe last incident: "
         + Summary.of(last);

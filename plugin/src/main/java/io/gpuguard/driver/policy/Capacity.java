@@ -52,7 +52,7 @@ final class Capacity {
   boolean lacksOnlyHeld(Stage stage) {
     return scheduler.slots(stage.profile) < stage.slotsNeeded
         && suiting(stage).anyMatch(e -> e.treatment != Treatment.WORKING)
-        && (!stage.isSubmitted()
+        && (stage.slotsNeeded == Stage.UNKNOWN_RANKS
             || scheduler.slots(stage.profile) == 0
             || suiting(stage).count() >= executorsNeeded(stage));
   }

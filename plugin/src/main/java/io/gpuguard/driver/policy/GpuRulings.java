@@ -57,20 +57,20 @@ final class GpuRulings {
     this.executors = executors;
     this.quarantines = quarantines;
     capacity = new Capacity(scheduler, executors, gpus, quarantines);
-    othersHeardFrom = !settings.sharesQuarantines;
+    othersHeardFrom = !settings.obeysOperators;
   }
 
   /** Evidence needs no comparison, and no cap holds it back. */
-  void convict(KnownGpu gpu, @Nullable String evidence, @Nullable Health health, long now) {
+  void convict(KnownGpu gpu, @Nullable String evidence, @Nullable Health health) {
     if (evidence != null && settings.judgesGpus && !quarantines.isConvicted(gpu)) {
       Quarantine record = gpu.record(Quarantine.QUARANTINE, evidence);
       record.health = health;
-      impose(gpu, record, true, now);
+      quarantines.imposeOnEvidence(gpu, record);
+      takeOutOfUse(gpu);
     }
   }
 
-  private void impose(KnownGpu gpu, Quarantine record, boolean tryingCostsAnExecutor, long now) {
-    quarantines.impose(gpu, record, tryingCostsAnExecutor, now);
+  private void takeOutOfUse(KnownGpu gpu) {
     table.explain(row -> gpu.equals(row.gpu));
     treatAll();
   }
@@ -105,7 +105,9 @@ final class GpuRulings {
         record.tries =
             proof.size() + table.application.on(gpu) - proof.get(proof.size() - 1).successesBefore;
         record.health = proof.get(0).health;
-        impose(gpu, record, proof.stream().anyMatch(row -> row.lostAnExecutor), now);
+        quarantines.imposeByComparison(
+            gpu, record, proof.stream().anyMatch(row -> row.lostAnExecutor), now);
+        takeOutOfUse(gpu);
       }
     }
   }
@@ -207,7 +209,7 @@ final class GpuRulings {
     return settings.quarantines && capacity.hasRoom(jobs.stage(partition.stage), noUse, now);
   }
 
-  /** Ends the holds that rest on no evidence of this application's, and returns what came back. */
+  /** Ends the pauses and the quarantines by comparison, and describes the GPUs that came back. */
   List<String> giveWay(long now) {
     List<String> back = paused.stream().map(gpu -> gpu + ": it was paused.").collect(toList());
     table.explain(row -> paused.contains(row.gpu));

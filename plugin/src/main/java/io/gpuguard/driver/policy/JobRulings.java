@@ -73,7 +73,11 @@ final class JobRulings {
   }
 
   /** The other jobs are cleared of what one is ended for. */
-  void rule(Incident incident, BiPredicate<Partition, KnownGpu> canLeave, long now) {
+  void rule(
+      Incident incident,
+      BiPredicate<Partition, KnownGpu> canLeave,
+      boolean everyGpuFailsToStart,
+      long now) {
     for (Incident.Task task : incident.tasks) {
       Partition partition = jobs.partition(task.stage, task.partition);
       List<Try> strikes = Breaker.strikes(table, partition);
@@ -89,7 +93,8 @@ final class JobRulings {
       }
     }
     for (Job job : jobs.where(one -> !cancellations.covers(one))) {
-      if (job.backstop.isSpent(settings)) {
+      if (job.backstop.isSpent(settings)
+          || (everyGpuFailsToStart && job.backstop.hasOnlyIdenticalFailedStarts())) {
         cancellations.cancelJob(job, job.backstop.explain(incident), now);
         // A job that had only been waiting for executors explains nothing.
         clearOthersOf(incident.ranTasks ? job.backstop.incidentIds() : Collections.emptySet());

@@ -4,7 +4,6 @@ import static java.util.stream.Collectors.toList;
 
 import io.gpuguard.driver.policy.KnownGpus.KnownGpu;
 import io.gpuguard.driver.policy.Outcomes.Tally;
-import io.gpuguard.incident.Comparison;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.Comparator;
@@ -42,7 +41,7 @@ final class Outliers {
     int elsewhere = 0;
     for (int i = rows.size() - 1; i >= Math.max(0, rows.size() - MAX_CONSIDERED); i--) {
       Setback row = rows.get(i);
-      if (counts.test(row) && !row.tries.isEmpty()) {
+      if (counts.test(row) && row.touchedTheGpu && !row.tries.isEmpty()) {
         stretch.add(row);
         // It has passed on another GPU, or still may.
         elsewhere += row.hasPassedElsewhere() || !row.hasPassed() ? 1 : 0;

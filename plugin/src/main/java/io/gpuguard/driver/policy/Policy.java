@@ -102,7 +102,7 @@ public final class Policy {
           Boolean.TRUE.equals(incident.blame.proven)
               ? incident.blame.evidence
               : incident.exit != null ? eccHistory.crashed(gpu, now) : null;
-      onGpus.convict(gpu, evidence, incident.health, now);
+      onGpus.convict(gpu, evidence, incident.health);
     }
     if (onJobs.involvesALeftover(incident)) {
       return;
@@ -114,13 +114,29 @@ public final class Policy {
       onJobs.rule(
           incident,
           (partition, from) -> onGpus.canRun(partition, Collections.singleton(from), now),
+          everyGpuFailsToStart(),
           now);
     }
     onGpus.steerAll(now);
   }
 
+  /**
+   * Whether each executor that may still get tasks is on a GPU where an earlier one died before its
+   * first task.
+   */
+  private boolean everyGpuFailsToStart() {
+    List<Setback.Try> failed = table.triesOf(Partition.START);
+    return executors
+        .all()
+        .filter(executor -> executor.treatment == Treatment.WORKING)
+        .allMatch(
+            executor ->
+                failed.stream().anyMatch(one -> Objects.equals(one.setback.gpu, executor.gpu())));
+  }
+
   private Setback enter(Incident incident, Setback row) {
     row.lostAnExecutor |= incident.what().endsExecutor;
+    row.touchedTheGpu = true;
     row.health = incident.health;
     row.reason =
         incident.blame.target == Blame.Target.APPLICATION ? row.reason : incident.blame.evidence;
@@ -156,6 +172,7 @@ public final class Policy {
       Setback row = table.rowFor(null, gpu, began(task, now), now);
       row.reason = failure.reason;
       row.health = failure.health;
+      row.touchedTheGpu |= failure.gpuUsedInstead == null;
       table.add(row, partition, task);
       onGpus.steer(partition, now);
     }
@@ -185,29 +202,8 @@ public final class Policy {
       executor.lastSuccessAt = now;
     }
     for (Setback row : table.succeeded(partition, executor == null ? null : executor.gpu())) {
-      share(row);
-      onGpus.changed(row, now);
-    }
-  }
 
-  /** For other applications to add up. */
-  private void share(Setback row) {
-    KnownGpu gpu = row.gpu;
-    if (settings.sharesQuarantines
-        && row.id != null
-        && gpu != null
-        && gpus.isDistinct(gpu)
-        && row.hasPassedElsewhere()) {
-      Quarantine record =
-          gpu.record(
-              Quarantine.SUSPICION,
-              "The work that incident " + row.id + " interrupted succeeded on other GPUs.");
-      // Its share of the work, so that the faults of one application add up to the whole.
-      long faults = Math.max(1, table.on(gpu).size());
-      record.tries = 1 + table.application.on(gpu) / faults;
-      record.succeededElsewhere =
-          row.tallies().stream().mapToLong(tally -> tally.beside(gpu)).min().orElse(0) / faults;
-      actions.announce(record, settings.quarantineTimeout);
+      onGpus.changed(row, now);
     }
   }
 
@@ -232,24 +228,20 @@ public final class Policy {
       onGpus.convict(
           status.sicknessIsTheHosts ? gpus.wholeHost(status.host, now) : gpu,
           status.sickness,
-          null,
-          now);
+          null);
     } else if (gpu != null && status.eccAtStart != null) {
-      onGpus.convict(
-          gpu, eccHistory.started(gpu, status.executorId, status.eccAtStart, now), null, now);
+      onGpus.convict(gpu, eccHistory.started(gpu, status.executorId, status.eccAtStart, now), null);
     }
     return onGpus.assign(executor, now);
   }
 
-  /** All the quarantines in force that aren't this application's own. */
-  public synchronized void othersQuarantine(List<Quarantine> records, long now) {
+  /**
+   * Takes all the quarantines in force that aren't this application's own, and the ids that
+   * operators have released.
+   */
+  public synchronized void directorySays(List<Quarantine> records, Set<String> released, long now) {
+    quarantines.release(released);
     onGpus.othersSay(records, now);
-  }
-
-  /** Ends one of this application's own quarantines. */
-  public synchronized void operatorReleased(Quarantine record, long now) {
-    quarantines.pardon(record);
-    onGpus.tick(now);
   }
 
   public synchronized void jobStarted(int id, Set<Integer> stages, long now) {
@@ -311,20 +303,21 @@ public final class Policy {
                 .map(gpu -> "\n  " + quarantines.describe(gpu))
                 .distinct()
                 .collect(joining());
-    if (!back.isEmpty() || !stage.isSubmitted()) {
-      // Spark can't cancel a job that it has not accepted, and fails it in its own time.
+    if (!back.isEmpty()) {
       actions.warn(
-          back.isEmpty()
-              ? "Job " + stage.job + " waits for slots: " + reason
-              : "No other GPU came for job "
-                  + stage.job
-                  + waited
-                  + ", so spark-gpu-guard is using these again:\n  "
-                  + String.join("\n  ", back));
+          "No other GPU came for job "
+              + stage.job
+              + waited
+              + ", so spark-gpu-guard is using these again:\n  "
+              + String.join("\n  ", back));
       starvation.restart();
-    } else if (onGpus.capacity.awaitingAnExecutor(Long.MIN_VALUE).allMatch(quarantines::holds)) {
-      // Else the wait is the cluster manager's queue, which is not the plugin's to end.
+    } else if (!onGpus.capacity.awaitingAnExecutor(Long.MIN_VALUE).allMatch(quarantines::holds)) {
+      // The job is in the cluster manager's queue, and that wait is not the plugin's to end.
+      return;
+    } else if (stage.isSubmitted()) {
       jobs.using(stage.id).forEach(job -> cancellations.cancelJob(job, reason, now));
+    } else {
+      actions.refuseJob(stage.job, reason);
     }
   }
 

@@ -13,15 +13,18 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.TimeUnit;
-import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
 
-/** Which GPUs are quarantined, why, and for how long. */
+/**
+ * Which GPUs are quarantined, why, and for how long. A quarantine on evidence or by an operator is
+ * firm. One by comparison runs out, and gives way to a job that has no other GPU.
+ */
 final class Quarantines {
   private static final long RELAPSE_MILLIS = TimeUnit.DAYS.toMillis(1);
   private static final long MAX_TERM = TimeUnit.DAYS.toMillis(365);
   private static final long FIRST_BRIEF_TERM = TimeUnit.MINUTES.toMillis(1);
 
+  /** A quarantine by this application's own comparison. */
   private static final class Term {
     final Quarantine record;
     final long length;
@@ -39,10 +42,13 @@ final class Quarantines {
   private final Settings settings;
   private final Actions actions;
 
+  /** This application's own evidence, against GPUs and against whole hosts. */
+  private final Map<KnownGpu, Quarantine> convicted = new HashMap<>();
+
+  private final Map<String, Quarantine> convictedHosts = new HashMap<>();
+
   /** Each GPU's latest, for as long as another would be a relapse. */
   private final Map<KnownGpu, Term> terms = new HashMap<>();
-
-  private final Map<String, Term> wholeHosts = new HashMap<>();
 
   /** GPUs that others have found out by comparison, and that this application can spare. */
   private final Set<KnownGpu> spared = new HashSet<>();
@@ -53,39 +59,50 @@ final class Quarantines {
     shared = new SharedRecords(settings.hostsArePods);
   }
 
-  /** Under action=log, says once a term what it would have done. */
-  void impose(KnownGpu gpu, Quarantine record, boolean tryingCostsAnExecutor, long now) {
+  void imposeOnEvidence(KnownGpu gpu, Quarantine record) {
+    convicted.put(gpu, record);
+    if (gpu.isWholeHost()) {
+      convictedHosts.put(gpu.host(), record);
+    }
+    announce(record, null);
+  }
+
+  /**
+   * Each relapse doubles the term. Where trying the GPU again costs no executor, the terms start
+   * short.
+   */
+  void imposeByComparison(
+      KnownGpu gpu, Quarantine record, boolean tryingCostsAnExecutor, long now) {
     Term last = terms.get(gpu);
     long full = settings.quarantineTimeout;
-    // Evidence that bears a comparison out is no relapse.
-    long again = last == null ? 0 : last.inForce ? last.length : 2 * last.length;
+    long doubled = last == null ? 0 : 2 * last.length;
     long length =
         tryingCostsAnExecutor
-            ? Math.min(Math.max(full, again), MAX_TERM)
-            : Math.min(Math.max(FIRST_BRIEF_TERM, again), full);
-    Term term = new Term(record, length, now);
-    terms.put(gpu, term);
-    if (gpu.isWholeHost()) {
-      wholeHosts.put(gpu.host(), term);
-    }
+            ? Math.min(Math.max(full, doubled), MAX_TERM)
+            : Math.min(Math.max(FIRST_BRIEF_TERM, doubled), full);
+    terms.put(gpu, new Term(record, length, now));
+    announce(record, length);
+  }
+
+  private void announce(Quarantine record, @Nullable Long term) {
     record.kind = settings.halts ? Quarantine.QUARANTINE : Quarantine.WOULD_QUARANTINE;
-    actions.announce(record, length);
+    actions.announce(record, term);
   }
 
-  private @Nullable Term termOf(KnownGpu gpu) {
-    Term host = wholeHosts.get(gpu.host());
-    Term term = host != null && host.inForce ? host : terms.get(gpu);
-    return term != null && term.inForce ? term : null;
+  private @Nullable Quarantine evidenceAgainst(KnownGpu gpu) {
+    return convictedHosts.getOrDefault(gpu.host(), convicted.get(gpu));
   }
 
-  /** The record that keeps tasks off it, this application's own or another's. */
+  /** The record that keeps tasks off the GPU, this application's own or another's. */
   @Nullable Quarantine on(KnownGpu gpu) {
-    Term own = termOf(gpu);
     Quarantine others = shared.on(gpu);
-    if (others != null && !others.onSuspicion && !isConvicted(gpu)) {
+    Term term = terms.get(gpu);
+    if (isConvicted(gpu)) {
+      return evidenceAgainst(gpu);
+    } else if (others != null && !others.onSuspicion) {
       return others;
     }
-    return own != null ? own.record : spared.contains(gpu) ? others : null;
+    return term != null && term.inForce ? term.record : spared.contains(gpu) ? others : null;
   }
 
   boolean holds(KnownGpu gpu) {
@@ -94,12 +111,11 @@ final class Quarantines {
 
   /** On this application's own evidence. */
   boolean isConvicted(KnownGpu gpu) {
-    Term term = termOf(gpu);
-    return term != null && !term.record.onSuspicion;
+    return evidenceAgainst(gpu) != null;
   }
 
   boolean holdsBriefly(KnownGpu gpu) {
-    Term term = termOf(gpu);
+    Term term = terms.get(gpu);
     return term != null && term.length < settings.quarantineTimeout && term.record.equals(on(gpu));
   }
 
@@ -112,45 +128,45 @@ final class Quarantines {
     spared.add(gpu);
   }
 
-  /** Takes back into use those held by comparison, or else on others' word, and returns them. */
+  /** Ends the quarantines by comparison of these GPUs, and describes them. */
   List<String> giveWay(Set<KnownGpu> inUse) {
-    List<KnownGpu> held =
-        inUse.stream().filter(gpu -> holds(gpu) && !isConvicted(gpu)).collect(toList());
-    Predicate<KnownGpu> compared = gpu -> Objects.requireNonNull(on(gpu)).onSuspicion;
     List<KnownGpu> back =
-        held.stream().anyMatch(compared) ? held.stream().filter(compared).collect(toList()) : held;
+        inUse.stream()
+            .filter(gpu -> holds(gpu) && Objects.requireNonNull(on(gpu)).onSuspicion)
+            .collect(toList());
     List<String> described = back.stream().map(this::describe).collect(toList());
     back.stream().map(terms::get).filter(Objects::nonNull).forEach(term -> term.inForce = false);
     shared.overrule(
-        record -> back.stream().anyMatch(gpu -> record.covers(gpu.host(), gpu.identity())));
+        record ->
+            record.onSuspicion
+                && back.stream().anyMatch(gpu -> record.covers(gpu.host(), gpu.identity())));
     return described;
   }
 
   /** After a repair, another quarantine is no relapse. */
-  void pardon(Quarantine record) {
-    terms.values().removeIf(term -> term.record.subject().equals(record.subject()));
-    wholeHosts.values().removeIf(term -> term.record.subject().equals(record.subject()));
+  void release(Set<String> ids) {
+    convicted.values().removeIf(record -> ids.contains(record.id));
+    convictedHosts.values().removeIf(record -> ids.contains(record.id));
+    terms.values().removeIf(term -> ids.contains(term.record.id));
   }
 
   void expire(long now) {
     terms.values().forEach(term -> term.inForce &= now < term.until);
     terms.values().removeIf(term -> now - term.until >= RELAPSE_MILLIS);
-    wholeHosts.values().removeIf(term -> !term.inForce);
     spared.removeIf(gpu -> shared.on(gpu) == null);
   }
 
   boolean remembers(KnownGpu gpu) {
-    return terms.containsKey(gpu);
+    return terms.containsKey(gpu) || convicted.containsKey(gpu);
   }
 
-  /** The GPU or its whole host, and why it is held. */
+  /** The GPU or its whole host, and why it is quarantined. */
   String describe(KnownGpu gpu) {
     Quarantine record = Objects.requireNonNull(on(gpu));
-    Term own = termOf(gpu);
     String whose =
-        own != null && own.record.equals(record)
-            ? ""
-            : "it was quarantined by " + record.author() + " until " + record.until + ". ";
+        record.equals(shared.on(gpu))
+            ? "it was quarantined by " + record.author() + " until " + record.endInWords() + ". "
+            : "";
     return Text.line(record.label() + " on " + gpu.host() + ": " + whose + record.reason, 768);
   }
 }

@@ -53,6 +53,10 @@ final class Setback {
 
   final List<Try> tries = new ArrayList<>();
   boolean lostAnExecutor;
+
+  /** False if the tasks that failed did not use the GPU that Spark had assigned to them. */
+  boolean touchedTheGpu;
+
   @Nullable String reason;
   @Nullable Health health;
 

@@ -72,6 +72,8 @@ final class SharedRecords {
   }
 
   private static Quarantine firmer(Quarantine first, Quarantine second) {
-    return first.onSuspicion && !second.onSuspicion ? second : first;
+    return second.wasAddedByAnOperator() || (first.onSuspicion && !second.onSuspicion)
+        ? second
+        : first;
   }
 }

@@ -2,6 +2,8 @@ package io.gpuguard.driver.policy;
 
 /** A stage that has tasks running or waiting to run, as the scheduler sees it now. */
 public final class Stage {
+  public static final int UNKNOWN_RANKS = Integer.MAX_VALUE;
+
   public final int id;
 
   /** The first job that needed it. */
@@ -26,9 +28,12 @@ public final class Stage {
     this.runningTasks = runningTasks;
   }
 
-  /** Spark makes no stage of a barrier job until it has enough slots, and doesn't say how many. */
-  public static Stage unsubmitted(int job) {
-    return new Stage(-1 - job, job, 0, true, Integer.MAX_VALUE, 0);
+  /**
+   * Spark makes no stage of a barrier job until it has enough slots. The ranks may be {@link
+   * #UNKNOWN_RANKS}.
+   */
+  public static Stage unsubmitted(int job, int ranks) {
+    return new Stage(-1 - job, job, 0, true, ranks, 0);
   }
 
   public boolean isSubmitted() {

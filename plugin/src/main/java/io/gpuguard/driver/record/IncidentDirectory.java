@@ -2,7 +2,7 @@ package io.gpuguard.driver.record;
 
 import io.gpuguard.incident.Quarantine;
 import io.gpuguard.incident.Stored;
-import io.gpuguard.store.FleetMemory;
+import io.gpuguard.store.QuarantineStore;
 import io.gpuguard.store.RecordFiles;
 import io.gpuguard.support.Optionally;
 import io.gpuguard.support.Threads;
@@ -44,12 +44,12 @@ final class IncidentDirectory {
     this.hadoop = hadoop;
   }
 
-  void write(String folder, String id, Stored record) {
+  void write(RecordFiles.Folder folder, String id, Stored record) {
     offer(folder + "/" + id, files -> files.write(folder, id, record));
   }
 
   void share(Quarantine record) {
-    offer(record.id, files -> FleetMemory.add(files, record));
+    offer(record.id, files -> QuarantineStore.add(files, record));
   }
 
   private void offer(String file, Write write) {

@@ -5,7 +5,9 @@ import com.codahale.metrics.MetricRegistry;
 import io.gpuguard.event.GpuDrainEvent;
 import io.gpuguard.event.GpuIncidentEvent;
 import io.gpuguard.event.GpuQuarantineEvent;
+import io.gpuguard.event.GpuTrialEvent;
 import io.gpuguard.event.GpuWouldQuarantineEvent;
+import io.gpuguard.incident.Aftermath;
 import io.gpuguard.incident.Drain;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Quarantine;
@@ -25,7 +27,6 @@ public final class Records {
   private static final Logger LOG = LoggerFactory.getLogger(Records.class);
   private static final long CLOSE_MILLIS = 10_000;
 
-  private final boolean shares;
   private final Announcer announcer;
   private final @Nullable IncidentDirectory directory;
   private final Outbox log = new Outbox("log");
@@ -39,12 +40,8 @@ public final class Records {
   private boolean closed;
 
   public Records(
-      String incidentDir,
-      boolean shares,
-      Configuration hadoop,
-      Announcer announcer,
-      MetricRegistry metrics) {
-    this.shares = shares;
+      String incidentDir, Configuration hadoop, Announcer announcer, MetricRegistry metrics) {
+
     this.announcer = announcer;
     directory = incidentDir.isEmpty() ? null : new IncidentDirectory(incidentDir, hadoop);
     incidents = metrics.counter("incidents");
@@ -63,7 +60,7 @@ public final class Records {
     roots.add(new Roots.Brief(incident));
     announcer.post(new GpuIncidentEvent(incident));
     if (directory != null) {
-      directory.write(RecordFiles.INCIDENTS, incident.id, incident);
+      directory.write(RecordFiles.Folder.INCIDENTS, incident.id, incident);
     }
     return log.offer(() -> LOG.error("GPU incident: {}", summary));
   }
@@ -75,28 +72,37 @@ public final class Records {
     bytesSaved.inc(drain.bytes);
     announcer.post(new GpuDrainEvent(incident.id, drain));
     if (directory != null) {
-      directory.write(RecordFiles.INCIDENTS, incident.id, incident);
+      directory.write(RecordFiles.Folder.INCIDENTS, incident.id, incident);
     }
     warn("Executor " + incident.executorId + ", incident " + incident.id + ": " + drain.summary());
   }
 
-  /** A suspicion is only for other applications, and a trial's record is for none. */
-  public synchronized void addQuarantine(Quarantine record, long term) {
+  /** Replaces the file of an incident in a trial, and posts what has followed it so far. */
+  public synchronized void addAftermath(Incident incident, Aftermath aftermath) {
+    announcer.post(new GpuTrialEvent(incident.id, aftermath));
+    if (directory != null) {
+      directory.write(RecordFiles.Folder.INCIDENTS, incident.id, incident.followedBy(aftermath));
+    }
+  }
+
+  /** The term is in milliseconds, and null for a quarantine that lasts until it is released. */
+  public synchronized void addQuarantine(Quarantine record, @Nullable Long term) {
     boolean real = record.kind.equals(Quarantine.QUARANTINE);
-    boolean trial = record.kind.equals(Quarantine.WOULD_QUARANTINE);
     record.applicationId = announcer.applicationId();
-    record.stamp(record.applicationId + "-q" + ++numbered, Duration.ofMillis(term));
-    if (directory != null && (real || (shares && !trial))) {
+    record.stamp(
+        record.applicationId + "-q" + ++numbered, term == null ? null : Duration.ofMillis(term));
+    quarantines.inc(real ? 1 : 0);
+    announcer.post(real ? new GpuQuarantineEvent(record) : new GpuWouldQuarantineEvent(record));
+    if (directory != null && real) {
       directory.share(record);
+    } else if (directory != null) {
+      directory.write(RecordFiles.Folder.TRIALS, record.id, record);
     }
-    if (real || trial) {
-      quarantines.inc(real ? 1 : 0);
-      announcer.post(real ? new GpuQuarantineEvent(record) : new GpuWouldQuarantineEvent(record));
-      if (directory != null) {
-        directory.write(real ? RecordFiles.QUARANTINES : "trials", record.id, record);
-      }
-      warn(record.summary());
-    }
+    warn(
+        record.summary()
+            + (real && term == null && directory == null
+                ? " With no spark.gpuGuard.incidentDir, the quarantine ends with this application."
+                : ""));
   }
 
   public void warn(String message) {

@@ -1,7 +1,9 @@
 package io.gpuguard.driver.record;
 
 import io.gpuguard.incident.Gpu;
+import io.gpuguard.incident.Text;
 import io.gpuguard.protocol.ExecutorStatus;
+import io.gpuguard.protocol.TaskFailure;
 import java.util.HashSet;
 import java.util.Set;
 import java.util.function.Consumer;
@@ -13,6 +15,7 @@ public final class StatusNews {
   private final Set<String> slowedGpus = new HashSet<>();
 
   private final Protection protection;
+  private boolean warnedOfOtherGpus;
 
   public StatusNews(Protection protection, Consumer<String> warn) {
     this.protection = protection;
@@ -43,5 +46,17 @@ public final class StatusNews {
 
   private static String where(ExecutorStatus status) {
     return "spark-gpu-guard on executor " + status.executorId + " (" + status.host + ")";
+  }
+
+  public void taskFailed(TaskFailure failure) {
+    if (failure.gpuUsedInstead != null && !warnedOfOtherGpus) {
+      warnedOfOtherGpus = true;
+      warn.accept(
+          "spark-gpu-guard: a task failed on executor "
+              + failure.executorId
+              + ", whose Python worker was not using the GPU that Spark assigned. "
+              + Text.line(failure.gpuUsedInstead, 512)
+              + " Such failures don't count against the assigned GPU. Have the job select the device in TaskContext.get().resources()[\"gpu\"].");
+    }
   }
 }

@@ -2,6 +2,7 @@ package io.gpuguard.executor.evidence;
 
 import io.gpuguard.device.GpuIdentity;
 import io.gpuguard.incident.Detection;
+import io.gpuguard.incident.Gpu;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.shim.DriverLog;
 import java.io.IOException;
@@ -23,6 +24,9 @@ public final class WorkerFault {
   public boolean foundByTimer;
   public boolean forgiven;
   public boolean hung;
+
+  /** Null until it has been reported. */
+  public @Nullable String incidentId;
 
   // These, and the task's id, are the JSON of a worker whose task has failed or is held.
 
@@ -54,6 +58,16 @@ public final class WorkerFault {
     if (!identity.isAssigned()) {
       nameGpu(identity);
     }
+  }
+
+  /** Its address is known only where CUDA_VISIBLE_DEVICES has not renumbered the devices. */
+  public Gpu gpu() {
+    String uuid = word.getProperty("uuid");
+    return Gpu.of(
+        uuid == null ? null : "GPU-" + uuid,
+        word.getProperty("pciBusId"),
+        word.getProperty("name"),
+        word.getProperty("device"));
   }
 
   void nameGpu(GpuIdentity identity) {

@@ -11,6 +11,7 @@ import io.gpuguard.protocol.IncidentReport;
 import io.gpuguard.support.Background;
 import io.gpuguard.support.Threads;
 import java.util.concurrent.Future;
+import java.util.function.Consumer;
 import java.util.stream.Stream;
 import org.apache.commons.lang3.SerializationUtils;
 import org.jspecify.annotations.Nullable;
@@ -46,8 +47,9 @@ public final class Halt {
     lastWords = new LastWords(settings);
   }
 
-  public void arm() {
-    afterVerdict("halt", this::halt);
+  /** Under action=log, {@code inATrial} is given the incident once the driver has it. */
+  public void arm(Consumer<Incident> inATrial) {
+    afterVerdict("halt", () -> halt(inATrial));
     // Ends the process whatever has become of the other thread.
     long longest = Math.max(settings.haltDeadline, settings.drainTimeout);
     afterVerdict("deadline", () -> exitAt(verdict.reachedAt() + longest));
@@ -62,7 +64,7 @@ public final class Halt {
     }
   }
 
-  private void halt() {
+  private void halt(Consumer<Incident> inATrial) {
     long start = verdict.reachedAt();
     try {
       // 1. Hold the tasks. The gate has done so since the verdict, but a task may never come to it.
@@ -89,6 +91,8 @@ public final class Halt {
       }
       if (receipt != null && receipt.drain != null) {
         handover.run(receipt.drain, start);
+      } else if (!settings.halts) {
+        inATrial.accept(incident);
       }
     } catch (OutOfMemoryError e) {
       lastWords.printOutOfMemory();

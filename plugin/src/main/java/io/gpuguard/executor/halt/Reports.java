@@ -8,8 +8,10 @@ import io.gpuguard.executor.evidence.WorkerFault;
 import io.gpuguard.incident.Detection;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.protocol.DriverLink;
+import io.gpuguard.protocol.GpuWorksAgain;
 import io.gpuguard.protocol.IncidentReport;
 import io.gpuguard.support.Background;
+import io.gpuguard.support.Optionally;
 import io.gpuguard.support.Threads;
 import java.util.Collections;
 import java.util.List;
@@ -22,6 +24,8 @@ public final class Reports {
   private final DriverLink driver;
   private final Evidence evidence;
   private final LastWords lastWords;
+  private final Optionally telling =
+      new Optionally("could not tell the driver what followed an incident");
 
   public Reports(Settings settings, DriverLink driver, Evidence evidence) {
     this.settings = settings;
@@ -59,5 +63,10 @@ public final class Reports {
     report.blocks.addAll(blocks);
     return Background.resultBy(
         Background.start(() -> driver.ask(report)), foundAt + settings.answerTime);
+  }
+
+  /** For a trial. It doesn't wait for the driver. */
+  public void gpuWorksAgain(String incidentId) {
+    Threads.start("helper", () -> telling.run(() -> driver.ask(new GpuWorksAgain(incidentId))));
   }
 }

@@ -7,6 +7,7 @@ import io.gpuguard.executor.evidence.RunningTask;
 import io.gpuguard.executor.evidence.RunningTasks;
 import io.gpuguard.executor.evidence.Verdict;
 import io.gpuguard.executor.evidence.WorkerFault;
+import io.gpuguard.executor.halt.Reports;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Summary;
 import io.gpuguard.protocol.ChildFault;
@@ -17,7 +18,6 @@ import io.gpuguard.support.Impatient;
 import io.gpuguard.support.Threads;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.function.Function;
 import org.apache.spark.TaskContext;
 import org.jspecify.annotations.Nullable;
 
@@ -35,7 +35,7 @@ public final class ChildFaults {
   private final DriverLink driver;
   private final RunningTasks tasks;
   private final Verdict verdict;
-  private final Function<WorkerFault, Incident> reports;
+  private final Reports reports;
   private final Impatient asking;
   private final Map<Long, String> explanations = new ConcurrentHashMap<>();
 
@@ -45,7 +45,7 @@ public final class ChildFaults {
       DriverLink driver,
       RunningTasks tasks,
       Verdict verdict,
-      Function<WorkerFault, Incident> reports) {
+      Reports reports) {
     this.settings = settings;
     this.features = features;
     this.driver = driver;
@@ -60,13 +60,20 @@ public final class ChildFaults {
   }
 
   void report(WorkerFault fault) {
-    Incident incident = reports.apply(fault);
+    Incident incident = reports.of(fault, null);
+    fault.incidentId = incident.id;
     explanations.keySet().removeIf(task -> !tasks.has(task));
     if (settings.halts && fault.taskId != null && !fault.forgiven) {
       explanations.put(
           fault.taskId,
           Summary.of(incident)
               + (incident.exception == null ? "" : "\n" + incident.exception.stack));
+    }
+  }
+
+  void gpuWorksAgain(WorkerFault fault) {
+    if (fault.incidentId != null) {
+      reports.gpuWorksAgain(fault.incidentId);
     }
   }
 

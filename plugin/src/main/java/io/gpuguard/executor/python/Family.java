@@ -1,6 +1,7 @@
 package io.gpuguard.executor.python;
 
 import io.gpuguard.executor.evidence.WorkerFault;
+import io.gpuguard.incident.Gpu;
 import io.gpuguard.shim.Watchers;
 import java.io.File;
 import java.io.IOException;
@@ -9,6 +10,7 @@ import java.util.Arrays;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Set;
+import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.stream.Stream;
 import org.apache.commons.io.FileUtils;
 import org.apache.commons.io.FilenameUtils;
@@ -26,7 +28,9 @@ final class Family {
   private final File home;
   private final Watchers watchers;
 
-  boolean hasContext;
+  /** Where its processes have had contexts. A context that is not a primary one names no GPU. */
+  final List<Gpu> contexts = new CopyOnWriteArrayList<>();
+
   boolean reported;
 
   /** A watcher's word that its context is dead, and when it came. */
@@ -61,6 +65,14 @@ final class Family {
   /** Whether the worker runs the plugin's Python. One under PEX does not. */
   boolean isHooked() {
     return file("workers/" + worker + ".task").exists();
+  }
+
+  boolean hasContext() {
+    return !contexts.isEmpty();
+  }
+
+  boolean hasStartedCuda() {
+    return hasContext() || filesIn("watched").length > 0;
   }
 
   private File[] filesIn(String folder) {

@@ -5,6 +5,7 @@ import static java.util.stream.Collectors.toList;
 import io.gpuguard.config.Settings;
 import io.gpuguard.device.GpuIdentity;
 import io.gpuguard.executor.evidence.WorkerFault;
+import io.gpuguard.incident.Gpu;
 import io.gpuguard.incident.Json;
 import io.gpuguard.incident.Text;
 import io.gpuguard.protocol.ExecutorStatus.PythonCoverage;
@@ -151,7 +152,15 @@ public final class PythonWorkers {
 
   /** Whether the task's worker has had a context, dead or alive, or has said why not. */
   public boolean explains(long taskId) {
-    return of(taskId).anyMatch(family -> family.hasContext || family.reported);
+    return of(taskId).anyMatch(family -> family.hasContext() || family.reported);
+  }
+
+  /** Null unless a Python process of the task has started CUDA, and none has had an incident. */
+  public @Nullable List<Gpu> gpusUsedBy(long taskId) {
+    return of(taskId).anyMatch(Family::hasStartedCuda)
+            && of(taskId).noneMatch(family -> family.reported)
+        ? of(taskId).flatMap(family -> family.contexts.stream()).collect(toList())
+        : null;
   }
 
   /** So that no task is given an idle worker whose context has died since its timer last looked. */
@@ -162,7 +171,7 @@ public final class PythonWorkers {
     }
     List<Family> idle =
         families.values().stream()
-            .filter(family -> (family.hasContext || family.reported) && family.taskId() == null)
+            .filter(family -> (family.hasContext() || family.reported) && family.taskId() == null)
             .collect(toList());
     if (!idle.isEmpty()) {
       idle.stream().filter(family -> !family.reported).forEach(Family::probe);
@@ -257,6 +266,9 @@ public final class PythonWorkers {
         && !family.reported) {
       // One child's fault at a time.
       return;
+    } else if (kind.equals("works") && !family.reported) {
+      // The driver must have the incident first.
+      return;
     }
     String text = ProcessTree.read(message);
     Files.deleteIfExists(message.toPath());
@@ -265,8 +277,7 @@ public final class PythonWorkers {
       LOG.info("spark-gpu-guard is on in this executor's Python workers.");
     } else if (kind.equals("unprobed") && coverage != PythonCoverage.UNPROBED) {
       LOG.warn("spark-gpu-guard: {}", unprobed(text));
-    } else if (kind.equals("context")) {
-      family.hasContext = true;
+    } else if (kind.startsWith("context")) {
       noteContext(family, WorkerFault.of(family.worker, process, text));
     } else if (kind.equals("blocked")) {
       resultsWaitUntil = Threads.now() + 2 * settings.probeTimeout;
@@ -279,6 +290,8 @@ public final class PythonWorkers {
       family.deadSince = Threads.now();
     } else if (kind.equals("held") && family.dead != null) {
       Json.MAPPER.readerForUpdating(family.dead).readValue(text);
+    } else if (kind.equals("works") && family.dead != null) {
+      faults.gpuWorksAgain(family.dead);
     } else if (kind.equals("waited") && family.dead != null && !family.reported) {
       forgive(family, family.dead);
     } else if (kind.equals("failed") && !family.reported) {
@@ -289,7 +302,12 @@ public final class PythonWorkers {
   }
 
   private void noteContext(Family family, WorkerFault word) {
-    word.nameGpuUnlessAssigned(identity);
+    if (!family.hasContext()) {
+      word.nameGpuUnlessAssigned(identity);
+    }
+    if (family.contexts.stream().noneMatch(word.gpu()::isSameAs)) {
+      family.contexts.add(word.gpu());
+    }
     lacksTheLog |= word.logIsMissing();
     if (word.isUnderPython()
         && !family.isHooked()

@@ -93,13 +93,18 @@ public final class StatusUpdates {
     return duty;
   }
 
-  public Heard tellOfFailure(Incident.Task task, @Nullable String reason, @Nullable Health health)
+  public Heard tellOfFailure(
+      Incident.Task task,
+      @Nullable String reason,
+      @Nullable Health health,
+      @Nullable String gpuUsedInstead)
       throws Exception {
     // The driver must know the GPU first, and CUDA may have only just named it.
     sendIfDue();
     TaskFailure failure = new TaskFailure(executorId, task);
     failure.reason = reason;
     failure.health = health;
+    failure.gpuUsedInstead = gpuUsedInstead;
     return driver.ask(failure);
   }
 

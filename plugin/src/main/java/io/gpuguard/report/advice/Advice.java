@@ -5,7 +5,9 @@ import com.fasterxml.jackson.annotation.JsonInclude;
 import com.fasterxml.jackson.annotation.JsonProperty;
 import com.fasterxml.jackson.annotation.JsonValue;
 import io.gpuguard.incident.Gpu;
+import io.gpuguard.incident.Quarantine;
 import io.gpuguard.report.read.Sighting;
+import java.util.Collections;
 import java.util.List;
 import java.util.Locale;
 import org.jspecify.annotations.Nullable;
@@ -44,6 +46,22 @@ public final class Advice {
 
   /** The incidents that it explains. */
   final List<Sighting> about;
+
+  /** The quarantine that it rests on, where there is no incident. */
+  @Nullable Quarantine quarantine;
+
+  static Advice onQuarantine(Quarantine record, String why) {
+    Advice one =
+        new Advice(
+            record.takesWholeHost() ? Action.FIX_HOST : Action.CORDON_GPU,
+            record.label() + " on " + record.host,
+            why,
+            Collections.emptyList());
+    one.host = record.host;
+    one.gpu = record.takesWholeHost() ? null : record.gpu;
+    one.quarantine = record;
+    return one;
+  }
 
   Advice(Action action, String subject, String why, List<Sighting> about) {
     this.action = action;

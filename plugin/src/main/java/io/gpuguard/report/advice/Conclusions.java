@@ -3,6 +3,7 @@ package io.gpuguard.report.advice;
 import static io.gpuguard.incident.Text.count;
 import static io.gpuguard.report.advice.Tally.distinct;
 import static io.gpuguard.report.advice.Tally.only;
+import static java.util.stream.Collectors.toList;
 
 import io.gpuguard.incident.Blame;
 import io.gpuguard.incident.Gpu;
@@ -11,10 +12,10 @@ import io.gpuguard.incident.Quarantine;
 import io.gpuguard.incident.Text;
 import io.gpuguard.report.advice.Advice.Action;
 import io.gpuguard.report.read.Sighting;
+import java.time.Instant;
 import java.util.ArrayList;
-import java.util.Collection;
+import java.util.Collections;
 import java.util.Comparator;
-import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
@@ -22,103 +23,191 @@ import java.util.Optional;
 import java.util.Set;
 import java.util.function.Function;
 import java.util.function.Predicate;
-import java.util.regex.Pattern;
+import java.util.stream.Collectors;
+import org.apache.commons.lang3.StringUtils;
 
 /**
- * Tells the card from the code by what many incidents have in common. Each step explains some of
- * them, and the next sees only the rest, so a bad card's victims are never called bad jobs.
+ * Turns many incidents into advice. Each step explains some of them, and the next step sees only
+ * the rest. Advice to take a GPU out of use needs evidence from the device, or a driver's
+ * quarantine that is still in force. The report never compares GPUs itself, because incidents don't
+ * say how much work each GPU did.
  */
 final class Conclusions {
-  private static final int MANY = 3;
+  /** A CUDA code that points at the host must be seen on this many GPUs before it is the job's. */
+  private static final int MANY_GPUS = 3;
+
+  /**
+   * As often as the breaker lets a partition fault, by default. Such a partition never succeeded.
+   */
+  private static final int REPEATS = 4;
+
+  /**
+   * Faults gather on a GPU that has this share of all the faults of the jobs that faulted there.
+   */
+  private static final double GATHERED = 0.8;
 
   /** Its fault is on purpose. */
   private static final String SMOKE_TEST = "spark-gpu-guard smoke test";
 
-  /** What tells one run of a job from the next in its name: a date, a time or an id. */
-  private static final Pattern RUN =
-      Pattern.compile("\\p{XDigit}{8}(-\\p{XDigit}{4,12}){4}|\\d{4,}([-_:/T. ]\\d+)*");
-
   private final Function<Sighting, String> owners;
-  private final List<Quarantine> releases;
-  private final List<Quarantine> compared;
-  private final Map<String, String> jobNames = new HashMap<>();
+  private final Repairs repairs;
+  private final Ledger ledger;
+  private final List<Quarantine> standing;
   private final List<Sighting> unexplained;
   private final List<Advice> advice = new ArrayList<>();
 
-  private Conclusions(List<Sighting> all, Function<Sighting, String> owners, Ledger ledger) {
-    unexplained = new ArrayList<>(all);
-    unexplained.removeIf(incident -> incident.applicationName.equals(SMOKE_TEST));
+  /** For each job, the faults that neither the device nor another process explains. */
+  private final Map<String, List<Sighting>> faultsOfJob;
+
+  private Conclusions(
+      List<Sighting> all, Function<Sighting, String> owners, Ledger ledger, Instant now) {
+    unexplained = only(all, incident -> !incident.applicationName.equals(SMOKE_TEST));
     this.owners = owners;
-    releases = ledger.of(Quarantine.RELEASE);
-    compared = ledger.of(Quarantine.QUARANTINE);
-    compared.addAll(ledger.fromSuspicions());
-    // Earlier releases quarantined on three faults, with nothing to compare them with.
-    compared.removeIf(record -> record.tries == null);
+    this.ledger = ledger;
+    repairs = new Repairs(ledger);
+    standing = ledger.inForce(now);
+    // The first releases quarantined on three faults, with nothing to compare them with.
+    standing.removeIf(
+        record -> record.applicationId.isEmpty() || (record.onSuspicion && record.tries == null));
+    faultsOfJob =
+        only(unexplained, i -> !i.hasEvidence && !i.bystander).stream()
+            .collect(Collectors.groupingBy(this::job));
   }
 
   /** The incidents are oldest first. */
   static List<Advice> from(
-      List<Sighting> incidents, Function<Sighting, String> owners, Ledger ledger) {
-    Conclusions steps = new Conclusions(incidents, owners, ledger);
-    steps.gpusThatNvmlConvicts();
-    steps.gpusThatFaultWhateverRuns();
-    steps.jobsThatFaultWhereverTheyRun();
+      List<Sighting> incidents, Function<Sighting, String> owners, Ledger ledger, Instant now) {
+    Conclusions steps = new Conclusions(incidents, owners, ledger, now);
+    steps.gpusWithEvidenceOrAQuarantine();
+    steps.gpusWhereFaultsGather();
+    steps.jobsThatFaultOnSeveralGpus();
     steps.theRestAsTheirIncidentsSay();
     steps.advice.sort(
         Comparator.comparing((Advice a) -> a.action).thenComparing(a -> -a.incidents()));
     return steps.advice;
   }
 
-  private void gpusThatNvmlConvicts() {
+  private void gpusWithEvidenceOrAQuarantine() {
     explain(
-        this::gpuBetweenRepairs,
-        on -> on.stream().anyMatch(i -> i.nvmlConvicts),
-        this::byItsEvidence);
-  }
-
-  private void gpusThatFaultWhateverRuns() {
-    Passing passing = new Passing(unexplained, this::job);
+        repairs::gpuBetweenRepairs,
+        on -> on.stream().anyMatch(i -> i.hasEvidence),
+        on -> byItsIncident(last(only(on, i -> i.hasEvidence)), on));
     explain(
-        this::gpuBetweenRepairs,
-        on -> passing.standOut(on) || (!on.isEmpty() && wasFoundOut(last(on))),
+        repairs::gpuBetweenRepairs,
+        on -> !on.isEmpty() && standingOn(last(on)).isPresent(),
         on -> {
-          boolean host = on.stream().allMatch(i -> i.blame == Blame.Target.HOST);
+          Quarantine record =
+              standingOn(last(only(on, i -> !i.bystander))).orElseThrow(IllegalStateException::new);
+          boolean host =
+              record.takesWholeHost() || on.stream().allMatch(i -> i.blame == Blame.Target.HOST);
           return aboutAGpu(
               host ? Action.FIX_HOST : Action.CORDON_GPU,
-              count(distinct(on, i -> i.faultId), "fault")
-                  + " in "
-                  + count(distinct(on, i -> i.applicationId), "application")
-                  + " of "
-                  + count(distinct(on, this::job), "job")
-                  + ". The faults follow this GPU, and not the code. "
+              quarantinedBecause(record)
+                  + " "
                   + (host ? last(on).advice : "Replace the card if a reset doesn't cure it."),
               on);
         });
+    // NVML can show that a GPU is sick before any task has faulted on it.
+    Set<String> advised = new HashSet<>();
+    for (Advice one : advice) {
+      if (one.action != Action.NONE && one.host != null) {
+        advised.add(Gpu.key(one.host, one.action == Action.FIX_HOST ? null : one.gpu));
+      }
+    }
+    for (Quarantine record : standing) {
+      if (!record.onSuspicion && advised.add(record.subject())) {
+        advice.add(
+            Advice.onQuarantine(
+                record, quarantinedBecause(record) + " Release it once it is repaired."));
+      }
+    }
   }
 
-  /** By an application's own comparison, which knew how much work each GPU had done. */
-  private boolean wasFoundOut(Sighting incident) {
-    return incident.gpu != null
-        && compared.stream().anyMatch(record -> record.covers(incident.host, incident.gpu));
+  private static String quarantinedBecause(Quarantine record) {
+    return record.applicationId
+        + " has quarantined it"
+        + (record.onSuspicion ? " by comparison. " : ". ")
+        + record.reason;
   }
 
-  /** Two incidents that each blame their device may well both be right. */
-  private void jobsThatFaultWhereverTheyRun() {
+  private Optional<Quarantine> standingOn(Sighting incident) {
+    return standing.stream()
+        .filter(record -> incident.gpu != null && record.covers(incident.host, incident.gpu))
+        .findFirst();
+  }
+
+  private void gpusWhereFaultsGather() {
+    Set<String> comparedOnce = new HashSet<>();
+    ledger.of(Quarantine.QUARANTINE).stream()
+        .filter(record -> record.onSuspicion && record.tries != null)
+        .forEach(record -> comparedOnce.add(record.applicationId + record.subject()));
+    explain(
+        repairs::gpuBetweenRepairs,
+        on ->
+            gathers(on)
+                || on.stream().anyMatch(i -> comparedOnce.contains(i.applicationId + i.gpuKey)),
+        on ->
+            aboutAGpu(
+                Action.INVESTIGATE,
+                count(distinct(on, i -> i.faultId), "fault")
+                    + " in "
+                    + count(distinct(on, i -> i.applicationId), "application")
+                    + " of "
+                    + count(distinct(on, this::job), "job")
+                    + " fell on this GPU, and "
+                    + distinct(
+                        only(faultsOfTheSameJobs(on), i -> !i.gpuKey.equals(last(on).gpuKey)),
+                        i -> i.faultId)
+                    + " on others. There is no evidence against the card, which may simply get more of that work."
+                    + " Read the host's kernel log for Xids, and run NVIDIA's diagnostics on it.",
+                on));
+  }
+
+  private boolean gathers(List<Sighting> on) {
+    List<Sighting> passed = new ArrayList<>();
+    Tally.grouped(on, i -> i.applicationId + " " + i.partition).stream()
+        .filter(same -> same.size() < REPEATS)
+        .forEach(passed::addAll);
+    // In a trial, a partition that always faults does so once in each run.
+    return distinct(passed, i -> i.trial ? job(i) + " " + i.partition : i.faultId) >= REPEATS
+        && distinct(passed, i -> i.applicationId) > 1
+        && on.size() >= GATHERED * faultsOfTheSameJobs(on).size();
+  }
+
+  private List<Sighting> faultsOfTheSameJobs(List<Sighting> some) {
+    return some.stream()
+        .map(this::job)
+        .distinct()
+        .flatMap(job -> faultsOfJob.getOrDefault(job, Collections.emptyList()).stream())
+        .collect(toList());
+  }
+
+  /**
+   * A job's faults on a bad card count too, once it has also faulted twice on cards with nothing
+   * against them.
+   */
+  private void jobsThatFaultOnSeveralGpus() {
     explain(
         this::job,
-        of ->
-            distinct(of, i -> i.gpuKey) >= MANY
-                || distinct(only(of, i -> !i.blamesTheDevice()), i -> i.gpuKey) > 1,
         of -> {
+          List<Sighting> all = faultsOfTheSameJobs(of);
+          return distinct(of, i -> i.faultId) > 1
+              && (distinct(of, i -> i.gpuKey) >= MANY_GPUS
+                  || (of.stream().anyMatch(i -> i.blame != Blame.Target.HOST)
+                      && distinct(only(all, i -> i.blame != Blame.Target.HOST), i -> i.gpuKey)
+                          > 1));
+        },
+        of -> {
+          List<Sighting> all = faultsOfTheSameJobs(of);
           List<Sighting> ofTheCode = only(of, i -> i.blame == Blame.Target.APPLICATION);
           return aboutAJob(
               Action.FIX_JOB,
-              count(distinct(of, i -> i.faultId), "fault")
+              count(distinct(all, i -> i.faultId), "fault")
                   + " on "
-                  + count(distinct(of, i -> i.gpuKey), "GPU")
+                  + count(distinct(all, i -> i.gpuKey), "GPU")
                   + " in "
-                  + count(distinct(of, i -> i.applicationId), "application")
-                  + ": it follows the job. "
+                  + count(distinct(all, i -> i.applicationId), "application")
+                  + ": the faults follow the job. "
                   + (ofTheCode.isEmpty()
                       ? "Check its code, its libraries and its environment."
                       : last(ofTheCode).advice),
@@ -127,11 +216,12 @@ final class Conclusions {
   }
 
   private void theRestAsTheirIncidentsSay() {
+    Predicate<Sighting> blamesTheHost = incident -> incident.blame == Blame.Target.HOST;
     explain(
-        this::gpuBetweenRepairs,
-        on -> on.stream().anyMatch(Sighting::blamesTheDevice),
-        this::byItsEvidence);
-    for (List<Sighting> of : groups(this::job)) {
+        repairs::gpuBetweenRepairs,
+        on -> on.stream().anyMatch(blamesTheHost),
+        on -> byItsIncident(last(only(on, blamesTheHost)), on));
+    for (List<Sighting> of : Tally.grouped(unexplained, this::job)) {
       Sighting latest = last(of);
       advice.add(
           aboutAJob(
@@ -149,10 +239,7 @@ final class Conclusions {
     }
   }
 
-  /** Evidence against a GPU outweighs a later incident that shows none. */
-  private Advice byItsEvidence(List<Sighting> on) {
-    List<Sighting> measured = only(on, i -> i.nvmlConvicts);
-    Sighting telling = last(measured.isEmpty() ? only(on, Sighting::blamesTheDevice) : measured);
+  private Advice byItsIncident(Sighting telling, List<Sighting> on) {
     return aboutAGpu(
         telling.blame == Blame.Target.HOST ? Action.FIX_HOST : Action.CORDON_GPU,
         telling.evidence + " " + telling.advice,
@@ -163,10 +250,14 @@ final class Conclusions {
     Sighting latest = last(on);
     String subject = Gpu.label(latest.gpu) + " on " + latest.host;
     Advice one =
-        releaseAfter(latest)
+        repairs
+            .releaseAfter(latest)
             .map(
                 r ->
-                    r.author() + " released it at " + Text.time(r.from()) + ", after these faults.")
+                    StringUtils.capitalize(r.author())
+                        + " released it at "
+                        + Text.time(r.from())
+                        + ", after these faults.")
             .map(repaired -> new Advice(Action.NONE, subject, repaired, on))
             .orElseGet(() -> new Advice(action, subject, why, on));
     one.host = latest.host;
@@ -180,34 +271,9 @@ final class Conclusions {
     return one;
   }
 
-  /** What came before a release says nothing of the GPU after it. */
-  private String gpuBetweenRepairs(Sighting incident) {
-    return incident.gpuKey + " " + releaseAfter(incident).map(release -> release.id).orElse("");
-  }
-
-  private Optional<Quarantine> releaseAfter(Sighting incident) {
-    Gpu gpu = incident.gpu == null ? new Gpu() : incident.gpu;
-    return releases.stream()
-        .filter(
-            release -> release.from().isAfter(incident.time) && release.covers(incident.host, gpu))
-        .findFirst();
-  }
-
   private String job(Sighting incident) {
-    return name(incident)
-        + (incident.callSite.isEmpty() ? "" : " (" + incident.callSite + ")")
-        + owner(incident);
-  }
-
-  private String name(Sighting incident) {
-    return incident.applicationName.isEmpty()
-        ? incident.applicationId
-        : jobNames.computeIfAbsent(incident.applicationName, n -> RUN.matcher(n).replaceAll("*"));
-  }
-
-  private String owner(Sighting incident) {
     String owner = owners.apply(incident);
-    return owner.isEmpty() ? "" : ", owned by " + owner;
+    return incident.job + (owner.isEmpty() ? "" : ", owned by " + owner);
   }
 
   private void explain(
@@ -215,7 +281,7 @@ final class Conclusions {
       Predicate<List<Sighting>> applies,
       Function<List<Sighting>, Advice> conclude) {
     Set<Sighting> explained = new HashSet<>();
-    for (List<Sighting> group : groups(key)) {
+    for (List<Sighting> group : Tally.grouped(unexplained, key)) {
       // An executor that died of another process's fault says nothing of its GPU or its job.
       if (applies.test(only(group, i -> !i.bystander))) {
         advice.add(conclude.apply(group));
@@ -223,10 +289,6 @@ final class Conclusions {
       }
     }
     unexplained.removeIf(explained::contains);
-  }
-
-  private Collection<List<Sighting>> groups(Function<Sighting, String> key) {
-    return Tally.grouped(unexplained, key);
   }
 
   private static Sighting last(List<Sighting> some) {

@@ -14,6 +14,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.stream.Collectors;
+import org.jspecify.annotations.Nullable;
 
 /** What was found, narrowed as the user asked. The terminal, the page and --json all show this. */
 public final class Report {
@@ -25,6 +26,10 @@ public final class Report {
   public final List<Quarantine> quarantines;
 
   public final List<Inferred> inferred;
+
+  /** Null unless something here was recorded under action=log. */
+  public final @Nullable TrialResult trial;
+
   private final Ledger ledger;
   private final Filter filter;
   private final Instant now;
@@ -39,14 +44,20 @@ public final class Report {
     inPeriod.forEach(incident -> names.put(incident.applicationId, incident.applicationName));
     inPeriod.removeIf(incident -> !filter.admits(incident.time));
     incidents = inPeriod.stream().filter(filter::admits).collect(Collectors.toList());
-    // From the whole period: one application's incidents alone can't show that a card is bad.
-    advice = Conclusions.from(inPeriod, findings::ownerOf, ledger);
-    advice.removeIf(one -> one.about.stream().noneMatch(filter::admits));
+
     quarantines = ledger.of(Quarantine.QUARANTINE);
-    quarantines.addAll(ledger.fromSuspicions());
+
     quarantines.addAll(ledger.of(Quarantine.WOULD_QUARANTINE));
     quarantines.removeIf(q -> !filter.admits(q, names.getOrDefault(q.applicationId, "")));
     quarantines.sort(Comparator.comparing(Quarantine::from));
+    // From the whole period: one application's incidents alone can't show where faults gather.
+    advice = Conclusions.from(inPeriod, findings::ownerOf, ledger, now);
+    advice.removeIf(
+        one ->
+            one.quarantine != null
+                ? !quarantines.contains(one.quarantine)
+                : one.about.stream().noneMatch(filter::admits));
+    trial = TrialResult.of(incidents, quarantines, findings);
     inferred = Inferred.byHost(findings.applications(), filter);
   }
 
@@ -128,6 +139,9 @@ public final class Report {
     document.put("quarantines", quarantines.stream().filter(q -> !isTrial(q)).toArray());
     document.put("inForce", quarantines.stream().filter(this::isInForce).map(q -> q.id).toArray());
     document.put("wouldQuarantine", quarantines.stream().filter(Report::isTrial).toArray());
+    if (trial != null) {
+      document.put("trial", trial);
+    }
     document.put("byGpu", Tally.byGpu(incidents));
     document.put("byCause", Tally.byCause(incidents));
     document.put("byApplication", Tally.byApplication(incidents, findings::ownerOf));

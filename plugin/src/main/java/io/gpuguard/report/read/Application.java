@@ -3,6 +3,7 @@ package io.gpuguard.report.read;
 import com.fasterxml.jackson.databind.JsonNode;
 import java.time.Instant;
 import java.util.ArrayList;
+import java.util.BitSet;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -15,6 +16,7 @@ public final class Application {
   static final String EVENTS =
       "ApplicationStart|ApplicationEnd|EnvironmentUpdate|ExecutorAdded|ExecutorRemoved|TaskEnd|JobEnd";
 
+  private static final int MAX_JOBS = 10_000_000;
   private static final String PLUGIN = "io.gpuguard.GpuGuardPlugin";
 
   /** Something that a fault cost. */
@@ -60,6 +62,10 @@ public final class Application {
   private final Map<Long, Loss> jobs = new TreeMap<>();
   private final Map<String, String> hosts = new HashMap<>();
 
+  // A streaming application runs millions of jobs.
+  private final BitSet jobsEnded = new BitSet();
+  private final BitSet jobsSucceeded = new BitSet();
+
   Application(String id) {
     this.id = id;
   }
@@ -87,11 +93,21 @@ public final class Application {
     } else if (type.equals("JobEnd")) {
       String why = event.at("/Job Result/Exception/Message").asText();
       long job = event.path("Job ID").asLong();
+      if (job >= 0 && job < MAX_JOBS) {
+        jobsEnded.set((int) job);
+        jobsSucceeded.set(
+            (int) job, event.at("/Job Result/Result").asText().equals("JobSucceeded"));
+      }
       if (FatalText.isFatal(why) || FatalText.isExit20(why)) {
         jobs.put(
             job, new Loss(Loss.Kind.JOB, event.path("Completion Time").asLong(), "", "", job, 0));
       }
     }
+  }
+
+  /** Null unless the job's end has been read. */
+  @Nullable Boolean succeeded(int job) {
+    return (job >= 0 && jobsEnded.get(job)) ? jobsSucceeded.get(job) : null;
   }
 
   private void exited(String executor, long time, String host) {

@@ -7,7 +7,9 @@ import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.gpuguard.event.GpuDrainEvent;
 import io.gpuguard.event.GpuIncidentEvent;
 import io.gpuguard.event.GpuQuarantineEvent;
+import io.gpuguard.event.GpuTrialEvent;
 import io.gpuguard.event.GpuWouldQuarantineEvent;
+import io.gpuguard.incident.Aftermath;
 import io.gpuguard.incident.Drain;
 import io.gpuguard.incident.Json;
 import io.gpuguard.incident.Reading;
@@ -30,6 +32,12 @@ final class Events {
   private static final Pattern ROLLED =
       Pattern.compile(".*/events_\\d+_([^/]+?)(\\.(lz4|lzf|snappy|zstd|zst|gz|compact))*");
 
+  /**
+   * Databricks writes to "eventlog", and renames that with the date and compresses it from time to
+   * time.
+   */
+  private static final Pattern RENAMED = Pattern.compile("(.*)/eventlog(-[\\d-]+)?(\\.gz)?");
+
   /** By a line's beginning: most events are of no interest, and nor are tasks that succeeded. */
   private static final Pattern NEEDS_NO_PARSING =
       Pattern.compile(
@@ -41,7 +49,7 @@ final class Events {
   private static final Set<String> FIELDS =
       new HashSet<>(
           Arrays.asList(
-              ("Event,incident,quarantine,incidentId,drain,App ID,App Name,User,Spark Properties,"
+              ("Event,incident,quarantine,incidentId,drain,aftermath,App ID,App Name,User,Spark Properties,"
                       + "Timestamp,Executor ID,Executor Info,Removed Reason,Task End Reason,"
                       + "Task Info,Job ID,Job Result,Completion Time")
                   .split(",")));
@@ -73,12 +81,20 @@ final class Events {
       }
     }
     application().ranPlugin |= ranPlugin;
+    Matcher renamed = RENAMED.matcher(file);
+    if (renamed.matches()) {
+      findings.rolledLogs.put(renamed.group(1), application());
+    }
   }
 
-  /** A log that has lost its beginning goes by its file's name. */
+  /** A log that has lost its beginning goes by the files before it, and else by its own name. */
   private Application application() {
+    Matcher renamed = RENAMED.matcher(file);
     if (application == null) {
-      application = findings.application(file.substring(file.lastIndexOf('/') + 1));
+      application =
+          renamed.matches()
+              ? findings.rolledLogs.computeIfAbsent(renamed.group(1), findings::application)
+              : findings.application(file.substring(file.lastIndexOf('/') + 1));
     }
     return application;
   }
@@ -135,6 +151,10 @@ final class Events {
       findings.addDrain(
           event.path("incidentId").asText(),
           Json.MAPPER.treeToValue(event.get("drain"), Drain.class));
+    } else if (type.equals(GpuTrialEvent.class.getName()) && event.path("aftermath").isObject()) {
+      findings.addAftermath(
+          event.path("incidentId").asText(),
+          Json.MAPPER.treeToValue(event.get("aftermath"), Aftermath.class));
     } else {
       findings.skip("of an unknown kind", file);
     }

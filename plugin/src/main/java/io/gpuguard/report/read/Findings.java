@@ -1,6 +1,7 @@
 package io.gpuguard.report.read;
 
 import com.fasterxml.jackson.databind.JsonNode;
+import io.gpuguard.incident.Aftermath;
 import io.gpuguard.incident.Drain;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Ledger;
@@ -30,9 +31,19 @@ public final class Findings {
   private final @Nullable Spool spool;
   private final Map<String, Sighting> incidents = new HashMap<>();
   private final Map<String, Drain> drains = new HashMap<>();
+  private final Map<String, Aftermath> aftermaths = new HashMap<>();
   private final Map<String, Quarantine> quarantines = new HashMap<>();
   private final Map<String, Application> applications = new TreeMap<>();
   private final Map<String, Integer> skipped = new TreeMap<>();
+
+  /**
+   * The applications of logs whose later files don't say whose they are, by the log's directory.
+   */
+  final Map<String, Application> rolledLogs = new HashMap<>();
+
+  /** Whether the file being read lies where only an operator can have put it. */
+  boolean readingOperatorsFiles = true;
+
   private String firstSkippedIn = "";
   private boolean skippedARecord;
 
@@ -50,8 +61,16 @@ public final class Findings {
             incident.id,
             new Sighting(incident, spool == null ? 0 : spool.put(incident)),
             (first, second) -> first.completeness > second.completeness ? first : second);
-      } else {
+        if (incident.aftermath != null) {
+          addAftermath(incident.id, incident.aftermath);
+        }
+      } else if (readingOperatorsFiles) {
         quarantines.put(((Quarantine) record).id, (Quarantine) record);
+      } else if (!((Quarantine) record).kind.equals(Quarantine.RELEASE)) {
+        Quarantine quarantine = (Quarantine) record;
+        quarantine.byOperator = null;
+        quarantine.writtenBy = null;
+        quarantines.putIfAbsent(quarantine.id, quarantine);
       }
     } catch (Reading.Unusable e) {
       skippedARecord = true;
@@ -65,6 +84,21 @@ public final class Findings {
 
   void addDrain(String incidentId, Drain drain) {
     drains.put(incidentId, drain);
+  }
+
+  void addAftermath(String incidentId, Aftermath aftermath) {
+    aftermaths.merge(
+        incidentId, aftermath, (first, second) -> first.size() > second.size() ? first : second);
+  }
+
+  public Aftermath aftermathOf(Sighting incident) {
+    return aftermaths.getOrDefault(incident.id, new Aftermath());
+  }
+
+  /** Null unless an event log has the job's end. */
+  public @Nullable Boolean jobSucceeded(String applicationId, int job) {
+    Application logged = applications.get(applicationId);
+    return logged == null ? null : logged.succeeded(job);
   }
 
   /** One whose event log is being read. */
@@ -99,6 +133,8 @@ public final class Findings {
   public Incident whole(Sighting sighting) {
     try {
       Incident incident = Objects.requireNonNull(spool).get(sighting.place);
+      Aftermath aftermath = aftermaths.get(incident.id);
+      incident = aftermath == null ? incident : incident.followedBy(aftermath);
       Drain drain = drains.get(incident.id);
       return drain == null ? incident : incident.drained(drain);
     } catch (IOException e) {

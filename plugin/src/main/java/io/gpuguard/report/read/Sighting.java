@@ -1,5 +1,7 @@
 package io.gpuguard.report.read;
 
+import static java.util.stream.Collectors.toList;
+
 import io.gpuguard.device.Blamer;
 import io.gpuguard.incident.Blame;
 import io.gpuguard.incident.Drain;
@@ -8,18 +10,22 @@ import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Roots;
 import io.gpuguard.incident.Summary;
 import java.time.Instant;
-import java.util.Objects;
+import java.util.Collections;
+import java.util.List;
 import org.jspecify.annotations.Nullable;
 
 /** The little of an incident that the tables need. Its strings are shared with its like. */
 public final class Sighting {
-  final String id;
+  public final String id;
   public final String faultId;
   public final Instant time;
   public final String applicationId;
   public final String applicationName;
   final @Nullable String user;
-  public final String callSite;
+
+  /** The same in each run of a job. */
+  public final String job;
+
   public final String host;
   public final @Nullable Gpu gpu;
   public final String gpuKey;
@@ -29,8 +35,15 @@ public final class Sighting {
   public final String evidence;
   public final String advice;
   public final boolean bystander;
-  public final boolean nvmlConvicts;
+
+  /** NVML or the CUDA code shows that the device is at fault, as no job could make it do. */
+  public final boolean hasEvidence;
+
+  public final Incident.Kind kind;
   public final boolean trial;
+
+  /** The jobs that were running, in a trial only. */
+  public final List<Integer> trialJobs;
 
   /** The stage and partition of the first task listed, or -1. */
   public final long partition;
@@ -54,7 +67,7 @@ public final class Sighting {
             : incident.work.get(0);
     String owner = work.connectUser != null ? work.connectUser : incident.user;
     user = owner == null ? null : owner.intern();
-    callSite = Objects.toString(work.callSite, "").intern();
+    job = JobNames.of(incident, work).intern();
     host = incident.host.intern();
     gpu = incident.gpu;
     if (gpu != null) {
@@ -70,8 +83,13 @@ public final class Sighting {
     evidence = incident.blame.evidence.intern();
     advice = incident.blame.advice.intern();
     bystander = incident.blame.bystander;
-    nvmlConvicts = Blamer.nvmlConvicts(incident);
+    hasEvidence = blame == Blame.Target.HARDWARE || Blamer.nvmlConvicts(incident);
+    kind = incident.what();
     trial = incident.wasATrial();
+    trialJobs =
+        trial && incident.work != null
+            ? incident.work.stream().flatMap(one -> one.jobIds.stream()).collect(toList())
+            : Collections.emptyList();
     partition =
         incident.tasks.stream()
             .findFirst()
@@ -84,9 +102,5 @@ public final class Sighting {
 
   private static @Nullable String shared(@Nullable String text) {
     return text == null ? null : text.intern();
-  }
-
-  public boolean blamesTheDevice() {
-    return blame == Blame.Target.HARDWARE || blame == Blame.Target.HOST;
   }
 }

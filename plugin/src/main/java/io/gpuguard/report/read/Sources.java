@@ -3,6 +3,7 @@ package io.gpuguard.report.read;
 import io.gpuguard.incident.Reading;
 import io.gpuguard.report.read.Scanner.Content;
 import io.gpuguard.spark.EventLogs;
+import io.gpuguard.store.Authority;
 import io.gpuguard.store.RecordFiles;
 import java.io.BufferedInputStream;
 import java.io.EOFException;
@@ -17,6 +18,7 @@ import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
 import java.util.function.LongConsumer;
+import java.util.function.Predicate;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import java.util.zip.ZipEntry;
@@ -85,11 +87,15 @@ public final class Sources {
     }
   }
 
-  /** The files of a rolling log come in the order of their numbers. */
+  /**
+   * The files of a rolling log come in the order of their numbers or dates, and an undated one
+   * last.
+   */
   private static List<String> inOrder(Stream<String> names) {
     return names
         .sorted(
             Comparator.comparing((String name) -> StringUtils.substringBeforeLast(name, "/"))
+                .thenComparing(name -> name.endsWith("/eventlog"))
                 .thenComparing(String::length)
                 .thenComparing(Comparator.naturalOrder()))
         .collect(Collectors.toList());
@@ -101,8 +107,23 @@ public final class Sources {
   private boolean directory(FileSystem fs, Path directory) throws IOException {
     File local = local(fs, directory);
     // Links can lead back to where they are.
-    return (local != null && !visited.add(local.getCanonicalPath()))
-        || each(fs, Arrays.stream(fs.listStatus(directory)));
+    if (local != null && !visited.add(local.getCanonicalPath())) {
+      return true;
+    }
+    FileStatus own = fs.getFileStatus(directory);
+    if (!findings.readingOperatorsFiles || !Authority.isRestricted(own)) {
+      return each(fs, Arrays.stream(fs.listStatus(directory)));
+    }
+    // A job's user can put a release anywhere here but in the operators' folder.
+    Predicate<FileStatus> isOperators = entry -> Authority.isOperators(own, entry);
+    boolean any = each(fs, Arrays.stream(fs.listStatus(directory)).filter(isOperators));
+    findings.readingOperatorsFiles = false;
+    try {
+      any |= each(fs, Arrays.stream(fs.listStatus(directory)).filter(isOperators.negate()));
+    } finally {
+      findings.readingOperatorsFiles = true;
+    }
+    return any;
   }
 
   private boolean each(FileSystem fs, Stream<FileStatus> found) {

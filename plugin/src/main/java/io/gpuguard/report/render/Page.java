@@ -43,8 +43,13 @@ public final class Page {
     if (warning != null) {
       print("<p class=warning>%s</p>", warning);
     }
-    if (!shown.isEmpty()) {
+    if (!report.advice.isEmpty()) {
       table(Tables.advice(report));
+    }
+    if (report.trial != null) {
+      table(Tables.trial(report.trial));
+    }
+    if (!shown.isEmpty()) {
       timeline();
     }
     for (Table table : Tables.details(report)) {

@@ -4,9 +4,11 @@ import static io.gpuguard.incident.Text.time;
 
 import io.gpuguard.incident.Gpu;
 import io.gpuguard.incident.Quarantine;
+import io.gpuguard.incident.Text;
 import io.gpuguard.report.advice.Inferred;
 import io.gpuguard.report.advice.Report;
 import io.gpuguard.report.advice.Tally;
+import io.gpuguard.report.advice.TrialResult;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
@@ -27,6 +29,37 @@ public final class Tables {
         new Table("What to do", "Action", "What", "Why, and the next step"),
         report.advice,
         (table, one) -> table.row(one.action.phrase, one.subject, one.why));
+  }
+
+  public static Table trial(TrialResult trial) {
+    Table table = new Table("What the trial shows", "Question", "Answer", "What it means");
+    table.row(
+        "Jobs that met a fault",
+        trial.jobsFailed
+            + " failed, "
+            + trial.jobsSucceeded
+            + " ran on and succeeded"
+            + (trial.jobsOfUnknownEnd == 0
+                ? ""
+                : ", " + trial.jobsOfUnknownEnd + " with no end on record"),
+        "These had a task in an incident, or on its executor afterwards. A job that ran on may have wrong rows if it ignores CUDA errors.");
+    table.row(
+        "What enforcing would have done",
+        "halted "
+            + Text.count(trial.wouldHaltExecutors, "executor")
+            + ", ended "
+            + Text.count(trial.wouldEndProcesses, "worker")
+            + ", quarantined "
+            + Text.count(trial.wouldQuarantineGpus, "GPU"),
+        "Spark would have run their tasks again in a new process.");
+    table.row(
+        "Incidents after which the GPU worked again",
+        trial.gpuWorkedAgain.size(),
+        trial.gpuWorkedAgain.isEmpty()
+            ? "No process was seen to use its GPU after its incident."
+            : "A halt may have been needless. Read these before you end the trial: "
+                + String.join(", ", trial.gpuWorkedAgain));
+    return table;
   }
 
   /** Those that have rows. */
@@ -101,7 +134,7 @@ public final class Tables {
                 q.label(),
                 report.stateOf(q),
                 time(q.from()),
-                time(q.end()),
+                q.lastsUntilReleased() ? "released" : time(q.end()),
                 q.author(),
                 (q.onSuspicion ? "By comparison: " : "") + q.reason));
   }

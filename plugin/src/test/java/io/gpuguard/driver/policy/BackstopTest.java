@@ -3,6 +3,7 @@ package io.gpuguard.driver.policy;
 import static java.util.stream.Collectors.toList;
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.gpuguard.incident.Detection;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Samples;
 import io.gpuguard.protocol.Suspect;
@@ -143,5 +144,36 @@ class BackstopTest {
           rig.report(unseen);
         });
     assertThat(rig.cancelledJobs).containsOnlyKeys(0);
+  }
+
+  private void failToStart(int gpu, String message) {
+    Incident incident = Samples.throwing(rig.incident(gpu), message);
+    incident.detectedBy = Detection.FAILED_START;
+    incident.ranTasks = false;
+    rig.report(incident);
+  }
+
+  @Test
+  void identicalFailedStartsOnEveryGpuEndAJobAfterFourRounds() {
+    times(3, () -> failToStart((int) (rig.now % 2), "no driver"));
+    assertThat(rig.cancelledJobs).isEmpty();
+    failToStart(0, "no driver");
+
+    assertThat(rig.cancelledJobs.get(0))
+        .contains("failed to start with the same error", "no driver");
+  }
+
+  @Test
+  void failedStartsGetAllTheirRoundsWhileAnotherGpuHasHadNone() {
+    rig.launch(1);
+    times(15, () -> failToStart(0, "no driver"));
+    assertThat(rig.cancelledJobs).isEmpty();
+  }
+
+  @Test
+  void failedStartsThatDifferGetAllTheirRounds() {
+    failToStart(0, "busy");
+    times(14, () -> failToStart(0, "no driver"));
+    assertThat(rig.cancelledJobs).isEmpty();
   }
 }

@@ -385,7 +385,7 @@ final class ClusterModel extends Rig {
   }
 
   @Override
-  public void announce(Quarantine record, long term) {
+  public void announce(Quarantine record, Long term) {
     super.announce(record, term);
     if (record.kind.equals(Quarantine.QUARANTINE)) {
       quarantinedGpus.add(Integer.valueOf(record.gpu.address));

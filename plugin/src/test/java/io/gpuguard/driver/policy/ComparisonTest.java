@@ -3,17 +3,12 @@ package io.gpuguard.driver.policy;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.gpuguard.driver.policy.ClusterModel.Hardware;
-import io.gpuguard.incident.Ledger;
-import io.gpuguard.incident.Quarantine;
-import java.time.Duration;
-import java.time.Instant;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 import java.util.Random;
 import java.util.function.Consumer;
 import org.junit.jupiter.params.ParameterizedTest;
-import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /** How often comparison is wrong, and how soon it is right. It prints the manual's figures. */
@@ -97,50 +92,5 @@ class ComparisonTest {
     System.out.printf(
         "A flaky GPU of %d is found after %d of its faults (%d to %d)%n",
         gpus, faults.get(faults.size() / 2), faults.get(0), faults.get(faults.size() - 1));
-  }
-
-  /** Each application is too short to find anything out by itself. */
-  @ParameterizedTest
-  @CsvSource({"2, GOOD", "8, GOOD", "2, FAULTS_EVERY_TASK", "8, FAULTS_EVERY_TASK"})
-  void applicationsThatShareADirectoryFindOnlyABadGpu(int gpus, Hardware first) {
-    int wrong = 0;
-    for (int fleet = 0; fleet < APPLICATIONS; fleet++) {
-      List<Quarantine> records = new ArrayList<>();
-      for (int application = 0;
-          records.size() < (first == Hardware.GOOD ? 100 : 6);
-          application++) {
-        ClusterModel cluster =
-            new ClusterModel(
-                    new Random(1000L * fleet + application),
-                    "quarantine.shared",
-                    true,
-                    "incidentDir",
-                    "/unused")
-                .withGpus(gpus, 1);
-        cluster.policy.othersQuarantine(Collections.emptyList(), cluster.now);
-        cluster.gpus[0] = first;
-        cluster
-                .addJob(0)
-                .addStage(first == Hardware.GOOD ? 3 * gpus : gpus, task -> task.length = 500)
-                .raciness =
-            first == Hardware.GOOD ? 0.1 : 0;
-        cluster.run(() -> false);
-        for (Quarantine record : cluster.announced) {
-          record.applicationId = "app-" + application;
-          record.stamp(String.format("r%04d", records.size()), Duration.ofHours(1));
-          records.add(record);
-        }
-      }
-      List<Quarantine> found = new Ledger(records).inForce(Instant.now());
-      if (first == Hardware.GOOD) {
-        wrong += found.isEmpty() ? 0 : 1;
-      } else {
-        assertThat(found).extracting(record -> record.gpu.uuid).containsOnly("GPU-0");
-      }
-    }
-    System.out.printf(
-        "%d GPUs, the first %s: %d of %d fleets quarantined a healthy one%n",
-        gpus, first, wrong, APPLICATIONS);
-    assertThat(100 * wrong).isLessThan(APPLICATIONS);
   }
 }

@@ -29,6 +29,7 @@ class MemoryTest {
     rig.report(hardware(rig.incident(0, 10, 0)));
     rig.fault(1, 10, 1);
     rig.succeed(rig.launch(2), 10, 2);
+    rig.releaseAll();
     // Neither the job's end nor the last executor's is announced.
     rig.policy.tick(rig.now + 48 * HOUR);
     assertThat(size(rig.policy)).isZero();

@@ -36,25 +36,40 @@ class QuarantineTest {
     rig.report(hardware(rig.incident(0, 10, 7)));
     assertThat(rig.parked).contains(sharer, rig.launch(0)).doesNotContain("e1");
     rig.fault(1, 10, 7);
-    assertThat(rig.quarantined).containsExactly("host-0 EVIDENCE " + HOUR);
+    assertThat(rig.quarantined).containsExactly("host-0 EVIDENCE");
     assertThat(rig.cancelledStages).isEmpty();
   }
 
   @Test
-  void expiresAndDoublesOnARelapse() {
+  void evidenceLastsUntilAnOperatorReleasesIt() {
     rig.launch(1);
     String first = rig.launch("host-0", Samples.gpu(0), "sick");
-    rig.pass(HOUR - 10);
+    rig.pass(1000 * HOUR);
     assertThat(rig.parked).containsExactly(first);
-    rig.pass(10);
-    assertThat(rig.released).containsExactly(first);
-    rig.launch("host-0", Samples.gpu(0), "sick");
-    rig.pass(2 * HOUR);
-    rig.pass(25 * HOUR);
-    rig.launch("host-0", Samples.gpu(0), "sick");
+    assertThat(rig.announced.get(0).lastsUntilReleased()).isTrue();
+
+    rig.leave(first);
+    rig.pass(1000 * HOUR);
+    String next = rig.launch(0);
+    assertThat(rig.parked).containsExactly(next);
+
+    rig.releaseAll();
+    assertThat(rig.released).containsExactly(next);
+  }
+
+  @Test
+  void aComparisonExpiresAndDoublesOnARelapseWithinADay() {
+    String good = rig.launch(1);
+    for (long later : new long[] {HOUR, 27 * HOUR, 0}) {
+      rig.job(0, 10);
+      faultsThatPassOn(good, 0, 4);
+      rig.pass(later);
+    }
     assertThat(rig.quarantined)
         .containsExactly(
-            "host-0 EVIDENCE " + HOUR, "host-0 EVIDENCE " + 2 * HOUR, "host-0 EVIDENCE " + HOUR);
+            "host-0 COMPARISON " + HOUR,
+            "host-0 COMPARISON " + 2 * HOUR,
+            "host-0 COMPARISON " + HOUR);
   }
 
   @Test
@@ -197,7 +212,7 @@ class QuarantineTest {
     String sharer = rig.launch(0);
     rig.atWork.add(sharer);
     rig.report(hardware(rig.incident(0)));
-    rig.pass(HOUR);
+    rig.releaseAll();
     assertThat(rig.parked).containsExactly(sharer);
     rig.atWork.clear();
     rig.pass(1);

@@ -163,12 +163,14 @@ class RareClustersTest {
 
   @ParameterizedTest
   @MethodSource("seeds")
-  void anOperatorsWordGivesWayWhenNoOtherGpuComes(int seed) {
-    with(seed, 1, "quarantine.shared", true, "incidentDir", "/unused");
+  void anOperatorsQuarantineFailsAJobThatHasNoOtherGpu(int seed) {
+    with(seed, 1, "incidentDir", "/unused");
     Quarantine word = Quarantine.of(Quarantine.QUARANTINE, "host", null, "repairs");
     word.stamp("operator", Duration.ofDays(7));
-    cluster.policy.othersQuarantine(Collections.singletonList(word), cluster.now);
-    finish(job(0, 4, 500, Code.GOOD));
+    cluster.hear(Collections.singletonList(word));
+    ModelJob job = job(0, 4, 500, Code.GOOD);
+    cluster.run(() -> false);
+    assertThat(job.ending).contains("no usable GPU", "repairs");
     assertThat(cluster.now).isGreaterThan(cluster.settings.waitForGpu);
   }
 }

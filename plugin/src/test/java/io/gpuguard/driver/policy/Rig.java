@@ -1,5 +1,6 @@
 package io.gpuguard.driver.policy;
 
+import static java.util.stream.Collectors.toSet;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import io.gpuguard.config.Settings;
@@ -10,6 +11,7 @@ import io.gpuguard.incident.Quarantine;
 import io.gpuguard.incident.Samples;
 import io.gpuguard.protocol.ExecutorStatus;
 import io.gpuguard.protocol.TaskFailure;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
@@ -183,6 +185,21 @@ class Rig implements Scheduler, Actions {
   }
 
   @Override
+  public void refuseJob(int job, String reason) {
+    cancelledJobs.put(job, reason);
+  }
+
+  /** As an operator does, for all of this application's quarantines. */
+  void releaseAll() {
+    policy.directorySays(
+        Collections.emptyList(), announced.stream().map(record -> record.id).collect(toSet()), now);
+  }
+
+  void hear(List<Quarantine> records) {
+    policy.directorySays(records, Collections.emptySet(), now);
+  }
+
+  @Override
   public void abort(Stage stage, String reason) {
     aborted.put(stage.job, reason);
   }
@@ -220,14 +237,14 @@ class Rig implements Scheduler, Actions {
   }
 
   @Override
-  public void announce(Quarantine record, long term) {
+  public void announce(Quarantine record, Long term) {
+    record.stamp("q" + announced.size(), term == null ? null : Duration.ofMillis(term));
     announced.add(record);
     if (record.kind.equals(Quarantine.QUARANTINE)) {
       quarantined.add(
           (record.takesWholeHost() ? "all of " : "")
               + record.host
-              + (record.onSuspicion ? " COMPARISON " : " EVIDENCE ")
-              + term);
+              + (record.onSuspicion ? " COMPARISON " + term : " EVIDENCE"));
     }
   }
 

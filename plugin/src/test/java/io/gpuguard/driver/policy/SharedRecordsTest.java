@@ -15,6 +15,7 @@ import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /** What one application takes from others, and what it tells them. */
 class SharedRecordsTest {
@@ -27,8 +28,7 @@ class SharedRecordsTest {
   }
 
   private void hear(int... gpus) {
-    rig.policy.othersQuarantine(
-        IntStream.of(gpus).mapToObj(SharedRecordsTest::word).collect(Collectors.toList()), rig.now);
+    rig.hear(IntStream.of(gpus).mapToObj(SharedRecordsTest::word).collect(Collectors.toList()));
   }
 
   private boolean waits(String executor) {
@@ -75,11 +75,10 @@ class SharedRecordsTest {
       for (int gpu = 0; gpu < gpus; gpu++) {
         cluster.launch(gpu);
         if (gpu >= heardAfter) {
-          cluster.policy.othersQuarantine(
+          cluster.hear(
               IntStream.range(0, accused)
                   .mapToObj(SharedRecordsTest::word)
-                  .collect(Collectors.toList()),
-              cluster.now);
+                  .collect(Collectors.toList()));
         }
       }
       cluster.pass(1000);
@@ -105,7 +104,7 @@ class SharedRecordsTest {
   @Test
   void aJobThatNeedsTheGpuGetsItBackForGood() {
     Quarantine word = word(0);
-    rig.policy.othersQuarantine(Arrays.asList(word), rig.now);
+    rig.hear(Arrays.asList(word));
     String bad = rig.launch(0);
     rig.launch(1);
     rig.pass(1);
@@ -115,7 +114,7 @@ class SharedRecordsTest {
     rig.pass(rig.settings.waitForGpu);
     assertThat(rig.released).containsExactly(bad);
     assertThat(waits(rig.launch(0))).isFalse();
-    rig.policy.othersQuarantine(Arrays.asList(word), rig.now);
+    rig.hear(Arrays.asList(word));
     assertThat(rig.parked).isEmpty();
     assertThat(rig.cancelledJobs).isEmpty();
   }
@@ -124,12 +123,12 @@ class SharedRecordsTest {
   void aWordWithNoUuidTakesNoGpuThatHasOneButAWordOnItsHostDoes() {
     Quarantine word = word(0);
     word.gpu.uuid = null;
-    rig.policy.othersQuarantine(Arrays.asList(word), rig.now);
+    rig.hear(Arrays.asList(word));
     String executor = rig.launch(0);
     rig.launch(1);
     assertThat(rig.parked).isEmpty();
     word.wholeHost = true;
-    rig.policy.othersQuarantine(Arrays.asList(word), rig.now);
+    rig.hear(Arrays.asList(word));
     assertThat(rig.parked).containsExactly(executor);
   }
 
@@ -140,40 +139,11 @@ class SharedRecordsTest {
         new Rig("quarantine.shared", true, "incidentDir", "/unused", "spark.master", master);
     Quarantine word = word(0);
     word.gpu = Gpu.of(null, null, null, "0");
-    cluster.policy.othersQuarantine(Arrays.asList(word), cluster.now);
+    cluster.hear(Arrays.asList(word));
     cluster.launch("host-0", word.gpu, null);
     cluster.launch(1);
     cluster.pass(1);
     assertThat(cluster.parked).hasSize(parked);
-  }
-
-  @Test
-  void aReleaseEndsItsOwnQuarantineAndTheNextIsNoRelapse() {
-    rig.report(Rig.hardware(rig.incident(0)));
-    String parked = rig.launch(0);
-    rig.policy.operatorReleased(rig.announced.get(0), rig.now);
-    assertThat(rig.released).containsExactly(parked);
-    rig.report(Rig.hardware(rig.incident(0)));
-    assertThat(rig.quarantined)
-        .containsExactly("host-0 EVIDENCE 3600000", "host-0 EVIDENCE 3600000");
-  }
-
-  @Test
-  void onlyWorkThatSucceededElsewhereIsToldOf() {
-    rig.job(1, 1);
-    rig.fault(0, 1, 0);
-    rig.succeed(rig.launch(0), 1, 0);
-    rig.fault(0, 1, 1);
-    rig.fault(1, 1, 1);
-    rig.policy.jobEnded(1, rig.now);
-    assertThat(rig.announced).isEmpty();
-
-    rig.job(2, 2);
-    rig.fault(0, 2, 0);
-    rig.succeed(rig.launch(1), 2, 0);
-    assertThat(rig.announced)
-        .extracting(r -> r.kind + " " + r.gpu.uuid)
-        .containsExactly("suspicion GPU-0");
   }
 
   @Test
@@ -191,20 +161,33 @@ class SharedRecordsTest {
     assertThat(trial.policy.quarantinedGpus()).isZero();
   }
 
-  @Test
-  void evidenceOrAnOperatorsWordTakesEvenTheLastGpuUntilNoOtherHasCome() {
+  @ParameterizedTest
+  @ValueSource(booleans = {true, false})
+  void evidenceOrAnOperatorTakesEvenTheLastGpuAndTheJobFailsWithTheReason(boolean operator) {
     Quarantine firm = word(0);
     firm.onSuspicion = false;
-    rig.policy.othersQuarantine(Arrays.asList(firm), rig.now);
+    firm.byOperator = operator;
+    firm.reason = "RMA 17";
+    rig.hear(Arrays.asList(firm));
     String only = rig.launch(0);
     assertThat(rig.duties.get(only)).isEqualTo(ExecutorStatus.Duty.PARK);
+
     rig.stages.add(Rig.stage(1, 1, 0, 1, 0));
     rig.pass(0);
     rig.pass(rig.settings.waitForGpu - 1);
-    assertThat(rig.parked).containsExactly(only);
-    rig.pass(1);
-    assertThat(rig.duties.get(rig.launch(0))).isEqualTo(ExecutorStatus.Duty.WORK);
-    assertThat(rig.warnings).singleElement().asString().contains("No other GPU came", "other-app");
     assertThat(rig.cancelledJobs).isEmpty();
+    rig.pass(1);
+
+    assertThat(rig.parked).containsExactly(only);
+    assertThat(rig.cancelledJobs.get(1))
+        .contains("GPU-0", "RMA 17", operator ? "operator" : "other-app");
+  }
+
+  @Test
+  void aFaultWhoseWorkSucceedsElsewhereIsNotWrittenForOthersToAddUp() {
+    rig.job(2, 2);
+    rig.fault(0, 2, 0);
+    rig.succeed(rig.launch(1), 2, 0);
+    assertThat(rig.announced).isEmpty();
   }
 }

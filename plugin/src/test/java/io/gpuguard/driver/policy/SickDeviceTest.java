@@ -30,13 +30,13 @@ class SickDeviceTest {
       status.sicknessIsTheHosts = true;
       rig.launch(status);
     }
-    assertThat(rig.quarantined).containsExactly("all of host-0 EVIDENCE " + HOUR);
+    assertThat(rig.quarantined).containsExactly("all of host-0 EVIDENCE");
     assertThat(rig.parked).hasSize(8).contains(quiet);
     rig.stages.add(Rig.stage(10, 0, 0, 1, 0));
     rig.pass(0);
     rig.pass(300_000);
     assertThat(rig.cancelledJobs.get(0)).containsOnlyOnce("every GPU on host-0: reboot.");
-    rig.pass(HOUR);
+    rig.releaseAll();
     assertThat(rig.released).hasSize(8);
   }
 
@@ -88,6 +88,6 @@ class SickDeviceTest {
     launchWithEcc(6);
     assertThat(rig.quarantined).isEmpty();
     crash(crashed);
-    assertThat(rig.quarantined).containsExactly("host-0 EVIDENCE " + HOUR);
+    assertThat(rig.quarantined).containsExactly("host-0 EVIDENCE");
   }
 }

@@ -80,10 +80,16 @@ class StarvationTest {
   }
 
   @Test
-  void oneThatSparkHasNotAcceptedGetsAWarningThatListsThem() {
+  void soDoesOneThatSparkHasNotAccepted() {
     sick(0);
-    rig.stages.add(Stage.unsubmitted(5));
-    waitFor(WAIT);
-    assertThat(rig.warnings).singleElement().asString().contains("Job 5 waits", "ECC 0.");
+    rig.launch(1);
+    rig.stages.add(Stage.unsubmitted(5, 2));
+    rig.stages.add(Stage.unsubmitted(6, 3));
+    waitFor(WAIT - 1);
+    assertThat(rig.cancelledJobs).isEmpty();
+    waitFor(1);
+
+    assertThat(rig.cancelledJobs).containsOnlyKeys(5);
+    assertThat(rig.cancelledJobs.get(5)).contains("GPU-0", "ECC 0.");
   }
 }

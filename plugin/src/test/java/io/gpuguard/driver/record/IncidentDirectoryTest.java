@@ -5,6 +5,7 @@ import static org.awaitility.Awaitility.await;
 
 import io.gpuguard.executor.evidence.RecentLogs;
 import io.gpuguard.incident.Samples;
+import io.gpuguard.store.RecordFiles;
 import io.gpuguard.support.Optionally;
 import io.gpuguard.support.Threads;
 import java.io.IOException;
@@ -46,11 +47,11 @@ class IncidentDirectoryTest {
     Configurator.setLevel(Optionally.class.getName(), Level.WARN);
     RecentLogs logs = RecentLogs.attached();
     FULL.set(true);
-    directory.write(".", "first", Samples.incident("1", 0));
-    directory.write(".", "second", Samples.incident("2", 0));
+    directory.write(RecordFiles.Folder.INCIDENTS, "first", Samples.incident("1", 0));
+    directory.write(RecordFiles.Folder.INCIDENTS, "second", Samples.incident("2", 0));
     await().until(() -> REFUSED.get() > 1);
     FULL.set(false);
-    directory.write(".", "third", Samples.incident("3", 0));
+    directory.write(RecordFiles.Folder.INCIDENTS, "third", Samples.incident("3", 0));
     await()
         .untilAsserted(
             () ->

@@ -1,22 +1,18 @@
-package io.gpuguard.incident;
+package io.gpuguard.driver.policy;
 
 import org.apache.commons.math3.distribution.HypergeometricDistribution;
 
 /**
  * Whether one GPU fails far more, for the work that it does, than chance explains beside the
- * others. An application, the shared directory and the report all ask this.
+ * others. Only a running driver knows how much work each GPU did, so only a driver asks this.
  */
-public final class Comparison {
+final class Comparison {
   /** Fewer could all be one passing trouble, however clean the other GPUs are. */
-  public static final int FEWEST = 4;
+  static final int FEWEST = 4;
 
-  /** The tries to assume for each fault, on each GPU alike, where no record says. */
-  public static final int UNKNOWN_TRIES = 100;
-
-  /** For whoever asks after every fault, and so gives luck many turns. */
+  /** The test is repeated after every fault, so chance gets many tries and each must be strict. */
   private static final double CHANCE = 0.0001;
 
-  private static final double CHANCE_IF_ASKED_ONCE = 0.001;
   private static final int FAR_MORE = 3;
 
   /** Most tasks succeed, so the others start with enough to their credit that FEWEST can tell. */
@@ -25,20 +21,14 @@ public final class Comparison {
   private Comparison() {}
 
   /** Tries include those that failed. */
-  public static boolean standsOut(
-      long failed, long tries, long failedElsewhere, long succeededElsewhere) {
+  static boolean standsOut(long failed, long tries, long failedElsewhere, long succeededElsewhere) {
     return chance(failed, tries, failedElsewhere, succeededElsewhere) < CHANCE;
-  }
-
-  public static boolean standsOutInTheEnd(
-      long failed, long tries, long failedElsewhere, long succeededElsewhere) {
-    return chance(failed, tries, failedElsewhere, succeededElsewhere) < CHANCE_IF_ASKED_ONCE;
   }
 
   /**
    * Whether faults in quick succession are too many, if that share of the others' came as quickly.
    */
-  public static boolean isMoreThanARun(int failed, long asQuickElsewhere, long failedElsewhere) {
+  static boolean isMoreThanARun(int failed, long asQuickElsewhere, long failedElsewhere) {
     return Math.pow(asQuickElsewhere / (failedElsewhere + 1.0), failed - 1) < CHANCE;
   }
 

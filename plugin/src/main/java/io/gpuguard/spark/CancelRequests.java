@@ -1,13 +1,9 @@
 package io.gpuguard.spark;
 
-import java.lang.reflect.Field;
 import java.util.Arrays;
 import java.util.Collection;
+import java.util.function.Predicate;
 import java.util.stream.IntStream;
-import org.apache.spark.SparkContext;
-import org.apache.spark.scheduler.DAGScheduler;
-import org.apache.spark.scheduler.DAGSchedulerEvent;
-import org.apache.spark.scheduler.DAGSchedulerEventProcessLoop;
 import scala.Product;
 import scala.Some;
 
@@ -15,29 +11,17 @@ import scala.Some;
  * Hears each request to cancel. Spark drops one for a job that is between two runs, since it no
  * longer knows that job.
  */
-public final class CancellationTap extends DAGSchedulerEventProcessLoop {
-  private static final Field LOOP = Reflect.declared(DAGScheduler.class, "eventProcessLoop");
-
-  private final DAGSchedulerEventProcessLoop real;
+public final class CancelRequests implements Predicate<Object> {
   private final Collection<BarrierJob> jobs;
 
-  private CancellationTap(DAGScheduler scheduler, Collection<BarrierJob> jobs) {
-    super(scheduler);
-    real = scheduler.eventProcessLoop();
+  /** It goes on reading the collection. */
+  public CancelRequests(Collection<BarrierJob> jobs) {
     this.jobs = jobs;
   }
 
-  /** Does nothing the second time. It goes on reading the collection. */
-  public static void install(SparkContext spark, Collection<BarrierJob> jobs)
-      throws IllegalAccessException {
-    DAGScheduler scheduler = spark.dagScheduler();
-    if (!(scheduler.eventProcessLoop() instanceof CancellationTap)) {
-      LOOP.set(scheduler, new CancellationTap(scheduler, jobs));
-    }
-  }
-
+  /** For the {@link SchedulerTap}. Every event passes. */
   @Override
-  public void post(DAGSchedulerEvent event) {
+  public boolean test(Object event) {
     // By name and position, since each release has other kinds and more fields.
     Product request = (Product) event;
     if (request.productPrefix().endsWith("Cancelled")) {
@@ -45,7 +29,7 @@ public final class CancellationTap extends DAGSchedulerEventProcessLoop {
           .filter(job -> names(request, job))
           .forEach(job -> job.cancel(reasonIn(request)));
     }
-    real.post(event);
+    return true;
   }
 
   private static boolean names(Product request, BarrierJob job) {
@@ -71,10 +55,5 @@ public final class CancellationTap extends DAGSchedulerEventProcessLoop {
         .map(field -> (String) ((Some<?>) field).get())
         .findFirst()
         .orElse("on request");
-  }
-
-  @Override
-  public void stop() {
-    real.stop();
   }
 }
