@@ -60,6 +60,9 @@
     <allow class="org.apache.hadoop.util.ShutdownHookManager"/>
     <allow class="scala.Tuple2"/>
     <allow pkg="com.codahale.metrics"/>
+    <subpackage name="python">
+      <allow pkg="com.fasterxml.jackson.databind"/>
+    </subpackage>
     <subpackage name="evidence">
       <allow pkg="org.apache.logging.log4j"/>
     </subpackage>

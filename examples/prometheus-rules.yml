@@ -4,8 +4,9 @@ groups:
   - name: spark-gpu-guard
     rules:
       # Each incident is a series of its own, so a second one pages again, and each alert clears.
+      # A row that map_batches has set aside pages nobody.
       - alert: GpuIncident
-        expr: time() - gpu_guard_incident_timestamp_seconds < 900
+        expr: time() - gpu_guard_incident_timestamp_seconds{action!="bad_row"} < 900
         annotations:
           summary: "GPU incident {{ $labels.incident }} of {{ $labels.name }} on {{ $labels.host }}, GPU {{ $labels.gpu }}. Blame: {{ $labels.blame }}."
       - alert: GpuQuarantined

@@ -71,6 +71,14 @@
   </dependencies>
 
   <build>
+    <resources>
+      <resource><directory>src/main/resources</directory></resource>
+      <!-- At the jar's root, so that Python can import it from the jar. -->
+      <resource>
+        <directory>../python</directory>
+        <includes><include>gpu_guard/*.py</include><include>gpu_guard/py.typed</include></includes>
+      </resource>
+    </resources>
     <plugins>
       <plugin>
         <artifactId>maven-shade-plugin</artifactId>

@@ -27,6 +27,12 @@ struct nvml_memory {
   unsigned long long total, free, used;
 };
 
+struct nvml_process {
+  unsigned int pid;
+  unsigned long long usedGpuMemory;
+  unsigned int gpuInstanceId, computeInstanceId;
+};
+
 #ifndef NVML_API_VERSION
 typedef int nvmlReturn_t;
 typedef int nvmlMemoryErrorType_t;
@@ -38,6 +44,7 @@ typedef struct nvml_pci_info nvmlPciInfo_t;
 typedef struct nvml_field_value nvmlFieldValue_t;
 typedef struct nvml_event nvmlEventData_t;
 typedef struct nvml_memory nvmlMemory_t;
+typedef struct nvml_process nvmlProcessInfo_t;
 #endif
 
 enum {
@@ -82,6 +89,8 @@ enum {
   X(nvmlDeviceGetFieldValues, (nvmlDevice_t, int, nvmlFieldValue_t *))                         \
   X(nvmlDeviceGetMemoryInfo, (nvmlDevice_t, nvmlMemory_t *))                                   \
   X(nvmlDeviceGetCurrentClocksEventReasons, (nvmlDevice_t, unsigned long long *))              \
+  X(nvmlDeviceGetComputeRunningProcesses_v3,                                                   \
+    (nvmlDevice_t, unsigned int *, nvmlProcessInfo_t *))                                       \
   X(nvmlEventSetCreate, (nvmlEventSet_t *))                                                    \
   X(nvmlEventSetFree, (nvmlEventSet_t))                                                        \
   X(nvmlDeviceRegisterEvents, (nvmlDevice_t, unsigned long long, nvmlEventSet_t))              \

@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 #define POINTER(name, parameters) nvmlReturn_t(*name) parameters;
 static struct {
@@ -17,6 +19,10 @@ int nvml_start(void) {
   if (!library) return -ERROR_LIBRARY_NOT_FOUND;
 #define BIND(name, parameters) nvml.name = dlsym(library, #name);
   NVML_FUNCTIONS(BIND)
+  if (!nvml.nvmlDeviceGetCurrentClocksEventReasons) {
+    // Its name until CUDA 12.1.
+    nvml.nvmlDeviceGetCurrentClocksEventReasons = dlsym(library, "nvmlDeviceGetCurrentClocksThrottleReasons");
+  }
   unsigned int count = 0;
   nvmlReturn_t code = CALL(nvmlInit_v2);
   if (code) return -code;
@@ -57,12 +63,37 @@ long long nvml_device_with(const char *uuid) {
   return code ? -code : (intptr_t)device;
 }
 
+static int most_memory_first(const void *one, const void *other) {
+  unsigned long long first = ((const nvmlProcessInfo_t *)one)->usedGpuMemory;
+  unsigned long long second = ((const nvmlProcessInfo_t *)other)->usedGpuMemory;
+  return (first < second) - (first > second);
+}
+
+static bool describe_processes(nvmlDevice_t device, char *text, int size) {
+  enum { MAX_PROCESSES = 128, MAX_NAMED = 4 };
+  nvmlProcessInfo_t all[MAX_PROCESSES];
+  unsigned int count = MAX_PROCESSES;
+  if (CALL(nvmlDeviceGetComputeRunningProcesses_v3, device, &count, all)) return false;
+  qsort(all, count, sizeof *all, most_memory_first);
+  text[0] = 0;
+  for (unsigned int i = 0, named = 0; i < count && named < MAX_NAMED; i++) {
+    char one[48];
+    int length = snprintf(one, sizeof one, "%d=%llu ", (int)all[i].pid, all[i].usedGpuMemory >> 20);
+    // NVML gives all ones where it has no figure.
+    if (all[i].usedGpuMemory == ~0ULL || (int)strlen(text) + length >= size) continue;
+    strcat(text, one);
+    named++;
+  }
+  return true;
+}
+
 bool nvml_device_text(nvmlDevice_t device, enum nvml_text which, char *text, int size) {
   nvmlPciInfo_t pci;
   switch (which) {
     case TEXT_UUID: return !CALL(nvmlDeviceGetUUID, device, text, size);
     case TEXT_NAME: return !CALL(nvmlDeviceGetName, device, text, size);
     case TEXT_DRIVER_VERSION: return !CALL(nvmlSystemGetDriverVersion, text, size);
+    case TEXT_PROCESSES: return describe_processes(device, text, size);
     case TEXT_PCI_BUS_ID:
       // The legacy form is the one that CUDA and lspci print.
       return !CALL(nvmlDeviceGetPciInfo_v3, device, &pci) &&

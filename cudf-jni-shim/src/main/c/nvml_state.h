@@ -7,7 +7,7 @@
 #include "nvml_api.h"
 
 // These numbers are shared with Nvml.java.
-enum nvml_text { TEXT_UUID, TEXT_NAME, TEXT_PCI_BUS_ID, TEXT_DRIVER_VERSION };
+enum nvml_text { TEXT_UUID, TEXT_NAME, TEXT_PCI_BUS_ID, TEXT_DRIVER_VERSION, TEXT_PROCESSES };
 enum nvml_figure {
   FIGURE_UNCORRECTED_ECC,
   FIGURE_ROW_REMAP_PENDING,

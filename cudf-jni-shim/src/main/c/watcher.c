@@ -266,7 +266,8 @@ static void listen_to_the_log(bool inside_cu_init) {
 static void start(void) {
   char name[32], draft[PATH_SIZE], path[PATH_SIZE];
   if (!configured() || atomic_exchange(&started, true)) return;
-  const char *worker = getenv("SPARK_GPU_GUARD_WORKER");
+  const char *worker = getenv("SPARK_GPU_GUARD_FAMILY");
+  if (!worker) worker = getenv("SPARK_GPU_GUARD_WORKER");
   snprintf(name, sizeof name, "%d.%d", worker ? atoi(worker) : getpid(), getpid());
   is_child = !worker || atoi(worker) != getpid();
   task_tag = prctl(PR_GET_TIMERSLACK, 0, 0, 0, 0);

@@ -228,6 +228,18 @@ nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t device,
   return 0;
 }
 
+// One process holds all but the last MiB of what is used, and process 1 holds that.
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned int *count,
+                                                     nvmlProcessInfo_t *processes) {
+  ENTER_HEALTH(device);
+  unsigned int holder = state(device->index, "memory_holder");
+  unsigned long long last = 1 << 20, used = state(device->index, "memory_used");
+  *count = holder ? 2 : 0;
+  processes[0] = (nvmlProcessInfo_t){.pid = 1, .usedGpuMemory = last};
+  processes[1] = (nvmlProcessInfo_t){.pid = holder, .usedGpuMemory = used - last};
+  return 0;
+}
+
 nvmlReturn_t nvmlEventSetCreate(nvmlEventSet_t *events) {
   ENTER;
   *events = calloc(1, sizeof **events);

@@ -3,6 +3,7 @@
 import json
 import os
 import pathlib
+import socket
 import tempfile
 import time
 import unittest
@@ -10,6 +11,9 @@ import uuid
 
 import pyspark
 from pyspark.sql import SparkSession
+
+# The driver imports gpu_guard from the jar. Executors must not inherit that, since users' do not.
+os.environ["PYTHONPATH"] = os.environ["PYTHONPATH"].replace(":" + os.environ["PLUGIN_JAR"], "")
 
 PLUGIN = "io.gpuguard.GpuGuardPlugin"
 SPARK = tuple(int(part) for part in pyspark.__version__.split(".")[:2])
@@ -23,6 +27,12 @@ def until(condition):
         if time.monotonic() > deadline:
             raise AssertionError("the condition never held")
         time.sleep(0.02)
+
+
+def free_port():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        return str(unused.getsockname()[1])
 
 
 def has_ended(pid):

@@ -48,13 +48,13 @@ class CudaCannotStart(OneGpuIsBad, TwoGpus):
 
 
 class OnePartitionIsBad(TwoGpus):
-    def test_spark_fails_the_job_and_no_executor_is_lost(self):
+    def test_the_job_fails_and_no_executor_is_lost(self):
         def work(value):
             if value == 3:
                 simulated.kill()
             return simulated.compute(value)
 
-        with self.assertRaisesRegex(Py4JJavaError, "Task 3 in stage 0.0 failed 4 times"):
+        with self.assertRaisesRegex(Py4JJavaError, "stage 0, partition 3.* keeps killing"):
             self.sc.range(0, 6, 1, 6).map(work).sum()
         self.assertEqual([i["tasks"][0]["partition"] for i in self.incidents()], [3] * 4)
         self.assertEqual(self.executor_ids(), ["0", "1"])

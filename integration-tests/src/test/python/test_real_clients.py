@@ -3,6 +3,7 @@
 import os
 import pathlib
 
+import gpu_guard
 import real_clients
 import simulated
 from harness import OnCluster
@@ -69,3 +70,19 @@ class EachLibrary(OnCluster):
 
     def test_numba(self):
         self.check(real_clients.numba, "cuMemcpyDtoH", "700")
+
+    def test_numba_under_map_batches(self):
+        self.sc.pythonExec = os.environ["CLIENTS_PYTHON"]
+
+        def score(value):
+            return real_clients.numba(
+                value, lambda: value == 3 and real_clients.doom_the_next_kernel()
+            )
+
+        rows = gpu_guard.map_batches(
+            self.spark.range(0, 6, 1, 1),
+            lambda: lambda batch: batch.assign(id=batch["id"].map(score)),
+            "id long",
+        ).collect()
+        self.assertEqual([row.id for row in rows], [0, 1, 2, None, 4, 5])
+        self.assertEqual([(i["badRow"], i["cudaCode"]) for i in self.incidents()], [(3, 700)])

@@ -2,6 +2,7 @@
 
 import os
 
+import gpu_guard
 import real_clients
 import simulated
 from harness import OnCluster
@@ -48,3 +49,21 @@ class Inference(OnCluster):
                     incident = self.assert_one_worker_ended()
                     self.assertEqual(incident["detectedBy"], "driver_log")
                     self.assertIn("there.add_(0).cpu()", incident["exception"]["stack"])
+
+    def test_under_map_batches(self):
+        self.sc.pythonExec = os.environ["CLIENTS_PYTHON"]
+
+        def load():
+            import torch
+
+            def predict(batch):
+                there = torch.tensor(batch["id"].to_numpy()).cuda()
+                if 20 in batch["id"].values:
+                    real_clients.doom_the_next_kernel()
+                return batch.assign(id=there.add_(0).cpu().numpy())
+
+            return predict
+
+        rows = gpu_guard.map_batches(self.spark.range(0, 48, 1, 1), load, "id long").collect()
+        self.assertEqual([row.id for row in rows], [None if i == 20 else i for i in range(48)])
+        self.assertEqual([incident["badRow"] for incident in self.incidents()], [20])

@@ -3,25 +3,18 @@
 import ctypes
 import os
 import pathlib
-import socket
 import subprocess
 import sys
 import unittest
 
 import pandas as pd
 import simulated
-from harness import NO_LOG, PLUGIN, SPARK, OnCluster, until
+from harness import NO_LOG, PLUGIN, SPARK, OnCluster, free_port, until
 from pyspark.sql import functions
 
 
 def each(series, mark):
     return pd.Series([simulated.swallowing(value, mark) for value in series], dtype="Int64")
-
-
-def free_port():
-    with socket.socket() as unused:
-        unused.bind(("127.0.0.1", 0))
-        return str(unused.getsockname()[1])
 
 
 class SwallowedByAUdf:

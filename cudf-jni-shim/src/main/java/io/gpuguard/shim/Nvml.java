@@ -19,6 +19,9 @@ public final class Nvml {
   public static final int PCI_BUS_ID = 2;
   public static final int DRIVER_VERSION = 3;
 
+  /** The processes that hold the most memory, largest first, as "PID=MIB PID=MIB". */
+  public static final int PROCESSES = 4;
+
   // Figures.
   public static final int UNCORRECTED_ECC = 0;
   public static final int ROW_REMAP_PENDING = 1;

@@ -142,4 +142,15 @@ class ShimTest {
       }
     }
   }
+
+  @Test
+  void readsClockReasonsUnderTheirOlderName(@TempDir Path directory) throws Exception {
+    String script =
+        "cc -Isrc/main/c -shared -fPIC -o \"$0/libnvidia-ml.so.1\" src/test/c/simulated_nvml.c"
+            + " -DnvmlDeviceGetCurrentClocksEventReasons=nvmlDeviceGetCurrentClocksThrottleReasons"
+            + " && cc -Isrc/main/c -o \"$0/run\" src/test/c/runtime/older_nvml.c src/main/c/nvml_state.c -ldl"
+            + " && SIMULATED_NVML_DIR=$0 LD_LIBRARY_PATH=$0 \"$0/run\"";
+    assertThat(new ProcessBuilder("sh", "-c", script, directory.toString()).start().waitFor())
+        .isZero();
+  }
 }

@@ -33,6 +33,8 @@ public final class SimulatedNvml {
     RECOVERY_ACTION,
     /** Bytes, of 16 GiB. */
     MEMORY_USED,
+    /** The id of the process that holds that memory. */
+    MEMORY_HOLDER,
     CLOCK_EVENTS,
     OTHER_MODEL,
     /** Every call about the device answers 999. */

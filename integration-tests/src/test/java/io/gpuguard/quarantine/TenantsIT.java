@@ -140,7 +140,7 @@ class TenantsIT {
     assertThat(command(SECOND, 0, "list"))
         .containsPattern("node-7 .*tenant-1")
         .containsPattern("node-8 .*operator operator-1");
-    assertThat(Commands.run("report", directory))
+    assertThat(io.gpuguard.it.harness.Commands.run("report", directory))
         .containsPattern("node-7 .* in force")
         .doesNotContain("released it");
 

@@ -14,11 +14,14 @@ import org.jspecify.annotations.Nullable;
 
 /** Tells the card from the code. NVML's evidence comes first, then what the CUDA code points at. */
 public final class Blamer {
+  private static final String MISSING =
+      "The GPU that Spark assigned is missing: NVML no longer lists it.";
+
   private Blamer() {}
 
   /** Signs that weigh only beside a failed task and no context. */
   public static boolean explainsAFailedStart(Health health) {
-    return health.nvmlError != null || awaitsRepair(health);
+    return health.nvmlError != null || health.showsNoSuchGpu() || awaitsRepair(health);
   }
 
   private static boolean awaitsRepair(Health health) {
@@ -32,7 +35,9 @@ public final class Blamer {
    * What NVML offers by way of a reason, should comparison find the GPU out. It convicts nothing.
    */
   public static @Nullable String reason(Health health) {
-    if (health.nvmlError != null) {
+    if (health.showsNoSuchGpu()) {
+      return MISSING;
+    } else if (health.nvmlError != null) {
       return "NVML can't reach it: it answers " + health.nvmlError + ".";
     } else if (awaitsRepair(health)) {
       return "It has an uncorrected ECC error and a pending repair.";
@@ -62,6 +67,12 @@ public final class Blamer {
   }
 
   public static Blame judge(Incident incident) {
+    if (incident.badRow != null) {
+      return Blame.of(
+          Target.APPLICATION,
+          "One row faults whenever it runs, and other rows succeed on the same GPU. map_batches has set it aside.",
+          "Read the row in the result's column _bad_row, and fix the data or the function.");
+    }
     boolean streak = incident.detectedBy == Detection.ERROR_STREAK;
     Health health = incident.health;
     if (health != null) {
@@ -74,6 +85,16 @@ public final class Blamer {
             "A task failed with no context, on a GPU that has an uncorrected ECC error and a pending repair.",
             "Reset the GPU, which completes the repair.");
       }
+    }
+    return withoutEvidence(incident, health);
+  }
+
+  private static Blame withoutEvidence(Incident incident, @Nullable Health health) {
+    if (health != null && health.showsNoSuchGpu()) {
+      return Blame.of(
+          Target.HOST,
+          MISSING,
+          "Run nvidia-smi on the host, and read its kernel log. The GPU may have fallen off the bus.");
     }
     String nvml =
         health == null
@@ -134,7 +155,10 @@ public final class Blamer {
           + task.stage
           + ", partition "
           + task.partition
-          + " under compute-sanitizer.";
+          + " alone under compute-sanitizer, as the runbook shows under \"Run one partition alone\"."
+          + (incident.pythonWorker == null
+              ? ""
+              : " If a few rows of the input are the cause, gpu_guard.map_batches sets them aside.");
     }
     return "Any task that used this executor may be the cause. If it happens again, look for an incident whose partition faulted alone, or run those jobs under compute-sanitizer.";
   }

@@ -4,11 +4,14 @@ import io.gpuguard.incident.Gpu;
 import io.gpuguard.incident.Health;
 import io.gpuguard.shim.Nvml;
 import io.gpuguard.support.Threads;
+import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.CountDownLatch;
 import java.util.function.LongSupplier;
 import java.util.stream.Collectors;
+import org.apache.commons.lang3.StringUtils;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -123,12 +126,31 @@ public final class GpuMonitor {
     NvmlSession open = session;
     String bareUuid = identity.cudaUuid();
     NvmlDevice device = focus();
-    if (open != null) {
+    if (open != null && open.lacksTheAssignedGpu && bareUuid == null) {
+      Health none = new Health();
+      none.missing = true;
+      return none;
+    } else if (open != null) {
       return bareUuid != null ? open.health(bareUuid) : device == null ? null : open.health(device);
     }
     Health mute = new Health();
     mute.nvmlError = startError;
     return startError == 0 ? null : mute;
+  }
+
+  /** The MiB that each of the largest users of {@link #gpu} holds, by process id. May block. */
+  public Map<Integer, Long> memoryByProcess() {
+    NvmlSession open = session;
+    NvmlDevice device = focus();
+    String text =
+        open == null || device == null || device.handle <= 0 ? null : open.processes(device);
+    Map<Integer, Long> users = new LinkedHashMap<>();
+    for (String user : StringUtils.split(Objects.toString(text, ""))) {
+      users.put(
+          Integer.valueOf(StringUtils.substringBefore(user, "=")),
+          Long.valueOf(StringUtils.substringAfter(user, "=")));
+    }
+    return users;
   }
 
   private @Nullable NvmlDevice focus() {
@@ -266,9 +288,11 @@ public final class GpuMonitor {
     identity.watched(gpus);
     String names = gpus.stream().map(Gpu::label).collect(Collectors.joining(" and "));
     nvmlState =
-        gpus.isEmpty()
-            ? "NVML can't tell which GPU is this executor's"
-            : WATCHES + names + (identity.usesGpu() ? "" : " once it has a context");
+        open.lacksTheAssignedGpu
+            ? "NVML no longer lists the GPU that Spark assigned"
+            : gpus.isEmpty()
+                ? "NVML can't tell which GPU is this executor's"
+                : WATCHES + names + (identity.usesGpu() ? "" : " once it has a context");
     aimedAt = bareUuid;
     nextPoll = 0;
   }

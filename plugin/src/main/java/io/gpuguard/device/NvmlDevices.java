@@ -83,4 +83,11 @@ final class NvmlDevices {
     }
     return models.size() <= 1;
   }
+
+  /** False wherever NVML can't tell, as for a MIG instance. */
+  boolean lacks(String address) {
+    return Assignment.isIndex(address)
+        ? Integer.parseInt(address) >= count
+        : address.startsWith("GPU-") && withUuid(address) == NOT_FOUND;
+  }
 }

@@ -26,6 +26,7 @@ final class NvmlSession {
   private final ReadWriteLock open = new ReentrantReadWriteLock();
 
   private boolean closed;
+  volatile boolean lacksTheAssignedGpu;
   private volatile List<NvmlDevice> watched = Collections.emptyList();
 
   NvmlSession(Nvml nvml, int count, LongSupplier clock) {
@@ -51,6 +52,7 @@ final class NvmlSession {
     } else if (assignment.unrestricted && assignment.isEmpty()) {
       add(wanted, all.only(), null);
     }
+    lacksTheAssignedGpu = cudaUuid == null && only != null && all.lacks(only);
     List<NvmlDevice> before = watched;
     watched = wanted;
     before.stream().filter(device -> !wanted.contains(device)).forEach(NvmlDevice::unsubscribe);
@@ -92,7 +94,11 @@ final class NvmlSession {
             });
   }
 
-  private @Nullable Health whileOpen(Supplier<@Nullable Health> reading) {
+  @Nullable String processes(NvmlDevice device) {
+    return whileOpen(() -> nvml.text(device.handle, Nvml.PROCESSES));
+  }
+
+  private <T> @Nullable T whileOpen(Supplier<@Nullable T> reading) {
     open.readLock().lock();
     try {
       return closed ? null : reading.get();

@@ -132,6 +132,7 @@ final class DriverGuard {
             stalls,
             drains,
             drains.redoTimes,
+            incidents.badRows,
             settings.halts ? new SparkListener() {} : trial);
     listen(events);
     everyTick(

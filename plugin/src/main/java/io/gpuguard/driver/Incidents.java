@@ -9,6 +9,7 @@ import io.gpuguard.driver.limits.Allowances;
 import io.gpuguard.driver.policy.Partition;
 import io.gpuguard.driver.policy.Policy;
 import io.gpuguard.driver.policy.Treatment;
+import io.gpuguard.driver.record.BadRows;
 import io.gpuguard.driver.record.Records;
 import io.gpuguard.driver.record.Trial;
 import io.gpuguard.incident.Incident;
@@ -20,10 +21,12 @@ import io.gpuguard.protocol.IncidentReport;
 import io.gpuguard.protocol.IncidentReport.Receipt;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
+import io.gpuguard.spark.PartitionFiles;
 import io.gpuguard.spark.Removals;
 import io.gpuguard.support.Latest;
 import io.gpuguard.support.Optionally;
 import io.gpuguard.support.Threads;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
 import java.util.Set;
@@ -36,6 +39,11 @@ import scala.Option;
 /** An incident's way through the driver. One thread calls it. */
 final class Incidents {
 
+  /** A partition has at most 32 files by Spark's defaults. */
+  private static final int MAX_FILES = 32;
+
+  private static final int FILE_BYTES = 1024;
+
   private final SparkContext spark;
   private final Settings settings;
   private final Features features;
@@ -45,6 +53,7 @@ final class Incidents {
   private final Allowances allowances;
   private final BarrierRetries barriers;
   private final Trial trial;
+  final BadRows badRows;
   private final Redactor redactor;
   private final Latest<String> reportedDead = new Latest<>();
   private final Latest<Partition> partitionsWithChildFaults = new Latest<>();
@@ -63,6 +72,7 @@ final class Incidents {
       BarrierRetries barriers,
       Trial trial) {
     this.trial = trial;
+    badRows = new BadRows(records::warn);
     this.barriers = barriers;
     this.spark = spark;
     this.settings = settings;
@@ -96,6 +106,10 @@ final class Incidents {
     // One death is one incident, whichever side reports it first.
     if (reported.what().endsExecutor && !reportedDead.add(reported.executorId)) {
       return new Receipt(false, null);
+    }
+    // Each attempt of a task finds the same bad rows.
+    if (reported.badRow != null && !badRows.isNew(reported)) {
+      return new Receipt(true, null);
     }
     Incident incident = completed(reported);
     drains.plan(incident, report.blocks, this::peers);
@@ -140,7 +154,32 @@ final class Incidents {
                 .collect(toList()));
     incident.user = redactor.line(spark.sparkUser(), Incident.Work.FIELD_BYTES);
     incident.trial = settings.halts ? null : true;
+    if (incident.pythonWorker != null) {
+      incident.tasks =
+          incident.tasks.stream().map(task -> task.reading(filesOf(task))).collect(toList());
+    }
     return incident;
+  }
+
+  /**
+   * The JVM reads ahead of a Python worker, so the worker's rows are from the JVM's file or from an
+   * earlier one.
+   */
+  private List<String> filesOf(Incident.Task task) {
+    List<String> all =
+        features.get(Feature.INPUT_FILES, () -> PartitionFiles.of(spark, task.taskId));
+    List<String> files =
+        all == null
+            ? new ArrayList<>()
+            : all.stream().map(file -> redactor.line(file, FILE_BYTES)).collect(toList());
+    int reached = files.indexOf(task.inputFile);
+    List<String> read = reached < 0 ? files : files.subList(0, reached + 1);
+    if (read.size() <= MAX_FILES) {
+      return new ArrayList<>(read);
+    }
+    List<String> last = new ArrayList<>(read.subList(read.size() - MAX_FILES, read.size()));
+    last.add(0, "(" + Text.count(read.size() - MAX_FILES, "earlier file") + ")");
+    return last;
   }
 
   private Incident.Work completed(Incident.Work work) {

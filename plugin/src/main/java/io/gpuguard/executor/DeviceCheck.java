@@ -8,15 +8,20 @@ import io.gpuguard.device.GpuMonitor;
 import io.gpuguard.executor.evidence.Failure;
 import io.gpuguard.executor.evidence.RunningTask;
 import io.gpuguard.executor.halt.Reports;
+import io.gpuguard.executor.python.PythonWorkers;
 import io.gpuguard.executor.status.StatusUpdates;
 import io.gpuguard.incident.Detection;
 import io.gpuguard.incident.Gpu;
 import io.gpuguard.incident.Health;
+import io.gpuguard.protocol.TaskFailure;
 import io.gpuguard.shim.Cuda;
 import io.gpuguard.support.Impatient;
 import io.gpuguard.support.Threads;
+import java.util.ArrayList;
 import java.util.List;
+import java.util.Locale;
 import java.util.Objects;
+import java.util.function.Consumer;
 import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
@@ -86,10 +91,16 @@ public final class DeviceCheck {
                 + code
                 + ")."
             : health != null ? Blamer.reason(health) : monitor.nvmlState() + ".";
-    driver.get(
-        () ->
-            updates.tellOfFailure(
-                task.describe(Threads.now()), reason, health, gpuUsedInstead(workersGpus, health)));
+    String holders =
+        health != null && health.showsFullMemory() ? nvml.get(() -> memoryHolders(health)) : null;
+    Consumer<TaskFailure> describing =
+        message -> {
+          message.reason = reason;
+          message.health = health;
+          message.gpuUsedInstead = gpuUsedInstead(workersGpus, health);
+          message.memoryHolders = holders;
+        };
+    driver.get(() -> updates.tellOfFailure(task.describe(Threads.now()), describing));
   }
 
   private int whyCudaDidNotStart() {
@@ -114,5 +125,20 @@ public final class DeviceCheck {
             + Gpu.label(own)
             + " has free memory. A worker that selects no device uses device 0."
         : null;
+  }
+
+  private String memoryHolders(Health health) {
+    List<String> holders = new ArrayList<>();
+    monitor
+        .memoryByProcess()
+        .forEach(
+            (process, mebibytes) ->
+                holders.add(
+                    String.format(
+                        Locale.ROOT, "%,d MiB by %s", mebibytes, PythonWorkers.describe(process))));
+    return Blamer.reason(health)
+        + (holders.isEmpty()
+            ? " NVML names no process."
+            : " They are held: " + String.join("; ", holders) + ".");
   }
 }

@@ -231,10 +231,10 @@ final class ExecutorGuard {
     Halt halt = new Halt(settings, reports, handover, verdict, evidence, coreDump, exit);
     halt.arm(this::watchForRecovery);
     coreDump.watch(verdict, check::findsAlive);
-    String workers = python.start(context.conf(), shim == null ? null : shim.watchers);
+    String workers = python.setup.start(context.conf(), shim == null ? null : shim.watchers);
     waysOut.guard();
     if (shim != null && watchdog != null) {
-      calls.listen(shim.driverLog, watchdog, python.isInjected());
+      calls.listen(shim.driverLog, watchdog, python.setup.isInjected());
       watchdog.start();
     }
     updates.registerMetrics(context.metricRegistry());
@@ -305,7 +305,7 @@ final class ExecutorGuard {
         "the CUDA driver's error log",
         (what, none) -> python.lacksTheLog() ? PythonWorkers.NO_LOG : calls.whyMissing());
     off.compute("the probe", (what, none) -> whyNoShim);
-    off.compute(Feature.PYTHON.phrase, (what, known) -> python.whyUnprobed());
+    off.compute(Feature.PYTHON.phrase, (what, known) -> python.setup.whyUnprobed());
     off.compute("NVML", (what, none) -> identity.usesGpu() ? monitor.whyBlind() : null);
   }
 
@@ -346,7 +346,7 @@ final class ExecutorGuard {
     gate.pass();
     stopped.countDown();
     calls.stop();
-    python.stop();
+    python.setup.stop();
     new Optionally("could not withdraw its check").run(VerifyHook::unregister);
     monitor.close();
     if (watchdog != null) {

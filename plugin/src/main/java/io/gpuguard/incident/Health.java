@@ -10,6 +10,7 @@ public final class Health extends Stored {
 
   public @Nullable String driverVersion;
   public boolean lost;
+  public @Nullable Boolean missing;
   public @Nullable Integer nvmlError;
   public @Nullable Long uncorrectedEcc;
   public @Nullable Long uncorrectedEccSinceStart;
@@ -27,5 +28,16 @@ public final class Health extends Stored {
     return memoryUsedBytes != null
         && memoryTotalBytes != null
         && memoryTotalBytes - memoryUsedBytes >= 1L << 30;
+  }
+
+  /** Whether NVML doesn't list the GPU at all. */
+  public boolean showsNoSuchGpu() {
+    return Boolean.TRUE.equals(missing);
+  }
+
+  public boolean showsFullMemory() {
+    return memoryUsedBytes != null
+        && memoryTotalBytes != null
+        && memoryUsedBytes >= 0.9 * memoryTotalBytes;
   }
 }

@@ -29,6 +29,7 @@ public final class Incident extends Stored {
   public @Nullable Boolean trial;
   public @Nullable Worker pythonWorker;
   public @Nullable Exit exit;
+  public @Nullable Long badRow;
   public @Nullable Boolean mps;
   public Detection detectedBy = Detection.UNKNOWN;
   public @Nullable Gpu gpu;
@@ -160,7 +161,10 @@ public final class Incident extends Stored {
 
     public @Nullable String childCommand;
 
-    /** The task had waited for that child, on this attempt and an earlier one, and went on. */
+    /**
+     * The task went on: it runs map_batches, or it had waited for that child on this attempt and an
+     * earlier one.
+     */
     public @Nullable Boolean forgiven;
 
     /** The process is no Python worker, but a program that a JVM task had started. */
@@ -269,7 +273,21 @@ public final class Incident extends Stored {
     public boolean reporter;
     public @Nullable Long ranMillis;
     public @Nullable String inputFile;
+    public @Nullable List<String> inputFiles;
+    public @Nullable Long firstRow;
+    public @Nullable Long lastRow;
     public @Nullable String stack;
+
+    /**
+     * A copy that names these files: as {@code inputFile} if there is one, and else as {@code
+     * inputFiles}.
+     */
+    public Task reading(List<String> files) {
+      Task copy = copy(this, Task.class);
+      copy.inputFile = files.size() == 1 ? files.get(0) : null;
+      copy.inputFiles = files.size() > 1 ? files : null;
+      return copy;
+    }
   }
 
   /** The RAPIDS memory manager's figures. */

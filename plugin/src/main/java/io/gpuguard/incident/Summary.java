@@ -1,5 +1,6 @@
 package io.gpuguard.incident;
 
+import java.util.Arrays;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Locale;
@@ -88,14 +89,14 @@ public final class Summary {
     if (incident.derivedErrors > 0) {
       line(out, "Errors derived from this one: " + incident.derivedErrors);
     }
-    if (incident.alone != null) {
+    if (incident.alone != null && incident.badRow == null && !incident.blame.convictsGpu()) {
       line(
           out,
           incident.alone
               ? "The partition faulted alone."
               : "No partition faulted alone, so the culprit is unproven.");
     }
-    incident.tasks.stream().limit(MAX_TASKS).forEach(task -> line(out, task(task)));
+    incident.tasks.stream().limit(MAX_TASKS).forEach(task -> addTask(task, out));
     int unlisted = Math.max(0, incident.tasks.size() - MAX_TASKS) + incident.tasksOmitted;
     if (unlisted > 0) {
       line(out, "Also running: " + unlisted + " more");
@@ -103,13 +104,32 @@ public final class Summary {
     if (incident.exception != null) {
       // The stack's first line is the root again.
       int frames = incident.cudaFunction == null ? MAX_FRAMES : MAX_FRAMES_OF_A_CALL;
-      String[] lines = incident.exception.stack.split("\n", frames + 2);
-      for (int i = 1; i < Math.min(lines.length, frames + 1); i++) {
-        line(out, "  " + lines[i].trim());
-      }
+      List<String> lines = Arrays.asList(incident.exception.stack.split("\n", -1));
+      // A Python traceback ends with the job's own lines, and begins with PySpark's.
+      int first =
+          lines.get(0).startsWith("Traceback")
+              ? Math.max(1, lines.size() - MAX_FRAMES_OF_A_CALL)
+              : 1;
+      lines.stream()
+          .skip(first)
+          .limit(lines.get(0).startsWith("Traceback") ? MAX_FRAMES_OF_A_CALL : frames)
+          .forEach(frame -> line(out, "  " + frame.trim()));
     }
     return Text.block(
         incident.stall == null ? out.toString() : out + "\n" + incident.stall, MAX_BYTES);
+  }
+
+  private static void addTask(Incident.Task task, StringBuilder out) {
+    line(out, task(task));
+    List<String> files = task.inputFiles;
+    if (files != null) {
+      int unlisted = Math.max(0, files.size() - MAX_TASKS);
+      line(
+          out,
+          "Its rows are from one of these files"
+              + (unlisted == 0 ? ":" : ", or from an earlier one in the incident's inputFiles:"));
+      files.stream().skip(unlisted).forEach(file -> line(out, "  " + file));
+    }
   }
 
   private static void addWrongRows(Incident incident, StringBuilder out) {
@@ -185,11 +205,16 @@ public final class Summary {
   public static String task(Incident.Task task) {
     return String.format(
         Locale.ROOT,
-        "%s: stage %d, partition %d, attempt %d%s",
+        "%s: stage %d, partition %d, attempt %d%s%s",
         task.reporter ? "Reported by" : "Running",
         task.stage,
         task.partition,
         task.attempt,
+        task.firstRow == null
+            ? ""
+            : task.firstRow.equals(task.lastRow)
+                ? ", row " + task.firstRow
+                : ", rows " + task.firstRow + " to " + task.lastRow,
         task.inputFile == null ? "" : ", reading " + task.inputFile);
   }
 

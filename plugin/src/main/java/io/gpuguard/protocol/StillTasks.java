@@ -40,6 +40,10 @@ public final class StillTasks implements Question<StillTasks.Order> {
 
   public String executorId = "";
   public final List<Task> tasks = new ArrayList<>();
+
+  /** Their code runs, but they have read and written no row for the whole time-out. */
+  public final List<Task> looping = new ArrayList<>();
+
   public boolean othersMove;
 
   /** The host and the GPU, and what NVML says of it. */

@@ -16,6 +16,9 @@ public final class TaskFailure implements Question<Heard> {
 
   public @Nullable Health health;
 
+  /** Null unless the GPU's memory is nearly full. Then it says how full, and who holds it. */
+  public @Nullable String memoryHolders;
+
   /**
    * Null unless the task's Python worker is known not to have used the executor's GPU. Then it says
    * what it used.

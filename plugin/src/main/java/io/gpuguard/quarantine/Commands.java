@@ -1,7 +1,5 @@
 package io.gpuguard.quarantine;
 
-import static java.util.stream.Collectors.toSet;
-
 import io.gpuguard.incident.Gpu;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Json;
@@ -41,13 +39,13 @@ final class Commands {
   private final RecordFiles files;
   private final PrintStream out;
   private final Instant now = Instant.now();
-  private final QuarantineStore store;
+
   private final Ledger ledger;
 
   Commands(RecordFiles files, PrintStream out, PrintStream err) throws IOException {
     this.files = files;
     this.out = out;
-    store =
+    QuarantineStore store =
         new QuarantineStore(
             files,
             QuarantineStore.MAX_TERM,
@@ -147,10 +145,14 @@ final class Commands {
                 .limit(IDS_IN_A_RELEASE)
                 .map(record -> record.id)
                 .collect(Collectors.toList());
-        write(release, QuarantineStore.MAX_TERM);
+        // It lasts as long as what it ends.
+        write(
+            release,
+            ended.stream().anyMatch(Quarantine::lastsUntilReleased)
+                ? null
+                : QuarantineStore.MAX_TERM);
         done += IDS_IN_A_RELEASE;
       } while (done < ended.size());
-      store.putAway(ended.stream().map(record -> record.id).collect(toSet()));
     }
     out.println(
         dryRun
@@ -201,7 +203,7 @@ final class Commands {
             + (nearest == null ? "" : " The nearest on record is " + nearest + "."));
   }
 
-  private void write(Quarantine record, Duration term) throws IOException {
+  private void write(Quarantine record, @Nullable Duration term) throws IOException {
     record.byOperator = true;
     record.user = UserGroupInformation.getCurrentUser().getShortUserName();
     record.stamp("operator-" + UUID.randomUUID(), term);

@@ -93,7 +93,7 @@ final class PrometheusText {
                   "name",
                   one.applicationName,
                   "action",
-                  one.wasATrial() ? "log" : "halt",
+                  one.badRow != null ? "bad_row" : one.wasATrial() ? "log" : "halt",
                   "incident",
                   one.id),
               Instant.parse(one.time).getEpochSecond());

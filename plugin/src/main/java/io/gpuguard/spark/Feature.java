@@ -40,7 +40,7 @@ public enum Feature {
   IDLE_WORKERS("keeping dead Python workers from tasks", "IdleWorkers"),
   HOST_NAMES("naming hosts as Spark does", "ExecutorHome"),
   NODE_NAMES("naming Kubernetes nodes", "NodeNameStep"),
-  INPUT_FILES("naming input files", "InputFiles");
+  INPUT_FILES("naming input files", "InputFiles", "PartitionFiles");
 
   public final String phrase;
 

@@ -22,6 +22,7 @@ import org.apache.hadoop.fs.permission.FsPermission;
 public final class Authority {
   private static final short ALL_MAY_ADD = 01777;
   private static final short GROUP_MAY_WRITE = 0775;
+  private static final short ALL_MAY_READ = 0644;
   private static final short GROUP_MAY_READ = 0640;
 
   private Authority() {}
@@ -53,7 +54,7 @@ public final class Authority {
               + root.getOwner()
               + ". Run init first.");
     }
-    files.write(Folder.OPERATORS, record.id, record);
+    files.write(Folder.OPERATORS, QuarantineStore.nameOf(record), record);
   }
 
   /**
@@ -86,14 +87,21 @@ public final class Authority {
     }
     // Those of earlier releases lie where jobs can write too, and would no longer count there.
     for (Quarantine record : isRestricted(root) ? Collections.<Quarantine>emptyList() : inForce) {
-      files.write(Folder.OPERATORS, record.id, record);
+      files.write(Folder.OPERATORS, QuarantineStore.nameOf(record), record);
     }
-    fs.mkdirs(files.pathOf(Folder.RELEASED));
-    give(fs, files.pathOf(Folder.RELEASED), root.getOwner(), operators, GROUP_MAY_WRITE);
+    giveFiles(files, Folder.INCIDENTS, operators, GROUP_MAY_READ);
+    giveFiles(files, Folder.QUARANTINES, operators, ALL_MAY_READ);
+    giveFiles(files, Folder.TRIALS, operators, ALL_MAY_READ);
+    giveFiles(files, Folder.OPERATORS, operators, ALL_MAY_READ);
+    // Last, so that the earlier records count until their copies do.
     give(fs, files.root, root.getOwner(), operators, ALL_MAY_ADD);
-    for (FileStatus incident : files.list(Folder.INCIDENTS)) {
-      if (incident.isFile()) {
-        give(fs, incident.getPath(), incident.getOwner(), operators, GROUP_MAY_READ);
+  }
+
+  private static void giveFiles(RecordFiles files, Folder folder, String group, short mode)
+      throws IOException {
+    for (FileStatus file : files.list(folder)) {
+      if (file.isFile()) {
+        give(files.fs, file.getPath(), file.getOwner(), group, mode);
       }
     }
   }

@@ -14,13 +14,13 @@ import java.util.ArrayList;
 import java.util.Collections;
 import java.util.Comparator;
 import java.util.HashMap;
-import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Consumer;
 import java.util.function.Predicate;
 import java.util.stream.Stream;
@@ -36,10 +36,12 @@ import org.jspecify.annotations.Nullable;
  * opened once, and only if its name and its time don't show that it is of no interest.
  */
 public final class QuarantineStore {
-  /** Of any quarantine that has an end, and so of the release that ends it. */
+  /** Of any quarantine that has an end, and so of a release that ends no other kind. */
   public static final Duration MAX_TERM = Duration.ofDays(30);
 
+  /** In the name of a file whose record has no end: a quarantine on evidence, or its release. */
   private static final String EVIDENCE = "@evidence@";
+
   private static final String COMPARISON = "@comparison@";
 
   /** Earlier releases kept operators' records here, in a folder for the last day of each. */
@@ -48,9 +50,9 @@ public final class QuarantineStore {
   private final RecordFiles files;
   private final Duration longestComparison;
   private final Consumer<Path> unreadable;
-  private final Set<String> hostsSeen = new HashSet<>();
+  private final Set<String> hostsSeen = ConcurrentHashMap.newKeySet();
   private Map<String, Quarantine> readBefore = new HashMap<>();
-  private Map<String, Quarantine> readNow = new HashMap<>();
+  private Map<String, Quarantine> readNow = new ConcurrentHashMap<>();
 
   /** A quarantine by comparison is honoured for {@code longestComparison} at most. */
   public QuarantineStore(RecordFiles files, Duration longestComparison, Consumer<Path> unreadable) {
@@ -64,10 +66,10 @@ public final class QuarantineStore {
     files.write(Folder.QUARANTINES, nameOf(record), record);
   }
 
-  private static String nameOf(Quarantine record) {
-    return record.id
-        + (record.onSuspicion ? COMPARISON : EVIDENCE)
-        + StringUtils.left(record.host, 100);
+  static String nameOf(Quarantine record) {
+    String basis =
+        record.onSuspicion ? COMPARISON : record.lastsUntilReleased() ? EVIDENCE : "@timed@";
+    return record.id + basis + StringUtils.left(record.host, 100);
   }
 
   /** Operators' records alone. */
@@ -97,7 +99,7 @@ public final class QuarantineStore {
         ledger.inForce(now).stream().filter(matters).reduce((older, newer) -> newer);
     return added.isPresent()
         ? added
-        : applicationsRecords(operators, mayMatter, now).filter(matters).findFirst();
+        : applicationsRecords(operators, mayMatter, now).parallel().filter(matters).findFirst();
   }
 
   /** The hosts that the last reading came across, in records or in the names of files. */
@@ -112,7 +114,7 @@ public final class QuarantineStore {
   /** Begins a reading. */
   List<Quarantine> operatorsRecords(Instant now) throws IOException {
     readBefore = readNow;
-    readNow = new HashMap<>();
+    readNow = new ConcurrentHashMap<>();
     hostsSeen.clear();
     FileStatus root = files.requireDirectory();
     List<FileStatus> found = new ArrayList<>();
@@ -124,7 +126,7 @@ public final class QuarantineStore {
     }
     Map<String, Quarantine> byId = new LinkedHashMap<>();
     found.stream()
-        .filter(file -> file.isFile() && isYounger(file, MAX_TERM, now))
+        .filter(file -> file.isFile() && mayBeInForce(file, now))
         .map(file -> read(file, true))
         .filter(Objects::nonNull)
         .forEach(record -> byId.putIfAbsent(record.id, record));
@@ -146,6 +148,7 @@ public final class QuarantineStore {
   /** Newest first, and read only as the stream is used. */
   private Stream<Quarantine> applicationsRecords(
       List<Quarantine> operators, Predicate<String> wanted, Instant now) throws IOException {
+    Set<String> released = new Ledger(operators).releasedIds();
     // Earlier releases wrote an operator's quarantine to this folder too.
     Set<String> operatorsIds = operators.stream().map(record -> record.id).collect(toSet());
     List<FileStatus> found = new ArrayList<>();
@@ -155,8 +158,8 @@ public final class QuarantineStore {
         hostsSeen.add(hostIn(name));
       }
       if (wanted.test(name)
-          && (name.contains(EVIDENCE)
-              || isYounger(file, name.contains(COMPARISON) ? longestComparison : MAX_TERM, now))) {
+          && mayBeInForce(file, now)
+          && !released.contains(StringUtils.substringBefore(name, "@"))) {
         found.add(file);
       }
     }
@@ -170,8 +173,10 @@ public final class QuarantineStore {
                     && !operatorsIds.contains(record.id));
   }
 
-  private static boolean isYounger(FileStatus file, Duration age, Instant now) {
-    return file.getModificationTime() > now.minus(age).toEpochMilli();
+  private boolean mayBeInForce(FileStatus file, Instant now) {
+    String name = file.getPath().getName();
+    Duration term = name.contains(COMPARISON) ? longestComparison : MAX_TERM;
+    return name.contains(EVIDENCE) || file.getModificationTime() > now.minus(term).toEpochMilli();
   }
 
   private @Nullable Quarantine read(FileStatus file, boolean byOperator) {
@@ -212,24 +217,6 @@ public final class QuarantineStore {
       return record;
     } catch (IOException e) {
       return null;
-    }
-  }
-
-  /**
-   * Readers forget a release after {@link #MAX_TERM}, so what would outlast that is moved out of
-   * their sight.
-   */
-  public void putAway(Set<String> releasedIds) throws IOException {
-    for (FileStatus file : files.list(Folder.QUARANTINES)) {
-      String name = file.getPath().getName();
-      Quarantine record = readNow.get(file.getPath() + " " + file.getModificationTime());
-      if (record != null && record.lastsUntilReleased() && releasedIds.contains(record.id)) {
-        files.write(Folder.RELEASED, FilenameUtils.removeExtension(name), record);
-        if (!files.fs.delete(file.getPath(), false)) {
-          throw new IOException(
-              "can't remove " + file.getPath() + ", so it would count again in 30 days");
-        }
-      }
     }
   }
 }

@@ -40,8 +40,7 @@ public final class RecordFiles implements Closeable {
     INCIDENTS("."),
     QUARANTINES("quarantines"),
     TRIALS("trials"),
-    OPERATORS("operators"),
-    RELEASED("operators/released");
+    OPERATORS("operators");
 
     final String path;
 

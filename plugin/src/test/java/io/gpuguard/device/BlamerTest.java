@@ -7,6 +7,7 @@ import io.gpuguard.incident.Detection;
 import io.gpuguard.incident.Health;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Samples;
+import io.gpuguard.incident.Summary;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -78,5 +79,17 @@ class BlamerTest {
     assertThat(blame.bystander).isEqualTo(bystander);
     assertThat(blame.advice).contains(advice);
     assertThat(blame.evidence).isNotEmpty();
+  }
+
+  @Test
+  void aHardwareIncidentSaysNothingOfPartitions() {
+    Incident incident = Samples.incident("1", 0, 1, 0, 1, 1);
+    assertThat(Summary.of(incident)).contains("culprit is unproven");
+
+    incident.cudaCode = 214;
+    incident.blame = Blamer.judge(incident);
+    assertThat(Summary.of(incident))
+        .contains("Blame: hardware")
+        .doesNotContain("alone", "unproven");
   }
 }

@@ -330,4 +330,13 @@ class ConclusionsTest {
       assertThat(against(".")).as("seed %d", seed).isEqualTo(others);
     }
   }
+
+  @Test
+  void badRowsCountAgainstNoGpu() throws IOException {
+    for (long row = 0; row < 12; row++) {
+      fault("scoring", 0).badRow = row;
+    }
+    assertThat(advice()).containsExactly("investigate scoring");
+    assertThat(run().out).contains("set aside 12 bad rows");
+  }
 }

@@ -22,7 +22,7 @@ import org.junit.jupiter.params.provider.EnumSource;
 class UnusableGpuIT {
   enum Cause {
     ANOTHER_PROCESS_HOLDS_ITS_MEMORY("16,384 of its 16,384 MiB"),
-    NVML_NO_LONGER_LISTS_IT("NVML can't tell which GPU"),
+    NVML_NO_LONGER_LISTS_IT("Spark assigned is missing"),
     ITS_CONTAINER_LOSES_IT_IN_MID_JOB("it answers 999"),
     CUDA_CANNOT_START("CUDA_ERROR_SYSTEM_NOT_READY (802)"),
     AN_OLD_ECC_ERROR_AWAITS_REPAIR("pending repair"),

@@ -25,6 +25,16 @@ final class Breaker {
     return table.triesOf(partition).stream().filter(one -> one.strikes).collect(toList());
   }
 
+  /**
+   * With the faults of its Python workers. Those make no suspect, because a worker's context is its
+   * own.
+   */
+  static List<Try> faults(Outcomes table, Partition partition) {
+    return table.triesOf(partition).stream()
+        .filter(one -> one.strikes || (one.endedAWorker && !one.setback.isExplained))
+        .collect(toList());
+  }
+
   /** A fault of its own would come within its window, even on a cold executor. */
   static Suspect suspect(List<Try> strikes) {
     long longest =
@@ -60,7 +70,9 @@ final class Breaker {
     return "spark-gpu-guard stopped "
         + culprit
         + (last.faultedAlone()
-            ? ", which faulted alone."
+            ? (strikes.size() == 1
+                ? ", which faulted alone."
+                : ", which faulted alone. That partition keeps killing the GPU context, so running the job again will not help.")
             : ". The culprit is unproven: it reported the fault, and no suspect is run alone.")
         + " It was running in "
         + Text.count(strikes.size(), "GPU incident")

@@ -80,7 +80,7 @@ final class JobRulings {
       long now) {
     for (Incident.Task task : incident.tasks) {
       Partition partition = jobs.partition(task.stage, task.partition);
-      List<Try> strikes = Breaker.strikes(table, partition);
+      List<Try> strikes = Breaker.faults(table, partition);
       boolean struck = !strikes.isEmpty() && strikes.get(strikes.size() - 1).task.equals(task);
       if (struck && Breaker.convicts(strikes, settings, gpu -> canLeave.test(partition, gpu))) {
         cancellations.cancelStage(

@@ -162,7 +162,10 @@ final class Outcomes {
 
   /** A GPU or a partition has taken the blame for these rows, so they count against no other. */
   void explain(Predicate<Setback> which) {
-    recent.stream().filter(which).collect(toList()).forEach(this::retract);
+    for (Setback row : recent.stream().filter(which).collect(toList())) {
+      row.isExplained = true;
+      retract(row);
+    }
     // What Spark has charged still counts toward its own limit.
     open.values()
         .forEach(

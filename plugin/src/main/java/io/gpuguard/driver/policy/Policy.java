@@ -146,6 +146,7 @@ public final class Policy {
         incident.unstartedStage == null ? incident.tasks : Collections.<Incident.Task>emptyList()) {
       Try ended = table.add(row, jobs.partition(task.stage, task.partition), task);
       ended.fault = fault;
+      ended.endedAWorker = incident.what() == Incident.Kind.WORKER;
       ended.alone = incident.faultedAlone() && !incident.blame.bystander;
       // Spark counts a worker's failure, but not a stall that is spared, or across a barrier job's
       // runs.

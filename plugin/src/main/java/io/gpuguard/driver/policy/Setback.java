@@ -23,8 +23,14 @@ final class Setback {
     /** Null for a plain failure. */
     Roots.@Nullable Brief fault;
 
-    /** Nothing but the plugin's own count bounds the likes of it. */
+    /** Spark doesn't count this failure, so the breaker must. */
     boolean strikes;
+
+    /**
+     * A Python worker's fault. Spark counts it too, but only the breaker can tell the job's owner
+     * why.
+     */
+    boolean endedAWorker;
 
     boolean alone;
 
@@ -53,6 +59,9 @@ final class Setback {
 
   final List<Try> tries = new ArrayList<>();
   boolean lostAnExecutor;
+
+  /** A GPU or another partition has taken the blame. */
+  boolean isExplained;
 
   /** False if the tasks that failed did not use the GPU that Spark had assigned to them. */
   boolean touchedTheGpu;

@@ -16,6 +16,7 @@ public final class StatusNews {
 
   private final Protection protection;
   private boolean warnedOfOtherGpus;
+  private boolean warnedOfFullMemory;
 
   public StatusNews(Protection protection, Consumer<String> warn) {
     this.protection = protection;
@@ -49,6 +50,15 @@ public final class StatusNews {
   }
 
   public void taskFailed(TaskFailure failure) {
+    if (failure.memoryHolders != null && !warnedOfFullMemory) {
+      warnedOfFullMemory = true;
+      warn.accept(
+          "spark-gpu-guard: a task failed on executor "
+              + failure.executorId
+              + " while its GPU's memory was nearly full. "
+              + Text.line(failure.memoryHolders, 768)
+              + " If the task ran out of GPU memory, have the holder free it. An idle Python worker keeps its memory unless spark.python.worker.reuse is false.");
+    }
     if (failure.gpuUsedInstead != null && !warnedOfOtherGpus) {
       warnedOfOtherGpus = true;
       warn.accept(

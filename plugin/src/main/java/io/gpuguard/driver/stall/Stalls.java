@@ -5,6 +5,7 @@ import static java.util.stream.Collectors.toSet;
 
 import io.gpuguard.config.Settings;
 import io.gpuguard.protocol.StillTasks;
+import io.gpuguard.support.Latest;
 import java.util.Collection;
 import java.util.Collections;
 import java.util.HashMap;
@@ -32,6 +33,7 @@ public final class Stalls extends SparkListener {
   private final Map<Integer, Long> longestFinished = new HashMap<>();
   private final Map<Integer, Set<Long>> running = new HashMap<>();
   private final Map<String, StillTasks> reports = new TreeMap<>();
+  private final Latest<Long> warnedOfLoops = new Latest<>();
   private final Set<Long> named = new HashSet<>();
 
   public Stalls(Settings settings, Consumer<String> warn) {
@@ -68,6 +70,7 @@ public final class Stalls extends SparkListener {
   }
 
   public synchronized StillTasks.Order hear(StillTasks report) {
+    warnOfLoops(report);
     reports.put(report.executorId, report);
     reports.values().removeIf(one -> one.tasks.isEmpty());
     named.retainAll(tasks(reports.values()).map(task -> task.numbers.taskId).collect(toSet()));
@@ -99,6 +102,27 @@ public final class Stalls extends SparkListener {
               + StallText.of(together));
     }
     return order;
+  }
+
+  /** Only its stage's finished tasks tell an endless loop from long work, and it is never ended. */
+  private void warnOfLoops(StillTasks report) {
+    StillTasks news = new StillTasks();
+    news.executorId = report.executorId;
+    news.where = report.where;
+    for (StillTasks.Task task : report.looping) {
+      Long longest = longestFinished.get(task.numbers.stage);
+      if (longest != null
+          && ObjectUtils.defaultIfNull(task.numbers.ranMillis, 0L) >= TIMES_THE_LONGEST * longest
+          && warnedOfLoops.add(task.numbers.taskId)) {
+        news.tasks.add(task);
+      }
+    }
+    if (!news.tasks.isEmpty()) {
+      warn.accept(
+          "spark-gpu-guard: tasks may be retrying or polling for ever. Their code runs, but they have read and written no row for spark.gpuGuard.stall.timeout,"
+              + " and have taken over five times as long as any finished task of their stage. The plugin will not end them.\n"
+              + StallText.of(Collections.singletonList(news)));
+    }
   }
 
   /** One that waits has stalled only if all that it could be waiting for are waiting too. */

@@ -150,7 +150,9 @@ public final class Evidence {
         outline(
             stall != null ? Detection.STALL : fault.detection(),
             fault.code(),
-            executorId + "-python" + fault.worker);
+            executorId + "-python" + (fault.caught ? fault.process : fault.worker));
+    incident.id = Objects.toString(fault.incidentId, incident.id);
+    incident.badRow = fault.badRow;
     Redactor redactor = new Redactor(conf);
     incident.pythonWorker = new Incident.Worker();
     incident.pythonWorker.pid = fault.worker;
@@ -165,7 +167,10 @@ public final class Evidence {
     incident.stall = stall;
     incident.cudaFunction = fault.function();
     boolean mayHaveReturned =
-        incident.cudaCode != null && fault.startError == 0 && !(ended && fault.logIsComplete());
+        incident.cudaCode != null
+            && fault.startError == 0
+            && !fault.caught
+            && !(ended && fault.logIsComplete());
     incident.jobsThatMayHaveSentWrongRows = mayHaveReturned ? new ArrayList<>() : null;
     Gathering pieces = new Gathering(deadline, incident.missing);
     addSurroundings(pieces, incident, redactor);
@@ -178,7 +183,13 @@ public final class Evidence {
       pieces.add(
           "exception", () -> Stacks.redacted(thrown, redactor), safe -> incident.exception = safe);
     }
-    return conclude(incident, pieces);
+    conclude(incident, pieces);
+    incident.tasks.forEach(fault::addRowsTo);
+    if (fault.badRow != null) {
+      // Other tasks' failures may have quoted the row.
+      incident.recentLogs = new ArrayList<>();
+    }
+    return incident;
   }
 
   private void addSurroundings(Gathering pieces, Incident incident, Redactor redactor) {

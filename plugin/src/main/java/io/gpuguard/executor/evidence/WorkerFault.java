@@ -25,7 +25,16 @@ public final class WorkerFault {
   public boolean forgiven;
   public boolean hung;
 
-  /** Null until it has been reported. */
+  /** It was in a child of map_batches. */
+  public boolean caught;
+
+  /** The position in its partition of the row that map_batches has set aside. */
+  public @Nullable Long badRow;
+
+  /** The first and the last of the rows that the worker was working on. */
+  public long @Nullable [] rows;
+
+  /** Null until it has been reported, but a bad row's is chosen by its worker. */
   public @Nullable String incidentId;
 
   // These, and the task's id, are the JSON of a worker whose task has failed or is held.
@@ -109,6 +118,15 @@ public final class WorkerFault {
 
   public String command() {
     return word.getProperty("command", "").trim();
+  }
+
+  /** A check or a timer may find a fault many batches after the row that caused it. */
+  void addRowsTo(Incident.Task task) {
+    if (rows != null) {
+      boolean foundAtOnce = caught || function() != null || exception != null || exit() != null;
+      task.firstRow = foundAtOnce ? rows[0] : 0;
+      task.lastRow = rows[1];
+    }
   }
 
   /** Null unless it crashed. */

@@ -1,5 +1,6 @@
 package io.gpuguard.executor.python;
 
+import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.gpuguard.config.Settings;
 import io.gpuguard.executor.evidence.FailedCudaCall;
 import io.gpuguard.executor.evidence.Failure;
@@ -9,6 +10,7 @@ import io.gpuguard.executor.evidence.Verdict;
 import io.gpuguard.executor.evidence.WorkerFault;
 import io.gpuguard.executor.halt.Reports;
 import io.gpuguard.incident.Incident;
+import io.gpuguard.incident.Json;
 import io.gpuguard.incident.Summary;
 import io.gpuguard.protocol.ChildFault;
 import io.gpuguard.protocol.DriverLink;
@@ -16,6 +18,7 @@ import io.gpuguard.spark.Clues;
 import io.gpuguard.spark.Features;
 import io.gpuguard.support.Impatient;
 import io.gpuguard.support.Threads;
+import java.io.IOException;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import org.apache.spark.TaskContext;
@@ -69,6 +72,23 @@ public final class ChildFaults {
           Summary.of(incident)
               + (incident.exception == null ? "" : "\n" + incident.exception.stack));
     }
+  }
+
+  /**
+   * For a fault in a child of map_batches, which has already ended that child and searched the
+   * batch.
+   */
+  void reportCaught(Family family, String json) throws IOException {
+    ObjectNode message = Json.MAPPER.readValue(json, ObjectNode.class);
+    WorkerFault fault =
+        WorkerFault.of(
+            family.worker, message.remove("process").asInt(), message.remove("note").asText());
+    Json.MAPPER.readerForUpdating(fault).readValue(message);
+    fault.caught = true;
+    fault.taskId = family.taskId();
+    fault.rows = fault.badRow == null ? family.rows() : new long[] {fault.badRow, fault.badRow};
+    family.reported |= !fault.forgiven;
+    report(fault);
   }
 
   void gpuWorksAgain(WorkerFault fault) {

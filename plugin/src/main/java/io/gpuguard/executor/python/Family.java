@@ -14,6 +14,7 @@ import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.stream.Stream;
 import org.apache.commons.io.FileUtils;
 import org.apache.commons.io.FilenameUtils;
+import org.apache.commons.lang3.StringUtils;
 import org.apache.commons.lang3.math.NumberUtils;
 import org.jspecify.annotations.Nullable;
 
@@ -53,9 +54,22 @@ final class Family {
 
   /** Null while it is idle. */
   @Nullable Long taskId() {
-    long id =
-        NumberUtils.toLong(ProcessTree.read(file("workers/" + worker + ".task")).trim(), IDLE);
-    return id == IDLE ? null : id;
+    long[] numbers = taskFile();
+    return numbers.length == 0 || numbers[0] == IDLE ? null : numbers[0];
+  }
+
+  /**
+   * The first and the last of the rows that the worker was working on, or null if it counts none.
+   */
+  long @Nullable [] rows() {
+    long[] numbers = taskFile();
+    return numbers.length < 3 ? null : Arrays.copyOfRange(numbers, 1, 3);
+  }
+
+  private long[] taskFile() {
+    return Arrays.stream(StringUtils.split(ProcessTree.read(file("workers/" + worker + ".task"))))
+        .mapToLong(number -> NumberUtils.toLong(number, IDLE))
+        .toArray();
   }
 
   boolean isGone() {

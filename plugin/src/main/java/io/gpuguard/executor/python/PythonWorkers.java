@@ -7,10 +7,8 @@ import io.gpuguard.device.GpuIdentity;
 import io.gpuguard.executor.evidence.WorkerFault;
 import io.gpuguard.incident.Gpu;
 import io.gpuguard.incident.Json;
-import io.gpuguard.incident.Text;
 import io.gpuguard.protocol.ExecutorStatus.PythonCoverage;
 import io.gpuguard.shim.Watchers;
-import io.gpuguard.spark.ExecutorHome;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
 import io.gpuguard.spark.IdleWorkers;
@@ -33,11 +31,8 @@ import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
 import org.apache.commons.io.FilenameUtils;
-import org.apache.spark.SparkConf;
 import org.apache.spark.TaskContext;
 import org.jspecify.annotations.Nullable;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
 
 /**
  * Has this executor's Python workers and other child processes watched, and acts on what their
@@ -47,7 +42,6 @@ public final class PythonWorkers {
   public static final String NO_LOG =
       "it needs a driver for CUDA 12.9 or later. Without it, a task that ignores CUDA errors can send wrong rows to an outside system before the probe finds the fault";
 
-  private static final Logger LOG = LoggerFactory.getLogger(PythonWorkers.class);
   private static final Pattern MESSAGE = Pattern.compile("(\\d{1,9})\\.(\\d{1,9})\\.(\\w+)");
 
   /** A worker that meets the fault itself has this long to say what it was doing. */
@@ -62,13 +56,9 @@ public final class PythonWorkers {
   private final ChildFaults faults;
   private final Optionally reading = new Optionally("could not read a Python worker's message");
   private final Map<Integer, Family> families = new ConcurrentHashMap<>();
-  private volatile @Nullable WorkerModule module;
-  private volatile @Nullable Watchers watchers;
-  private volatile PythonCoverage coverage = PythonCoverage.UNPROBED;
-  private volatile @Nullable String whyUnprobed;
+  public final PythonSetup setup;
   private volatile boolean lacksTheLog;
   private volatile long resultsWaitUntil;
-  private boolean gpuInUse;
 
   public PythonWorkers(
       Settings settings, Features features, GpuIdentity identity, ChildFaults faults) {
@@ -76,53 +66,7 @@ public final class PythonWorkers {
     this.features = features;
     this.identity = identity;
     this.faults = faults;
-  }
-
-  /** Returns a sentence for the executor's start line. */
-  public String start(SparkConf conf, @Nullable Watchers shim) {
-    if (shim == null) {
-      return unprobed("that needs the shim");
-    }
-    try {
-      File home = features.get(Feature.PYTHON, () -> ExecutorHome.scratchDirectory());
-      if (home == null) {
-        return unprobed("it has no directory");
-      }
-      WorkerModule installed = new WorkerModule(settings, shim, home);
-      module = installed;
-      if (!settings.pythonEnabled) {
-        return unprobed("spark.gpuGuard.python.enabled is false");
-      }
-      installed.watchChildren();
-      shim.configure(home.getPath());
-      watchers = shim;
-      installed.hookPython(conf, identity.isAssigned());
-      noteGpuInUse();
-      coverage = PythonCoverage.NO_WORKER;
-      return "Python workers will probe themselves";
-    } catch (IOException | IllegalAccessException | RuntimeException | LinkageError e) {
-      return unprobed(e.toString());
-    }
-  }
-
-  private String unprobed(String why) {
-    coverage = PythonCoverage.UNPROBED;
-    whyUnprobed = Text.line(why, 512);
-    return "Python workers are NOT probed: " + whyUnprobed;
-  }
-
-  private synchronized void noteGpuInUse() {
-    WorkerModule installed = module;
-    if (installed != null && !gpuInUse && identity.usesGpu()) {
-      gpuInUse = true;
-      reading.run(installed::noteGpuInUse);
-    }
-  }
-
-  /** Whether the CUDA driver will call the shim as it starts, in this JVM too. */
-  public boolean isInjected() {
-    WorkerModule installed = module;
-    return installed != null && installed.isInjected;
+    setup = new PythonSetup(settings, features, identity);
   }
 
   public boolean lacksTheLog() {
@@ -136,14 +80,6 @@ public final class PythonWorkers {
   /** Null unless the plugin has ended a process of this task. */
   public @Nullable String takeExplanation(long taskId) {
     return faults.takeExplanation(taskId);
-  }
-
-  public PythonCoverage coverage() {
-    return coverage;
-  }
-
-  public @Nullable String whyUnprobed() {
-    return whyUnprobed;
   }
 
   private Stream<Family> of(long taskId) {
@@ -165,7 +101,7 @@ public final class PythonWorkers {
 
   /** So that no task is given an idle worker whose context has died since its timer last looked. */
   public void beforeTask(TaskContext task) {
-    Watchers shim = watchers;
+    Watchers shim = setup.watchers;
     if (shim != null) {
       shim.tagThread(ChildFaults.tagOf(task));
     }
@@ -183,7 +119,7 @@ public final class PythonWorkers {
 
   public void afterSuccess(long taskId) {
     // Under action=log a worker that has found its context dead fails no task.
-    if ((!settings.halts && coverage == PythonCoverage.PROBED)
+    if ((!settings.halts && setup.coverage() == PythonCoverage.PROBED)
         || families.values().stream().anyMatch(family -> family.mayBeForgiven)) {
       readMessages(taskId);
     }
@@ -191,7 +127,7 @@ public final class PythonWorkers {
 
   /** Returns once every message so far has been dealt with, by this thread or another. */
   public synchronized void readMessages(@Nullable Long endedTask) {
-    WorkerModule installed = module;
+    WorkerModule installed = setup.module;
     File[] messages = installed == null ? null : new File(installed.directory, "inbox").listFiles();
     if (installed == null || messages == null) {
       return;
@@ -206,7 +142,8 @@ public final class PythonWorkers {
             families.computeIfAbsent(
                 Integer.valueOf(name.group(1)),
                 worker ->
-                    new Family(worker, installed.directory, Objects.requireNonNull(watchers)));
+                    new Family(
+                        worker, installed.directory, Objects.requireNonNull(setup.watchers)));
         reading.run(
             () -> read(message, family, Integer.parseInt(name.group(2)), name.group(3), endedTask));
       }
@@ -271,12 +208,24 @@ public final class PythonWorkers {
       return;
     }
     String text = ProcessTree.read(message);
-    Files.deleteIfExists(message.toPath());
-    if (kind.equals("probed") && coverage == PythonCoverage.NO_WORKER) {
-      coverage = PythonCoverage.PROBED;
-      LOG.info("spark-gpu-guard is on in this executor's Python workers.");
-    } else if (kind.equals("unprobed") && coverage != PythonCoverage.UNPROBED) {
-      LOG.warn("spark-gpu-guard: {}", unprobed(text));
+    if (!kind.equals("caught")) {
+      Files.deleteIfExists(message.toPath());
+      take(text, family, process, kind);
+      return;
+    }
+    try {
+      faults.reportCaught(family, text);
+    } finally {
+      // Only now, because map_batches keeps its task running until the file has gone.
+      Files.deleteIfExists(message.toPath());
+    }
+  }
+
+  private void take(String text, Family family, int process, String kind) throws IOException {
+    if (kind.equals("probed")) {
+      setup.noteProbed();
+    } else if (kind.equals("unprobed")) {
+      setup.noteUnprobed(text);
     } else if (kind.startsWith("context")) {
       noteContext(family, WorkerFault.of(family.worker, process, text));
     } else if (kind.equals("blocked")) {
@@ -309,13 +258,8 @@ public final class PythonWorkers {
       family.contexts.add(word.gpu());
     }
     lacksTheLog |= word.logIsMissing();
-    if (word.isUnderPython()
-        && !family.isHooked()
-        && !word.logIsComplete()
-        && coverage != PythonCoverage.UNPROBED) {
-      LOG.warn(
-          "spark-gpu-guard: {}",
-          unprobed("a worker ignores PYTHONPATH, as under PEX, so only a timer probes it"));
+    if (word.isUnderPython() && !family.isHooked() && !word.logIsComplete()) {
+      setup.noteUnprobed("a worker ignores PYTHONPATH, as under PEX, so only a timer probes it");
     }
   }
 
@@ -332,6 +276,7 @@ public final class PythonWorkers {
     family.reported = true;
     family.mayBeForgiven = false;
     fault.taskId = family.isHooked() ? family.taskId() : fault.taskId;
+    fault.rows = family.rows();
     if (!killWorker && fault.process != family.worker) {
       // The driver counts it, so that the next attempt can be forgiven.
       faults.isARepeat(fault.taskId);
@@ -358,7 +303,7 @@ public final class PythonWorkers {
 
   /** On a timer: deals with messages, and forgets workers that have gone. */
   public synchronized void tick(LongPredicate isRunning) {
-    noteGpuInUse();
+    setup.noteGpuInUse();
     readMessages(null);
     for (Family family : new ArrayList<>(families.values())) {
       Long task = family.taskId();
@@ -404,11 +349,22 @@ public final class PythonWorkers {
     return of(taskId).filter(family -> !family.isGone()).collect(toList());
   }
 
-  public void stop() {
-    WorkerModule installed = module;
-    module = null;
-    if (installed != null) {
-      installed.remove();
+  /**
+   * In a container NVML gives the host's process ids, so there every process seems to be outside.
+   */
+  public static String describe(int process) {
+    List<Integer> line = ProcessTree.lineOf(process);
+    if (line.isEmpty()) {
+      return "process "
+          + process
+          + (process == ProcessTree.self()
+              ? ", the executor's own JVM"
+              : ", which the executor doesn't see among its children");
     }
+    return "process "
+        + process
+        + (line.size() == 2 && ProcessTree.isAFork(process)
+            ? ", a Python worker of this executor"
+            : ", a child of this executor");
   }
 }

@@ -5,6 +5,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import io.gpuguard.config.Settings;
 import io.gpuguard.detect.CudaCode;
 import io.gpuguard.incident.Incident;
+import io.gpuguard.incident.Text;
 import io.gpuguard.shim.Shim;
 import io.gpuguard.shim.Watchers;
 import java.io.File;
@@ -18,6 +19,7 @@ import java.util.List;
 import java.util.Locale;
 import org.apache.commons.io.FileUtils;
 import org.apache.commons.lang3.StringUtils;
+import org.apache.commons.text.StringEscapeUtils;
 import org.apache.spark.SparkConf;
 
 /**
@@ -33,12 +35,16 @@ final class WorkerModule {
       Collections.unmodifiableList(
           Arrays.asList(
               ENTRY_POINT,
-              "gpu_guard.py",
+              "gpu_guard_rows.py",
               "gpu_guard_start.py",
               "gpu_guard_hooks.py",
               "gpu_guard_streams.py",
               "gpu_guard_probe.py",
               "gpu_guard_stacks.py"));
+
+  /** The package that jobs import, less each file's ending. */
+  private static final String PACKAGE =
+      "__init__ _child _cuda _dataframe _executor _frames _search _server _task _wire";
 
   final File directory;
 
@@ -82,10 +88,15 @@ final class WorkerModule {
     for (String file : FILES) {
       copy(WorkerModule.class.getResourceAsStream(file), new File(directory, file));
     }
+    Files.createDirectory(directory.toPath().resolve("gpu_guard"));
+    for (String module : StringUtils.split(PACKAGE)) {
+      String file = "gpu_guard/" + module + ".py";
+      copy(WorkerModule.class.getResourceAsStream("/" + file), new File(directory, file));
+    }
     // By hand, because the JSON mapper would double what the plugin adds to an executor's start.
     Files.write(
         directory.toPath().resolve("settings.json"),
-        settingsJson(settings, hasGpu).getBytes(UTF_8));
+        settingsJson(settings, conf, hasGpu).getBytes(UTF_8));
     String pathBefore = System.getenv(PATH);
     environment.set(PATH, directory.getPath() + (pathBefore == null ? "" : ":" + pathBefore));
   }
@@ -125,15 +136,16 @@ final class WorkerModule {
         0);
   }
 
-  private static String settingsJson(Settings settings, boolean hasGpu) {
+  private static String settingsJson(Settings settings, SparkConf conf, boolean hasGpu) {
     return String.format(
         Locale.ROOT,
-        "{\"endsWorkers\": %b, \"exitCode\": %d, \"timeoutMillis\": %d, \"stallMillis\": %d, \"startCodes\": %s}",
+        "{\"endsWorkers\": %b, \"exitCode\": %d, \"timeoutMillis\": %d, \"stallMillis\": %d, \"startCodes\": %s, \"applicationId\": \"%s\"}",
         settings.halts,
         Incident.EXIT_CODE,
         settings.probeTimeout,
         settings.stallTimeout,
-        Arrays.toString(CudaCode.numbers(code -> hasGpu && CudaCode.barsAStart(code))));
+        Arrays.toString(CudaCode.numbers(code -> hasGpu && CudaCode.barsAStart(code))),
+        StringEscapeUtils.escapeJson(Text.line(conf.get("spark.app.id", ""), 128)));
   }
 
   void remove() {

@@ -12,6 +12,7 @@ import io.gpuguard.spark.Clues;
 import io.gpuguard.support.Threads;
 import java.lang.management.ManagementFactory;
 import java.util.Arrays;
+import java.util.Objects;
 import java.util.function.Supplier;
 import org.apache.spark.BarrierTaskContext;
 import org.jspecify.annotations.Nullable;
@@ -24,6 +25,8 @@ final class Movement {
   private final RunningTask task;
   private @Nullable Object counters;
   private int stillLooks;
+  private int looksWithoutARow;
+  private StillTasks.@Nullable Task looping;
   private StackTraceElement @Nullable [] stack;
   private long allocated;
   private @Nullable Whereabouts python;
@@ -33,13 +36,17 @@ final class Movement {
   }
 
   /** Stacks cost a pause, so none is taken until the counters have stood for half the time-out. */
-  void look(Object countersNow, PythonWorkers workers) {
+  void look(Object countersNow, PythonWorkers workers, Supplier<Redactor> redactor) {
+    looksWithoutARow = countersNow.equals(counters) ? looksWithoutARow + 1 : 0;
+    looping = looksWithoutARow == 0 ? null : looping;
     stillLooks = countersNow.equals(counters) ? stillLooks + 1 : 0;
     counters = countersNow;
     if (stillLooks < LOOKS_IN_A_TIMEOUT / 2) {
       stack = null;
       python = null;
     } else if (hasMoved(workers)) {
+      looping =
+          looksWithoutARow >= LOOKS_IN_A_TIMEOUT && !isMeantToWait() ? describe(redactor) : null;
       stillLooks = 0;
     }
   }
@@ -53,9 +60,7 @@ final class Movement {
     allocated =
         allocatedBy(task.thread)
             + (python == null ? 0 : Clues.pythonFeeders().mapToLong(Movement::allocatedBy).sum());
-    if (Clues.waitsForInput(task.context, stack)
-        || Arrays.stream(stack)
-            .anyMatch(frame -> frame.getClassName().equals(Watchdog.class.getName()))) {
+    if (isMeantToWait()) {
       return true;
     } else if (before == null) {
       return false;
@@ -66,6 +71,13 @@ final class Movement {
         !Arrays.equals(before, stack)
             || (allocated != allocatedBefore && !Clues.waitsAtABarrier(stack));
     return python == null ? javaMoved : python.moved || (python.waits() && javaMoved);
+  }
+
+  private boolean isMeantToWait() {
+    StackTraceElement[] frames = Objects.requireNonNull(stack);
+    return Clues.waitsForInput(task.context, frames)
+        || Arrays.stream(frames)
+            .anyMatch(frame -> frame.getClassName().equals(Watchdog.class.getName()));
   }
 
   private static long allocatedBy(Thread thread) {
@@ -79,10 +91,16 @@ final class Movement {
 
   /** Null unless two looks have found it in the same place. */
   StillTasks.@Nullable Task still(Supplier<Redactor> redactor) {
-    StackTraceElement[] frames = stack;
-    if (frames == null || stillLooks <= LOOKS_IN_A_TIMEOUT / 2) {
-      return null;
-    }
+    return stack == null || stillLooks <= LOOKS_IN_A_TIMEOUT / 2 ? null : describe(redactor);
+  }
+
+  /** Null unless its code has moved, and its counters have not for the whole time-out. */
+  StillTasks.@Nullable Task looping() {
+    return looping;
+  }
+
+  private StillTasks.Task describe(Supplier<Redactor> redactor) {
+    StackTraceElement[] frames = Objects.requireNonNull(stack);
     StillTasks.Task still = new StillTasks.Task();
     still.numbers = task.describe(Threads.now());
     still.timedOut = stillLooks >= LOOKS_IN_A_TIMEOUT;

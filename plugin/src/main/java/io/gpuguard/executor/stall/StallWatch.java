@@ -1,5 +1,6 @@
 package io.gpuguard.executor.stall;
 
+import static java.util.stream.Collectors.toList;
 import static java.util.stream.Collectors.toSet;
 
 import io.gpuguard.config.Redactor;
@@ -96,15 +97,21 @@ public final class StallWatch {
       Object counters = features.get(Feature.STALLS, () -> Counters.of(task.context));
       if (counters != null) {
         Movement movement = movements.computeIfAbsent(task, Movement::new);
-        movement.look(counters, python);
+        movement.look(counters, python, () -> new Redactor(context.conf()));
         still.compute(task, (same, none) -> movement.still(() -> new Redactor(context.conf())));
       }
     }
-    boolean due = still.values().stream().anyMatch(task -> task.timedOut);
+    List<StillTasks.Task> looping =
+        movements.values().stream()
+            .map(Movement::looping)
+            .filter(Objects::nonNull)
+            .collect(toList());
+    boolean due = !looping.isEmpty() || still.values().stream().anyMatch(task -> task.timedOut);
     if (due || told) {
       told = due;
       StillTasks report = due ? describe(still, running.size()) : new StillTasks();
       report.executorId = context.executorID();
+      report.looping.addAll(looping);
       telling.run(() -> end(DriverLink.through(context).ask(report)));
     }
   }

@@ -11,7 +11,6 @@ import io.gpuguard.executor.drain.Handover;
 import io.gpuguard.executor.evidence.RunningTasks;
 import io.gpuguard.executor.python.PythonWorkers;
 import io.gpuguard.incident.Gpu;
-import io.gpuguard.incident.Health;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.protocol.DriverLink;
 import io.gpuguard.protocol.ExecutorStatus;
@@ -75,7 +74,7 @@ public final class StatusUpdates {
 
   public void registerMetrics(MetricRegistry registry) {
     registry.register("coverage", (Gauge<Integer>) () -> status().coverage.gauge);
-    registry.register("python.coverage", (Gauge<Integer>) () -> python.coverage().gauge);
+    registry.register("python.coverage", (Gauge<Integer>) () -> python.setup.coverage().gauge);
     registry.register("probe.micros", (Gauge<Long>) () -> status().probeMicros);
     registry.register("probe.timeouts", (Gauge<Long>) () -> status().probeTimeouts);
     registry.register("probe.blocked", (Gauge<Integer>) () -> status().probeBlocked ? 1 : 0);
@@ -93,18 +92,12 @@ public final class StatusUpdates {
     return duty;
   }
 
-  public Heard tellOfFailure(
-      Incident.Task task,
-      @Nullable String reason,
-      @Nullable Health health,
-      @Nullable String gpuUsedInstead)
+  public Heard tellOfFailure(Incident.Task task, Consumer<TaskFailure> describing)
       throws Exception {
     // The driver must know the GPU first, and CUDA may have only just named it.
     sendIfDue();
     TaskFailure failure = new TaskFailure(executorId, task);
-    failure.reason = reason;
-    failure.health = health;
-    failure.gpuUsedInstead = gpuUsedInstead;
+    describing.accept(failure);
     return driver.ask(failure);
   }
 
@@ -152,7 +145,7 @@ public final class StatusUpdates {
     status.crashFile = crashes.file;
     status.abortsOnFullHeap = crashes.onFullHeap;
     status.takesBlocksAt = handover.readyAddress();
-    status.python = python.coverage();
+    status.python = python.setup.coverage();
     addProtection.accept(status);
     if (watchdog != null) {
       status.coverage = watchdog.devices() != 0 ? Coverage.WATCHING : Coverage.NO_CONTEXT;

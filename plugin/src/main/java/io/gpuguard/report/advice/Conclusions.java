@@ -70,7 +70,7 @@ final class Conclusions {
     standing.removeIf(
         record -> record.applicationId.isEmpty() || (record.onSuspicion && record.tries == null));
     faultsOfJob =
-        only(unexplained, i -> !i.hasEvidence && !i.bystander).stream()
+        only(unexplained, i -> !i.hasEvidence && !i.bystander && !i.isABadRow).stream()
             .collect(Collectors.groupingBy(this::job));
   }
 
@@ -78,6 +78,7 @@ final class Conclusions {
   static List<Advice> from(
       List<Sighting> incidents, Function<Sighting, String> owners, Ledger ledger, Instant now) {
     Conclusions steps = new Conclusions(incidents, owners, ledger, now);
+    steps.badRows();
     steps.gpusWithEvidenceOrAQuarantine();
     steps.gpusWhereFaultsGather();
     steps.jobsThatFaultOnSeveralGpus();
@@ -85,6 +86,18 @@ final class Conclusions {
     steps.advice.sort(
         Comparator.comparing((Advice a) -> a.action).thenComparing(a -> -a.incidents()));
     return steps.advice;
+  }
+
+  /** First, so that they count against no GPU. */
+  private void badRows() {
+    for (List<Sighting> of : Tally.grouped(only(unexplained, i -> i.isABadRow), this::job)) {
+      advice.add(
+          aboutAJob(
+              Action.INVESTIGATE,
+              "map_batches set aside " + count(of.size(), "bad row") + ". " + last(of).advice,
+              of));
+    }
+    unexplained.removeIf(i -> i.isABadRow);
   }
 
   private void gpusWithEvidenceOrAQuarantine() {

@@ -41,7 +41,7 @@ public final class TrialResult {
             .map(Quarantine::subject)
             .distinct()
             .count();
-    List<Sighting> tried = Tally.only(incidents, incident -> incident.trial);
+    List<Sighting> tried = Tally.only(incidents, incident -> incident.trial && !incident.isABadRow);
     Tally.grouped(tried, incident -> incident.applicationId)
         .forEach(some -> trial.add(some, findings));
     return tried.isEmpty() && trial.wouldQuarantineGpus == 0 ? null : trial;

@@ -79,7 +79,11 @@ final class JobNames {
   }
 
   private static @Nullable String inputDirectory(Incident incident) {
-    String file = incident.tasks.isEmpty() ? null : incident.tasks.get(0).inputFile;
+    Incident.Task task = incident.tasks.isEmpty() ? new Incident.Task() : incident.tasks.get(0);
+    String file =
+        task.inputFiles == null || task.inputFiles.isEmpty()
+            ? task.inputFile
+            : task.inputFiles.get(0);
     // Less the file, and less folders such as day=3.
     return file == null
         ? null

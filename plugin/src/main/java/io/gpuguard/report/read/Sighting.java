@@ -35,6 +35,7 @@ public final class Sighting {
   public final String evidence;
   public final String advice;
   public final boolean bystander;
+  public final boolean isABadRow;
 
   /** NVML or the CUDA code shows that the device is at fault, as no job could make it do. */
   public final boolean hasEvidence;
@@ -83,6 +84,7 @@ public final class Sighting {
     evidence = incident.blame.evidence.intern();
     advice = incident.blame.advice.intern();
     bystander = incident.blame.bystander;
+    isABadRow = incident.badRow != null;
     hasEvidence = blame == Blame.Target.HARDWARE || Blamer.nvmlConvicts(incident);
     kind = incident.what();
     trial = incident.wasATrial();

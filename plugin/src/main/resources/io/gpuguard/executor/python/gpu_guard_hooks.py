@@ -18,6 +18,7 @@ from types import ModuleType
 from typing import Any, Callable
 
 import gpu_guard_probe as probe
+import gpu_guard_rows
 import gpu_guard_start as process
 import gpu_guard_streams
 
@@ -44,12 +45,19 @@ class Worker:
             process.after_waiting.append(self.child_failed)
             process.tell_executor("probed", "")
         self.in_a_task = True
+        ROWS.begin_task()
         self.show(context.taskAttemptId())
 
     def show(self, task_id: int) -> None:
         """So that the executor knows whose worker this is. An idle one shows -1."""
         with contextlib.suppress(OSError):  # A full disk must fail no task.
-            os.pwrite(self.task_file, b"%20d" % task_id, 0)
+            os.pwrite(self.task_file, b"%20d" % task_id + b" " * 42, 0)
+
+    def show_rows(self, first: int, last: int) -> None:
+        """After the task's id, so that they outlast a crash of this process."""
+        if self.in_a_task and self.pid == os.getpid():
+            with contextlib.suppress(OSError):
+                os.pwrite(self.task_file, b" %20d %20d" % (first, last), 20)
 
     def verify(self) -> None:
         # A forked child has these hooks too, and writes nothing to the JVM.
@@ -94,6 +102,7 @@ class Worker:
 
 
 WORKER = Worker()
+ROWS = gpu_guard_rows.Rows(WORKER.show_rows)
 
 
 def describe(failure: BaseException) -> dict[str, str]:
@@ -139,6 +148,11 @@ def hook_messages() -> None:
     barriers = importlib.import_module("pyspark.taskcontext").BarrierTaskContext
     replace_everywhere("write_int", serializers.write_int, examining_ends(serializers))
     arrow.dump_stream = verifying_batches(arrow.dump_stream)
+    arrow.load_stream = ROWS.counting_arrow(arrow.load_stream)
+    batched = serializers.BatchedSerializer
+    batched._load_stream_without_unbatching = ROWS.counting_pickles(
+        batched._load_stream_without_unbatching
+    )
     gpu_guard_streams.check_pickles(serializers, WORKER.verify)
     barriers.barrier = verifying(barriers.barrier)
     barriers.allGather = verifying(barriers.allGather)
@@ -166,6 +180,7 @@ def verifying_batches(dump_stream: Callable[..., Any]) -> Callable[..., Any]:
         for batch in batches:
             if not WORKER.batch_is_verified:
                 WORKER.verify()
+            ROWS.answered()
             yield batch
             # Some releases announce the stream only now, which says nothing of the next batch.
             WORKER.batch_is_verified = False

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 HOME = os.path.dirname(os.path.abspath(__file__))
 WORKER_VARIABLE = "SPARK_GPU_GUARD_WORKER"
+FAMILY_VARIABLE = "SPARK_GPU_GUARD_FAMILY"
 
 
 def worker_id() -> str:
@@ -21,23 +22,30 @@ def worker_id() -> str:
     return os.environ.get(WORKER_VARIABLE) or str(os.getpid())
 
 
+def family_id() -> str:
+    """The same, but a child of map_batches and its descendants are a family of their own."""
+    return os.environ.get(FAMILY_VARIABLE) or worker_id()
+
+
 def watched() -> list[str]:
-    """That worker's processes that have started CUDA, by the names of their files."""
-    prefix = worker_id() + "."
+    """That family's processes that have started CUDA, by the names of their files."""
+    prefix = family_id() + "."
     try:
         return [name for name in os.listdir(HOME + "/watched") if name.startswith(prefix)]
     except OSError:
         return []
 
 
-def tell_executor(kind: str, text: str) -> None:
-    name = f"{worker_id()}.{os.getpid()}.{kind}"
+def tell_executor(kind: str, text: str) -> str:
+    """Returns the message's file, which the executor removes when it has read it."""
+    name = f"{family_id()}.{os.getpid()}.{kind}"
     try:
         with open(f"{HOME}/inbox/.{name}", "w", encoding="utf-8", errors="replace") as out:
             out.write(text)
         os.rename(f"{HOME}/inbox/.{name}", f"{HOME}/inbox/{name}")
     except OSError as error:
         print(f"spark-gpu-guard could not reach its executor: {error}", file=sys.stderr)
+    return f"{HOME}/inbox/{name}"
 
 
 def quietly(module: str, function: str, *arguments: object) -> None:

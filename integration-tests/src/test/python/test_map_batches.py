@@ -1,0 +1,278 @@
+"""gpu_guard.map_batches on real executors. The driver imports the package from the plugin's jar."""
+
+import datetime
+import decimal
+import json
+import os
+import pathlib
+import random
+import re
+import signal
+import subprocess
+import threading
+import unittest
+
+import gpu_guard
+import simulated
+from harness import NO_LOG, PLUGIN, SPARK, OnCluster, free_port, has_ended, until
+from models import model
+
+REPOSITORY = pathlib.Path(__file__).parents[4]
+SCHEMA = "id long, twice long"
+
+
+class MapsBatches:
+    def numbers(self, rows=1000, partitions=1):
+        return self.spark.range(0, rows, 1, partitions)
+
+    def loads(self):
+        return [int(pid) for pid in pathlib.Path(self.mark).read_text().split()]
+
+    def assert_sets_aside(self, bad, load, rows=1000):
+        result = gpu_guard.map_batches(self.numbers(rows), load, SCHEMA).collect()
+        self.assertEqual(
+            [(row.id, row.twice, row._bad_row and row._bad_row.row.id) for row in result],
+            [(None, None, i) if i in bad else (i, 2 * i, None) for i in range(rows)],
+        )
+        return [row._bad_row for row in result if row._bad_row]
+
+    def test_a_bad_row_costs_that_row_and_four_loads(self):
+        load = model(self.mark, lambda ids: 7777 in ids)
+        (bad,) = self.assert_sets_aside({7777}, load, rows=10_000)
+        self.assertIn("CUDA_ERROR_ILLEGAL_ADDRESS (700)", bad.error)
+        self.assertEqual(len(self.loads()), 1 + 4)
+        self.assert_incidents_of([bad])
+
+    def assert_incidents_of(self, bad_rows):
+        incidents = self.incidents()
+        self.assertEqual([i["id"] for i in incidents], [bad.incident for bad in bad_rows])
+        self.assertEqual([i["badRow"] for i in incidents], [bad.row.id for bad in bad_rows])
+        self.assertEqual({i["tasks"][0]["attempt"] for i in incidents}, {0})
+
+
+class WithTheLog(MapsBatches, OnCluster):
+    def test_random_bad_rows_chance_faults_and_batch_sizes(self):
+        self.addCleanup(self.spark.conf.unset, "spark.sql.execution.arrow.maxRecordsPerBatch")
+        for seed, size in enumerate([1, 7, 100]):
+            rng, mark = random.Random(seed), f"{self.mark}.{seed}"
+            bad, unlucky = set(rng.sample(range(200), 2)), rng.randrange(200)
+            self.spark.conf.set("spark.sql.execution.arrow.maxRecordsPerBatch", size)
+
+            def load(bad=bad, unlucky=unlucky, mark=mark):
+                def run(batch):
+                    ids = set(batch["id"])
+                    if ids & bad or (unlucky in ids and simulated.first(mark)):
+                        simulated.kill()
+                    simulated.compute(0)
+                    return batch.loc[batch.index.repeat(batch["id"] % 3)]
+
+                return run
+
+            result = gpu_guard.map_batches(self.numbers(200), load, "id long").collect()
+            self.assertEqual(
+                [-1 - row._bad_row.row.id if row._bad_row else row.id for row in result],
+                [out for i in range(200) for out in ([-1 - i] if i in bad else [i] * (i % 3))],
+            )
+
+    def test_a_chance_fault_costs_no_row_and_no_attempt_and_is_on_record(self):
+        mark = self.mark + ".once"
+        self.assert_sets_aside((), model(self.mark, lambda _: simulated.first(mark)))
+        (incident,) = self.incidents()
+        self.assertTrue(incident["pythonWorker"]["forgiven"])
+        self.assertEqual((incident["cudaCode"], incident["tasks"][0]["attempt"]), (700, 0))
+        self.assertRegex(incident["exception"]["stack"], "in run")
+
+    def test_a_batch_that_is_too_large_goes_through_in_pieces(self):
+        self.assert_sets_aside((), model(self.mark, lambda ids: len(ids) > 20))
+
+    def test_a_crash_is_like_a_fault(self):
+        for crash in (os.abort, lambda: os.kill(os.getpid(), signal.SIGSEGV)):
+            self.setUp()
+            bad = self.assert_sets_aside({0}, model(self.mark, lambda ids: 0 in ids, crash))
+            self.assertRegex(bad[0].error, "SIGABRT|SIGSEGV")
+            self.assert_incidents_of(bad)
+
+    def test_an_ordinary_exception_fails_the_task_with_its_traceback(self):
+        load = model(self.mark, lambda _: True, lambda: 1 / 0)
+        with self.assertRaisesRegex(Exception, "(?s)in run.*ZeroDivisionError"):
+            self.assert_sets_aside((), load)
+        self.assertEqual(self.incidents(), [])
+
+    def test_past_the_limit_the_job_fails_and_each_bad_row_is_still_one_incident(self):
+        load = model(self.mark, lambda ids: ids & {1, 2})
+        with self.assertRaisesRegex(Exception, "2 bad rows .* max_bad_rows is 1.*ILLEGAL_ADDRESS"):
+            gpu_guard.map_batches(self.numbers(3), load, SCHEMA, max_bad_rows=1).collect()
+        self.assertEqual([incident["badRow"] for incident in self.incidents()], [1, 2])
+        until(lambda: "set aside 2 bad rows in stage" in self.driver_log())
+
+    def test_a_bug_that_hits_every_row_fails_the_job_and_makes_no_bad_row(self):
+        load = model(self.mark, lambda _: True)
+        with self.assertRaisesRegex(Exception, "(?s)keeps killing.*hits every row"):
+            gpu_guard.map_batches(self.numbers(10**6), load, SCHEMA, max_bad_rows=1000).collect()
+        self.assertEqual([incident.get("badRow") for incident in self.incidents()], [None] * 4)
+        self.assertLessEqual(len(self.loads()), 4 * 15)
+
+    def test_bad_arguments_are_named(self):
+        load, numbers = model(self.mark), self.numbers(1)
+        for error, call in {
+            "max_bad_rows is -1": lambda: gpu_guard.map_batches(numbers, load, SCHEMA, -1),
+            "df already has a column named _bad_row": lambda: gpu_guard.map_batches(
+                numbers.toDF("_BAD_ROW"), load, SCHEMA
+            ),
+            "schema already has": lambda: gpu_guard.map_batches(numbers, load, "_bad_row int"),
+            "schema 'id lung' can't be read": lambda: gpu_guard.map_batches(
+                numbers, load, "id lung"
+            ),
+            "'twice'., but schema has .'id', 'thrice'": lambda: gpu_guard.map_batches(
+                numbers, load, "id long, thrice long"
+            ).collect(),
+            "'twice' doesn't fit its type in schema, array<int>": lambda: gpu_guard.map_batches(
+                numbers, load, "id long, twice array<int>"
+            ).collect(),
+        }.items():
+            with self.subTest(error), self.assertRaisesRegex(Exception, error):
+                call()
+
+    def test_the_model_is_kept_between_batches_and_tasks_and_sees_what_a_task_sees(self):
+        mark, factor = self.mark, self.sc.broadcast(3)
+
+        def load():
+            import pyspark
+
+            model(mark)()
+            task = pyspark.TaskContext.get
+            return lambda b: b.assign(twice=factor.value * task().partitionId())
+
+        result = gpu_guard.map_batches(self.numbers(120_000, 6).coalesce(6), load, SCHEMA)
+        counts = result.groupBy("twice").count().collect()
+        self.assertEqual(sorted(map(tuple, counts)), [(3 * i, 20_000) for i in range(6)])
+        self.assertEqual(len(self.loads()), len(set(self.loads())))
+        self.assertLess(len(self.loads()), 6)
+
+    def test_a_killed_task_or_worker_leaves_no_child(self):
+        for kill in (lambda _: self.sc.cancelAllJobs(), lambda pid: os.kill(pid, signal.SIGKILL)):
+            self.setUp()
+            mark = self.mark
+
+            def hang(mark=mark):
+                helper = subprocess.Popen(["sleep", "1000"])
+                family = [
+                    os.environ["SPARK_GPU_GUARD_WORKER"],
+                    os.getppid(),
+                    os.getpid(),
+                    helper.pid,
+                ]
+                pathlib.Path(mark + ".draft").write_text(" ".join(map(str, family)))
+                os.rename(mark + ".draft", mark + ".family")
+                simulated.block_with_the_gil()
+
+            def family(mark=mark):
+                until(lambda: os.path.exists(mark + ".family"))
+                return [int(pid) for pid in pathlib.Path(mark + ".family").read_text().split()]
+
+            threading.Thread(target=lambda kill=kill: kill(family()[0])).start()
+            load = model(mark, lambda _, mark=mark: simulated.first(mark + ".once"), hang)
+            try:
+                self.assert_sets_aside((), load)
+            except Exception as error:
+                self.assertRegex(str(error), "cancel")
+            until(lambda: all(map(has_ended, family())))
+            self.assertEqual(self.incidents(), [])
+
+
+class WithNoLog(MapsBatches, OnCluster):
+    settings = NO_LOG
+
+    def test_the_row_comes_back_whole_and_the_incident_has_none_of_its_values(self):
+        schema = (
+            "id long, `a.b` string, big long, at timestamp, day date, raw binary,"
+            " price decimal(9,2), vector array<float>, extra map<string,int>"
+        )
+        at = datetime.datetime(2026, 3, 4, 5, 6, 7, 8)
+        values = (at, at.date(), bytearray(b"\xff"), decimal.Decimal("1.25"), [0.5], {"k": 1})
+        rows = [(0, "plain", None, *values), (1, "top secret", 2**60 + 1, *values)]
+        frame = self.spark.createDataFrame(rows, schema).coalesce(1)
+        self.spark.conf.set("spark.sql.session.timeZone", "Asia/Tokyo")
+        self.addCleanup(self.spark.conf.unset, "spark.sql.session.timeZone")
+
+        def run(batch):
+            if 1 in set(batch["id"]):
+                simulated.kill()
+                raise ValueError(batch["a.b"].iloc[-1])
+            return batch.assign(
+                seen=repr([type(value) for value in batch.iloc[0, 3:]]) + str(batch["at"][0])
+            )
+
+        with_seen = schema + ", seen string"
+        good, bad = gpu_guard.map_batches(frame, lambda: run, with_seen).collect()
+        stock = frame.where("id = 0").toDF(*(name.replace(".", "") for name in frame.columns))
+        stock = stock.mapInPandas(lambda bs: map(run, bs), with_seen.replace("a.b", "ab")).first()
+        self.assertEqual(good[:-1], tuple(stock))
+        self.assertEqual(tuple(bad._bad_row.row), rows[1])
+        self.assertIn("ValueError: top secret", bad._bad_row.error)
+        self.assertNotIn("top secret", json.dumps(self.incidents()) + self.driver_log())
+
+
+class WithThePluginOff(MapsBatches, OnCluster):
+    settings = {"spark.plugins": ""}
+
+    def setUp(self):
+        self.mark = str(self.directory / self.id())
+        self.sc.addPyFile(os.environ["PLUGIN_JAR"])
+
+    def assert_incidents_of(self, bad_rows):
+        self.assertEqual([bad.incident for bad in bad_rows], [None])
+        self.sc.range(0, 1).foreach(lambda _: simulated.kill() or gpu_guard.verify())
+
+    def test_its_sticky_codes_are_the_plugins(self):
+        source = next(REPOSITORY.glob("plugin/src/main/**/CudaCode.java")).read_text()
+        sticky = {
+            int(code): name for name, code in re.findall(r"(\w+)\((\d+), Kind.STICKY", source)
+        }
+        self.assertEqual(gpu_guard._cuda.STICKY, sticky)
+
+
+class OnABrokenGpu(MapsBatches, OnCluster):
+    gpus = 2
+    settings = {"spark.locality.wait": "0"}
+    test_a_bad_row_costs_that_row_and_four_loads = None
+
+    def test_no_row_is_bad_and_the_tasks_go_elsewhere(self):
+        until(lambda: self.metric("executors.noContext") == 2)
+        load = model(self.mark, lambda _: simulated.my_gpu() == 0)
+        result = gpu_guard.map_batches(self.numbers(6, 2), load, SCHEMA).collect()
+        self.assertEqual([tuple(row) for row in result], [(i, 2 * i, None) for i in range(6)])
+        self.assertEqual(
+            {(i["gpu"]["address"], i.get("badRow")) for i in self.incidents()}, {("0", None)}
+        )
+
+
+@unittest.skipIf(SPARK < (4, 0), "Spark ships its Connect server from 4.0")
+class ThroughConnect(MapsBatches, OnCluster):
+    settings = {
+        "spark.plugins": f"{PLUGIN},org.apache.spark.sql.connect.SparkConnectPlugin",
+        "spark.connect.grpc.binding.address": "127.0.0.1",
+        "spark.connect.grpc.binding.port": free_port(),
+    }
+
+    def setUp(self):
+        from pyspark.sql.connect.session import SparkSession
+
+        super().setUp()
+        self.spark = SparkSession(
+            f"sc://127.0.0.1:{self.settings['spark.connect.grpc.binding.port']}"
+        )
+        self.addCleanup(self.spark.client.close)
+
+
+class TheExample(unittest.TestCase):
+    def test_it_runs_as_its_first_lines_say(self):
+        jar = os.environ["PLUGIN_JAR"]
+        submit = [os.environ["SPARK_HOME"] + "/bin/spark-submit", "--jars", jar, "--py-files", jar]
+        submit += ["--conf", f"spark.plugins={PLUGIN}", "--conf", "spark.ui.enabled=false"]
+        done = subprocess.run(
+            [*submit, REPOSITORY / "examples/bad_rows.py"], capture_output=True, text=True
+        )
+        self.assertRegex(
+            done.stdout, r"(?s)9999 rows were scored.*4242\|31337\|.*SIGABRT", done.stderr
+        )
