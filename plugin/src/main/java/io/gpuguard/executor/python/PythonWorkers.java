@@ -119,7 +119,7 @@ public final class PythonWorkers {
 
   public void afterSuccess(long taskId) {
     // Under action=log a worker that has found its context dead fails no task.
-    if ((!settings.halts && setup.coverage() == PythonCoverage.PROBED)
+    if ((!settings.halts && setup.coverage() != PythonCoverage.UNPROBED)
         || families.values().stream().anyMatch(family -> family.mayBeForgiven)) {
       readMessages(taskId);
     }
