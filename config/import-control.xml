@@ -87,6 +87,7 @@
       <allow class="java.util.concurrent.TimeUnit"/>
       <allow class="io.gpuguard.support.Latest"/>
       <allow pkg="org.apache.commons.math3"/>
+      <allow pkg="org.slf4j"/>
       <allow pkg="org.jspecify"/>
     </subpackage>
   </subpackage>

@@ -4,7 +4,7 @@
   <parent>
     <groupId>io.gpuguard</groupId>
     <artifactId>spark-gpu-guard-parent</artifactId>
-    <version>0.1.0</version>
+    <version>0.2.0</version>
   </parent>
   <artifactId>spark-gpu-guard</artifactId>
   <name>spark-gpu-guard</name>
@@ -73,6 +73,7 @@
   <build>
     <resources>
       <resource><directory>src/main/resources</directory></resource>
+      <resource><directory>src/main/filtered</directory><filtering>true</filtering></resource>
       <!-- At the jar's root, so that Python can import it from the jar. -->
       <resource>
         <directory>../python</directory>

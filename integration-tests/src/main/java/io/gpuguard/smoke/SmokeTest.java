@@ -157,7 +157,7 @@ public final class SmokeTest {
   /** From the driver's log, so that this jar needs none of the plugin's classes. */
   private static void printProtection() throws IOException {
     for (String line : new String(Files.readAllBytes(Paths.get(LOG)), UTF_8).split("\n", -1)) {
-      if (line.matches(".*(spark-gpu-guard protection\\.|has less protection).*")) {
+      if (line.matches(".*(is on, with action|features turned off).*")) {
         System.out.println(line.substring(line.indexOf("spark-gpu-guard")));
       }
     }

@@ -9,9 +9,9 @@ import io.gpuguard.incident.Incident;
 import io.gpuguard.protocol.ExecutorStatus;
 import io.gpuguard.spark.BarrierJob;
 import io.gpuguard.spark.CancelRequests;
-import io.gpuguard.spark.Clues;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
+import io.gpuguard.spark.Introspection;
 import io.gpuguard.spark.SchedulerTap;
 import io.gpuguard.spark.SchedulerThread;
 import io.gpuguard.spark.TaskAttempt;
@@ -74,7 +74,7 @@ final class BarrierRetries {
 
   /** Hands the job to {@code ifFollowed}, later, if it is a barrier job that could be run again. */
   void jobStarted(SparkListenerJobStart event, Consumer<BarrierJob> ifFollowed) {
-    if (settings.retriesBarriers && Clues.hasABarrier(event)) {
+    if (settings.retriesBarriers && Introspection.hasABarrier(event)) {
       Runnable following =
           () -> features.run(Feature.BARRIER_RETRY, () -> follow(event.jobId(), ifFollowed));
       features.run(Feature.BARRIER_RETRY, () -> SchedulerThread.post(spark, following));

@@ -82,7 +82,7 @@ final class DriverGuard {
   private final BarrierRetries barriers;
   private final Stalls stalls;
   private final Scheduler scheduler;
-  private boolean rehearsed;
+
   private final Optionally enqueuing = new Optionally("could not record an executor's crash");
 
   DriverGuard(
@@ -131,7 +131,6 @@ final class DriverGuard {
             exits,
             stalls,
             drains,
-            drains.redoTimes,
             incidents.badRows,
             settings.halts ? new SparkListener() {} : trial);
     listen(events);
@@ -269,11 +268,7 @@ final class DriverGuard {
   }
 
   private ExecutorStatus.Duty status(ExecutorStatus status) {
-    if (!rehearsed) {
-      // Only now is there a scheduler to ask.
-      rehearsed = true;
-      Threads.start("rehearsal", () -> Rehearsal.run(settings, scheduler, incidents));
-    }
+
     barriers.heard(status);
     news.compare(policy.lastStatus(status.executorId), status);
     return policy.status(status, Threads.now());

@@ -36,7 +36,10 @@ import org.apache.spark.storage.BlockManagerId;
 import org.jspecify.annotations.Nullable;
 import scala.Option;
 
-/** An incident's way through the driver. One thread calls it. */
+/**
+ * Records each incident, has the policy count it, and then removes or drains its executor. Only
+ * Spark's RPC thread calls it.
+ */
 final class Incidents {
 
   /** A partition has at most 32 files by Spark's defaults. */
@@ -142,7 +145,7 @@ final class Incidents {
             : null);
   }
 
-  Incident completed(Incident reported) {
+  private Incident completed(Incident reported) {
     Incident incident =
         reported.completed(
             counting.get(() -> policy.sameFaultAs(reported, Threads.now())),

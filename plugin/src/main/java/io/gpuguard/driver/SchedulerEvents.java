@@ -1,7 +1,7 @@
 package io.gpuguard.driver;
 
 import io.gpuguard.driver.policy.Policy;
-import io.gpuguard.spark.Clues;
+import io.gpuguard.spark.Introspection;
 import io.gpuguard.support.Threads;
 import java.util.Arrays;
 import java.util.List;
@@ -12,7 +12,6 @@ import org.apache.spark.scheduler.SparkListenerExecutorRemoved;
 import org.apache.spark.scheduler.SparkListenerJobEnd;
 import org.apache.spark.scheduler.SparkListenerJobStart;
 import org.apache.spark.scheduler.SparkListenerStageCompleted;
-import org.apache.spark.scheduler.SparkListenerStageSubmitted;
 import org.apache.spark.scheduler.SparkListenerTaskEnd;
 import org.apache.spark.scheduler.SparkListenerTaskStart;
 import org.apache.spark.scheduler.TaskInfo;
@@ -39,7 +38,7 @@ final class SchedulerEvents extends SparkListener {
 
   @Override
   public void onJobStart(SparkListenerJobStart event) {
-    policy.jobStarted(event.jobId(), Clues.stageIds(event), Threads.now());
+    policy.jobStarted(event.jobId(), Introspection.stageIds(event), Threads.now());
     barriers.jobStarted(event, job -> policy.stageRunsAgain(job.firstStage, job.stage()));
     parts.forEach(part -> part.onJobStart(event));
   }
@@ -85,11 +84,6 @@ final class SchedulerEvents extends SparkListener {
     // First, while the policy still knows the executor that the event says is lost.
     parts.forEach(part -> part.onExecutorRemoved(event));
     policy.executorLeft(event.executorId());
-  }
-
-  @Override
-  public void onStageSubmitted(SparkListenerStageSubmitted event) {
-    parts.forEach(part -> part.onStageSubmitted(event));
   }
 
   @Override

@@ -21,12 +21,9 @@ import org.apache.spark.SparkContext;
 import org.apache.spark.scheduler.SparkListenerExecutorExcluded;
 import org.apache.spark.scheduler.SparkListenerExecutorUnexcluded;
 import org.jspecify.annotations.Nullable;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
 
 /** Carries the policy's decisions out, and logs them. */
 final class SparkActions implements Actions {
-  private static final Logger LOG = LoggerFactory.getLogger(SparkActions.class);
 
   private final SparkContext spark;
   private final Features features;
@@ -107,7 +104,7 @@ final class SparkActions implements Actions {
                   ? " No substitute can come: on standalone, that takes dynamic allocation."
                   : ""));
     } else if (to == Treatment.PAUSED && done) {
-      LOG.info("Executor {} is paused: {}", executorId, reason);
+      records.warn("Executor " + executorId + " is paused: " + reason);
     }
     // Only the UI, the event log and users' listeners hear these. The scheduler doesn't.
     if (done && to.isParked() != from.isParked()) {
@@ -123,8 +120,16 @@ final class SparkActions implements Actions {
   public void keepOff(int stage, int partition, Set<String> executorIds) {
     PartitionExclusions lists = exclusions;
     if (lists != null) {
-      LOG.info(
-          "Stage {}, partition {} is kept off these executors: {}", stage, partition, executorIds);
+      if (!executorIds.isEmpty()) {
+        records.warn(
+            "Stage "
+                + stage
+                + ", partition "
+                + partition
+                + " has failed twice on one GPU, so it waits for an executor other than "
+                + executorIds
+                + ".");
+      }
       features.run(Feature.EXCLUSIONS, () -> lists.set(stage, partition, executorIds));
     }
   }

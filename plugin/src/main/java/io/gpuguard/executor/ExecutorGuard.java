@@ -25,14 +25,15 @@ import io.gpuguard.executor.status.Parking;
 import io.gpuguard.executor.status.StatusUpdates;
 import io.gpuguard.incident.Detection;
 import io.gpuguard.incident.Incident;
+import io.gpuguard.incident.Version;
 import io.gpuguard.protocol.DriverLink;
 import io.gpuguard.protocol.ExecutorStatus;
 import io.gpuguard.shim.Cuda;
 import io.gpuguard.shim.Shim;
-import io.gpuguard.spark.Clues;
 import io.gpuguard.spark.ExecutorHome;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
+import io.gpuguard.spark.Introspection;
 import io.gpuguard.support.Background;
 import io.gpuguard.support.Optionally;
 import io.gpuguard.support.Threads;
@@ -187,7 +188,7 @@ final class ExecutorGuard {
   }
 
   private String host() {
-    String node = StringUtils.trimToNull(System.getenv(Clues.HOST_VARIABLE));
+    String node = StringUtils.trimToNull(System.getenv(Introspection.HOST_VARIABLE));
     if (node != null || context.executorID().equals("driver")) {
       return node != null ? node : context.hostname();
     }
@@ -271,17 +272,18 @@ final class ExecutorGuard {
             () -> "on " + host + ", " + monitor.describe())
         .start(stopped, identity::usesGpu);
     Threads.start("helper", this::offerToTakeBlocks);
-    Threads.start("rehearsal", halt::rehearse);
+
     // In local mode the exit is the driver's.
     if (!context.executorID().equals("driver")) {
       new SparksExit(settings, identity, verdict, gate, reports, exit).watch(logs);
     }
     LOG.info(
-        "spark-gpu-guard is on: action={}, catching {}. {}. {}.",
+        "spark-gpu-guard is on: action={}, catching {}. {}. {}. Version {}.",
         settings.halts ? "halt" : "log",
         protection(),
         monitor.nvmlState(),
-        workers);
+        workers,
+        Version.NUMBER);
   }
 
   /**

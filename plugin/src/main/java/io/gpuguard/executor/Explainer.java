@@ -6,7 +6,7 @@ import io.gpuguard.executor.evidence.RunningTask;
 import io.gpuguard.executor.python.PythonWorkers;
 import io.gpuguard.protocol.DriverLink;
 import io.gpuguard.protocol.MissingCheckpoint;
-import io.gpuguard.spark.Clues;
+import io.gpuguard.spark.Introspection;
 import io.gpuguard.support.Impatient;
 import io.gpuguard.support.Threads;
 import org.jspecify.annotations.Nullable;
@@ -34,7 +34,9 @@ final class Explainer {
   /** Call from the task's failure listener, before Spark describes the exception. */
   void explain(Throwable thrown, RunningTask task) {
     String block =
-        settings.halts ? Clues.missingCheckpointBlock(Classification.of(thrown).root()) : null;
+        settings.halts
+            ? Introspection.missingCheckpointBlock(Classification.of(thrown).root())
+            : null;
     String cause =
         block != null
             ? awaitBlock(block, task)

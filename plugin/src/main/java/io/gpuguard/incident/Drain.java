@@ -17,6 +17,7 @@ public final class Drain extends Stored {
     UNDER_WAY("under way"),
     COMPLETE("complete"),
     TIMED_OUT("cut short by spark.gpuGuard.drain.timeout"),
+    /** Only in the records of earlier releases. */
     QUICKER_TO_REDO("cut short, because making the rest again is quicker"),
     REFUSED("cut short, because no peer would take more"),
     EXECUTOR_LOST("cut short by the executor's end"),

@@ -20,6 +20,7 @@ public final class Incident extends Stored {
   public String kind = "incident";
   public String id = "";
   public String time = "";
+  public @Nullable String pluginVersion;
   public String applicationId = "";
   public String applicationName = "";
   public @Nullable String user;
@@ -69,6 +70,7 @@ public final class Incident extends Stored {
   public void stamp(String executor, String process, String onHost) {
     long now = System.currentTimeMillis();
     time = Instant.ofEpochMilli(now).toString();
+    pluginVersion = Version.NUMBER;
     executorId = executor;
     id = applicationId + "-" + process + "-" + now;
     host = Text.line(onHost, 256);

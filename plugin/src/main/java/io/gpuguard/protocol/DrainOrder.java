@@ -3,7 +3,6 @@ package io.gpuguard.protocol;
 import io.gpuguard.incident.Drain;
 import java.io.Serializable;
 import java.util.ArrayList;
-import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -17,12 +16,6 @@ public final class DrainOrder implements Serializable {
 
   /** The ids of map tasks, by shuffle, in the order to send them. */
   public final Map<Integer, List<Long>> mapOutputs = new LinkedHashMap<>();
-
-  /** How long one output of each shuffle took to make, where it can simply be made again. */
-  public final Map<Integer, Long> shuffleMillis = new HashMap<>();
-
-  /** The same for one block of each cached RDD. */
-  public final Map<Integer, Long> rddMillis = new HashMap<>();
 
   /** Blocks of local checkpoints. Nothing can make them again, so they go first. */
   public final List<String> checkpointBlocks = new ArrayList<>();

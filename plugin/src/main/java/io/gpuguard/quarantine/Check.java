@@ -4,8 +4,8 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.gpuguard.incident.Quarantine;
 import io.gpuguard.incident.Text;
-import io.gpuguard.spark.Clues;
 import io.gpuguard.spark.EventLogs;
+import io.gpuguard.spark.Introspection;
 import io.gpuguard.store.QuarantineStore;
 import io.gpuguard.store.RecordFiles;
 import io.gpuguard.support.Arguments.Misuse;
@@ -104,7 +104,7 @@ final class Check {
   /** All that an executor here may have called it. */
   private static List<String> ownNames() throws IOException {
     List<String> names = new ArrayList<>();
-    Stream.of(Clues.HOST_VARIABLE, "SPARK_LOCAL_HOSTNAME", "SPARK_LOCAL_IP")
+    Stream.of(Introspection.HOST_VARIABLE, "SPARK_LOCAL_HOSTNAME", "SPARK_LOCAL_IP")
         .map(System::getenv)
         .filter(Objects::nonNull)
         .forEach(names::add);

@@ -47,7 +47,6 @@ public final class BlockMigration {
   /** A block of a cached RDD, or of a local checkpoint. */
   public static final class CachedBlock {
     public final String name;
-    public final int rdd;
 
     /** It can be read without running a job's code. */
     public final boolean isPlainData;
@@ -56,7 +55,7 @@ public final class BlockMigration {
 
     private CachedBlock(BlockId id, BlockInfo info) {
       name = id.name();
-      rdd = id.asRDDId().get().rddId();
+
       isPlainData = isPlainData(id, info);
       parcel = cached(id, info, isPlainData);
     }

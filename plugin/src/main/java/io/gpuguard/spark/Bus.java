@@ -8,9 +8,12 @@ import org.apache.spark.scheduler.SparkListenerEvent;
 public final class Bus {
   private Bus() {}
 
-  /** On a queue of its own, where a user's slow listener can't delay or drop events. */
+  /**
+   * On the queue of Spark's own executor management, where no user's slow listener can delay it. A
+   * queue of the plugin's own would wake one more thread for each task's start and end.
+   */
   public static void listen(SparkContext spark, SparkListener listener) {
-    spark.listenerBus().addToQueue(listener, "gpuGuard");
+    spark.listenerBus().addToManagementQueue(listener);
   }
 
   public static void post(SparkContext spark, SparkListenerEvent event) {

@@ -3,9 +3,7 @@ package io.gpuguard.spark;
 import io.gpuguard.support.Optionally;
 import java.io.IOException;
 import java.lang.reflect.InvocationTargetException;
-import java.util.ArrayList;
 import java.util.Arrays;
-import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.Set;
@@ -73,15 +71,14 @@ public final class Features {
         + StringUtils.abbreviate(ExceptionUtils.getRootCauseMessage(e), 200);
   }
 
-  /** Finds out about each that this Spark has a use for, and returns them. */
-  public List<Feature> checkAll() {
-    List<Feature> all = new ArrayList<>(Arrays.asList(Feature.values()));
-    all.removeIf(
-        feature ->
-            !isNeeded(feature)
-                || (feature == Feature.NODE_NAMES && !obstacles.containsKey(feature)));
-    all.forEach(this::has);
-    return all;
+  /**
+   * Finds out about each feature that this Spark has a use for. Only Kubernetes has a use for node
+   * names.
+   */
+  public void checkAll() {
+    Arrays.stream(Feature.values())
+        .filter(feature -> isNeeded(feature) && feature != Feature.NODE_NAMES)
+        .forEach(this::has);
   }
 
   /** From 4.0, Spark itself skips an idle Python worker that has died. */

@@ -1,24 +1,19 @@
 package io.gpuguard.spark;
 
 import java.lang.reflect.Field;
-import java.lang.reflect.Method;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
 import org.apache.spark.MapOutputTrackerMaster;
 import org.apache.spark.ShuffleStatus;
 import org.apache.spark.SparkContext;
-import org.apache.spark.rdd.DeterministicLevel;
 import org.apache.spark.rdd.RDD;
 import org.apache.spark.scheduler.MapStatus;
-import org.apache.spark.scheduler.StageInfo;
 import org.apache.spark.scheduler.Task;
 import org.apache.spark.scheduler.TaskInfo;
 import org.apache.spark.scheduler.TaskSetManager;
 import org.apache.spark.storage.BlockId;
 import org.apache.spark.storage.BlockManagerId;
-import org.apache.spark.storage.RDDInfo;
-import org.jspecify.annotations.Nullable;
 import scala.Option;
 import scala.Tuple2;
 import scala.collection.mutable.HashSet;
@@ -27,7 +22,6 @@ import scala.collection.mutable.HashSet;
 public final class MapOutputs {
   private static final Field NOT_TO_RERUN =
       Reflect.declared(TaskSetManager.class, "killedByOtherAttempt");
-  private static final Method RDDS = Reflect.method(StageInfo.class, "rddInfos");
 
   /** A map task's output that Spark has accepted, as it has none of a held task's. */
   public static final class MapOutput {
@@ -76,27 +70,6 @@ public final class MapOutputs {
 
   public static boolean hasShuffle(SparkContext spark, int shuffle) {
     return tracker(spark).containsShuffle(shuffle);
-  }
-
-  /** The shuffle that the stage writes. Null too if one lost output means redoing them all. */
-  public static @Nullable Integer repeatableShuffleOf(StageInfo stage)
-      throws ReflectiveOperationException {
-    return stage.shuffleDepId().isDefined()
-            && rdds(stage).stream()
-                .noneMatch(
-                    r -> r.outputDeterministicLevel().equals(DeterministicLevel.INDETERMINATE()))
-        ? (Integer) stage.shuffleDepId().get()
-        : null;
-  }
-
-  public static List<RDDInfo> rdds(StageInfo stage) throws ReflectiveOperationException {
-    return Reflect.list(RDDS.invoke(stage));
-  }
-
-  /** False once it is uncached, and for a local checkpoint, which has forgotten its lineage. */
-  public static boolean canRecompute(SparkContext spark, int cachedRdd) {
-    Option<RDD<?>> rdd = spark.persistentRdds().get(cachedRdd);
-    return rdd.isDefined() && !rdd.get().isLocallyCheckpointed();
   }
 
   public static boolean isLocalCheckpoint(SparkContext spark, String block) {

@@ -29,10 +29,11 @@ public final class NodeNameStep implements KubernetesFeatureConfigStep {
   @Override
   public SparkPod configurePod(SparkPod pod) {
     Container container = new ContainerBuilder(pod.container()).build();
-    if (container.getEnv().stream().noneMatch(v -> Clues.HOST_VARIABLE.equals(v.getName()))) {
+    if (container.getEnv().stream()
+        .noneMatch(v -> Introspection.HOST_VARIABLE.equals(v.getName()))) {
       EnvVarSource node = new EnvVarSource();
       node.setFieldRef(new ObjectFieldSelector("v1", "spec.nodeName"));
-      container.getEnv().add(new EnvVar(Clues.HOST_VARIABLE, null, node));
+      container.getEnv().add(new EnvVar(Introspection.HOST_VARIABLE, null, node));
     }
     return new SparkPod(pod.pod(), container);
   }

@@ -33,7 +33,7 @@ public final class Arguments {
         String value = parts.length > 1 ? parts[1] : rest.hasNext() ? rest.next() : "";
         if (value.trim().isEmpty() || value.startsWith("--")) {
           throw new Misuse(parts[0] + " needs a value.");
-        } else if (options.put(parts[0], value) != null && !parts[0].equals("--html")) {
+        } else if (options.put(parts[0], value) != null) {
           throw new Misuse(parts[0] + " is given twice.");
         }
       } else if (word.startsWith("-")) {

@@ -87,7 +87,7 @@ class CostBenchmark {
     }
   }
 
-  /** The plugin's own threads are timed too, because the whole process's figure is noisy. */
+  /** The whole process, and the plugin's own threads. Its listener runs on one of Spark's. */
   @Test
   void driversCpu() throws Exception {
     Configurator.setRootLevel(Level.WARN);

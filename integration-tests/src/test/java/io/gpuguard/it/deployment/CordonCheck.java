@@ -61,7 +61,7 @@ class CordonCheck {
     Collections.addAll(submit.command(), Artifacts.smokeTest(), "" + executors);
     submit.environment().put("YARN_CONF_DIR", directory.toString());
     String output = spark.run(submit);
-    assertThat(output).contains("spark-gpu-guard protection. On:");
+    assertThat(output).contains("is on, with action=halt");
     return output;
   }
 

@@ -32,7 +32,7 @@ class SmokeTestIT {
             "exited with code 20",
             "a replacement came",
             "no map task ran again",
-            "On: halts",
+            "is on, with action=halt",
             "Off: nothing",
             "PASS");
     assertThat(result.output.contains("simulated")).isEqualTo(!new File("/dev/nvidiactl").exists());

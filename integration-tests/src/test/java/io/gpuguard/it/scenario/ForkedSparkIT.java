@@ -181,8 +181,7 @@ class ForkedSparkIT {
       assertThat(cluster.seen.incidents).hasSize(1);
       assertThat(cluster.log.text())
           .containsSubsequence(
-              "On: halts",
-              "the check before a commit",
+              "is on, with action=halt",
               "Off: ",
               "spark.gpuGuard.stall.timeout=0",
               "sparing a halted executor's tasks (this Spark differs",

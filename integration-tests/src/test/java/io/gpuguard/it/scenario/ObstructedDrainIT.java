@@ -21,7 +21,7 @@ import scala.Tuple2;
 class ObstructedDrainIT {
   private static final int GARBAGE = -1;
 
-  /** With a local checkpoint on every executor, a drain never finds it quicker to give up. */
+  /** With a local checkpoint on every executor, a drain always has something to hand on. */
   private static JavaRDD<Integer> irreplaceable(Cluster cluster, int executors, int slots) {
     Marks marks = cluster.marks();
     cluster.awaitExecutors(executors);

@@ -66,7 +66,8 @@ class ReducedProtectionIT {
               () ->
                   assertThat(cluster.log.text())
                       .containsSubsequence("Off: nothing.")
-                      .containsSubsequence("has less protection", "the probe (", "/proc/nowhere"));
+                      .containsSubsequence(
+                          "has these features turned off", "the probe (", "/proc/nowhere"));
       Cluster.await()
           .untilAsserted(
               () ->

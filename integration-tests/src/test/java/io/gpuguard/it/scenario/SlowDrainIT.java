@@ -37,14 +37,9 @@ class SlowDrainIT {
   }
 
   @Test
-  void itStopsWhenRedoingIsQuickerAndElseHandsOnThroughTheWrapper() throws Exception {
+  void itHandsOnThroughTheWrapper() throws Exception {
     try (Cluster cluster = holdingUploads(new Cluster(2, 1)).draining("1h").start()) {
-      ShuffleJob cheap = new ShuffleJob(cluster);
-      cheap.reduceWithOneFault();
-      cluster.awaitDrain("quicker_to_redo");
-      assertThat(cheap.ranAMapAgain()).isTrue();
 
-      cluster.seen.drains.clear();
       letUploadsGo(cluster);
       ShuffleJob saved = new ShuffleJob(cluster);
       saved.reduceWithOneFault();

@@ -11,10 +11,10 @@ import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Summary;
 import io.gpuguard.protocol.DrainOrder;
 import io.gpuguard.protocol.DrainOrder.Arrival;
-import io.gpuguard.spark.Clues;
 import io.gpuguard.spark.Decommissions;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
+import io.gpuguard.spark.Introspection;
 import io.gpuguard.spark.JobAction;
 import io.gpuguard.spark.MapOutputs;
 import io.gpuguard.spark.MapOutputs.MapOutput;
@@ -65,7 +65,6 @@ public final class Drains extends SparkListener {
     }
   }
 
-  public final RedoTimes redoTimes;
   public final Checkpoints checkpoints;
   private final long timeout;
   private final SparkContext spark;
@@ -84,7 +83,7 @@ public final class Drains extends SparkListener {
     this.spark = spark;
     this.features = features;
     this.records = records;
-    redoTimes = new RedoTimes(spark, features);
+
     checkpoints = new Checkpoints(spark, features);
   }
 
@@ -184,8 +183,7 @@ public final class Drains extends SparkListener {
     }
     // Spark decommissions no executor that is paused.
     features.run(Feature.PAUSING, () -> Pauses.set(spark, executorId, false));
-    if (features.run(Feature.DRAIN, () -> redoTimes.addTo(drain.order))
-        && features.run(Feature.DRAIN, () -> Decommissions.begin(spark, executorId, reason))) {
+    if (features.run(Feature.DRAIN, () -> Decommissions.begin(spark, executorId, reason))) {
       return drain.order;
     }
     forget(executorId, Outcome.CANNOT_MIGRATE);
@@ -256,7 +254,7 @@ public final class Drains extends SparkListener {
   private List<TaskAttempt> readersOf(List<MapOutput> moved, String executorId) {
     Set<Integer> shuffles = moved.stream().map(output -> output.shuffle).collect(toSet());
     Map<Integer, Set<Object>> read = new HashMap<>();
-    jobs.values().forEach(job -> read.putAll(Clues.shufflesRead(job)));
+    jobs.values().forEach(job -> read.putAll(Introspection.shufflesRead(job)));
     // A stage whose job's event has yet to come may read any of them.
     return runningTasks(
         task ->
@@ -294,10 +292,7 @@ public final class Drains extends SparkListener {
     checkpoints.forgetWhatIsGone();
     features.run(
         Feature.DRAIN,
-        () -> {
-          redoTimes.forgetWhatIsGone();
-          ordered.keySet().removeIf(shuffle -> !MapOutputs.hasShuffle(spark, shuffle));
-        });
+        () -> ordered.keySet().removeIf(shuffle -> !MapOutputs.hasShuffle(spark, shuffle)));
   }
 
   @Override

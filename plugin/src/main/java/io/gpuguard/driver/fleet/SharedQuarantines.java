@@ -11,8 +11,8 @@ import java.util.function.Predicate;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Tells the policy when the shared directory's word changes. Terms run out even if it can't be
- * read.
+ * Tells the policy when the quarantines in the incident directory change. They expire on time even
+ * if the directory can't be read.
  */
 public final class SharedQuarantines {
   private final FleetWatch watch;

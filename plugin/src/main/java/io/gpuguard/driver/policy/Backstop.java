@@ -12,10 +12,14 @@ import java.util.Map;
 import java.util.Set;
 
 /**
- * Is it nobody? One job's count. It has only so many partitions to finish for the first time, and
- * between one and the next it may start over only so often, so it ends.
+ * Fails a job after repeated halts without progress. A job has only so many partitions to finish
+ * for the first time, and may start over only so often between one and the next, so every job ends.
  */
 final class Backstop {
+  /**
+   * The breaker must come first where it can, and a few guilty partitions may have to take turns at
+   * running alone.
+   */
   private static final int FACTOR = 4;
 
   private final Map<Integer, BitSet> finished = new HashMap<>();
@@ -39,7 +43,7 @@ final class Backstop {
     }
   }
 
-  /** Another job has been ended for these. */
+  /** Stops counting these incidents, because another job has been failed for them. */
   void withdraw(Set<String> incidentIds) {
     incidents.keySet().removeAll(incidentIds);
   }

@@ -3,8 +3,8 @@ package io.gpuguard.driver.policy;
 import static java.util.stream.Collectors.toList;
 
 import io.gpuguard.config.Settings;
+import io.gpuguard.driver.policy.GpuFailure.Attempt;
 import io.gpuguard.driver.policy.KnownGpus.KnownGpu;
-import io.gpuguard.driver.policy.Setback.Try;
 import io.gpuguard.incident.Incident;
 import io.gpuguard.incident.Roots;
 import io.gpuguard.incident.Summary;
@@ -14,29 +14,37 @@ import java.util.List;
 import java.util.Objects;
 import java.util.function.Predicate;
 
-/** Is it the partition? */
+/**
+ * Decides when a partition runs alone, and when it has faulted often enough for its job to be
+ * failed.
+ */
 final class Breaker {
+  /** Every task on a halted executor gets one strike, so a single one says nothing. */
   private static final int STRIKES_TO_SUSPECT = 2;
+
+  /**
+   * Added to twice the longest run, for a replacement executor that has yet to load its classes.
+   */
   private static final long WINDOW_MARGIN_MILLIS = 2000;
 
   private Breaker() {}
 
-  static List<Try> strikes(Outcomes table, Partition partition) {
-    return table.triesOf(partition).stream().filter(one -> one.strikes).collect(toList());
+  static List<Attempt> strikes(Outcomes table, Partition partition) {
+    return table.attemptsOf(partition).stream().filter(one -> one.strikes).collect(toList());
   }
 
   /**
    * With the faults of its Python workers. Those make no suspect, because a worker's context is its
    * own.
    */
-  static List<Try> faults(Outcomes table, Partition partition) {
-    return table.triesOf(partition).stream()
-        .filter(one -> one.strikes || (one.endedAWorker && !one.setback.isExplained))
+  static List<Attempt> faults(Outcomes table, Partition partition) {
+    return table.attemptsOf(partition).stream()
+        .filter(one -> one.strikes || (one.endedAWorker && !one.failure.isExplained))
         .collect(toList());
   }
 
-  /** A fault of its own would come within its window, even on a cold executor. */
-  static Suspect suspect(List<Try> strikes) {
+  /** A suspect runs alone for long enough to meet its own fault again, if it has one. */
+  static Suspect suspect(List<Attempt> strikes) {
     long longest =
         strikes.stream()
             .mapToLong(one -> one.task.ranMillis == null ? 0 : one.task.ranMillis)
@@ -47,24 +55,28 @@ final class Breaker {
         : new Suspect(strikes.size(), 2 * longest + WINDOW_MARGIN_MILLIS);
   }
 
-  /** Takes the strikes of a partition that has just had one, and whether it could leave a GPU. */
-  static boolean convicts(List<Try> strikes, Settings settings, Predicate<KnownGpu> canLeave) {
+  /**
+   * Call when a partition has just had a strike. {@code canLeave} says whether it could run
+   * anywhere but on a given GPU.
+   */
+  static boolean convicts(List<Attempt> strikes, Settings settings, Predicate<KnownGpu> canLeave) {
     if (strikes.size() < settings.maxIncidentsPerPartition) {
       return false;
     }
-    Try last = strikes.get(strikes.size() - 1);
+    Attempt last = strikes.get(strikes.size() - 1);
     if (!settings.isolates) {
       return last.alone || last.task.reporter;
     }
     // Faulting alone on one GPU proves nothing while that GPU may be the cause.
-    KnownGpu gpu = last.setback.gpu;
+    KnownGpu gpu = last.failure.gpu;
     return last.alone
         && (gpu == null
             || !canLeave.test(gpu)
-            || strikes.stream().anyMatch(one -> one.alone && !gpu.equals(one.setback.gpu)));
+            || strikes.stream().anyMatch(one -> one.alone && !gpu.equals(one.failure.gpu)));
   }
 
-  static String explain(Partition culprit, List<Try> strikes, Settings settings, Incident last) {
+  static String explain(
+      Partition culprit, List<Attempt> strikes, Settings settings, Incident last) {
     Roots roots = new Roots();
     strikes.forEach(one -> roots.add(Objects.requireNonNull(one.fault)));
     return "spark-gpu-guard stopped "

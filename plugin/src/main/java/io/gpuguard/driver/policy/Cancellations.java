@@ -12,6 +12,10 @@ import org.jspecify.annotations.Nullable;
 
 /** Cancels jobs, and sees to it that they end. */
 final class Cancellations {
+  /**
+   * Spark cancels in milliseconds unless it has failed to, and a job must not be sent to kill more
+   * executors meanwhile.
+   */
   private static final long PATIENCE_MILLIS = 5000;
 
   private static final class Cancellation {

@@ -14,7 +14,7 @@ import java.util.Set;
 import java.util.function.Predicate;
 import java.util.stream.Stream;
 
-/** What the application could do without. */
+/** Works out whether the application has enough GPUs left if some are paused or quarantined. */
 final class Capacity {
   /** An executor that is being replaced leaves its GPU without one for a while. */
   private static final long RECENT_MILLIS = 2 * ExecutorStatus.INTERVAL_MILLIS;

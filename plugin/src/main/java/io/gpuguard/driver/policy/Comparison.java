@@ -13,9 +13,16 @@ final class Comparison {
   /** The test is repeated after every fault, so chance gets many tries and each must be strict. */
   private static final double CHANCE = 0.0001;
 
+  /**
+   * With many tasks even a small difference is significant, so the rate must also be this many
+   * times higher.
+   */
   private static final int FAR_MORE = 3;
 
-  /** Most tasks succeed, so the others start with enough to their credit that FEWEST can tell. */
+  /**
+   * Successes that the other GPUs are assumed to have had, so that FEWEST failures in a row can
+   * stand out in a new application.
+   */
   private static final int CREDIT = 38;
 
   private Comparison() {}

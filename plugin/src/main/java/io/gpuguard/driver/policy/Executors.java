@@ -16,6 +16,7 @@ import org.jspecify.annotations.Nullable;
 
 /** The live executors, and what was last heard from each. */
 final class Executors {
+  /** Ten minutes, which is well past the time after which Spark itself gives an executor up. */
   private static final long SILENCE_MILLIS = 20 * ExecutorStatus.INTERVAL_MILLIS;
 
   static final class Executor {

@@ -20,10 +20,17 @@ import java.util.Map;
 import java.util.Set;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
 
 /** Carries out the rulings on GPUs: quarantines them, and pauses and parks their executors. */
 final class GpuRulings {
-  /** How long a new executor waits for others' word, or for GPUs that could spare its own. */
+  private static final Logger LOG = LoggerFactory.getLogger(GpuRulings.class);
+
+  /**
+   * How long a new executor waits for the incident directory to be read, or for enough other GPUs
+   * to register that its own can be left out.
+   */
   static final long PATIENCE_MILLIS = 10_000;
 
   private final Settings settings;
@@ -60,7 +67,10 @@ final class GpuRulings {
     othersHeardFrom = !settings.obeysOperators;
   }
 
-  /** Evidence needs no comparison, and no cap holds it back. */
+  /**
+   * Quarantines a GPU on evidence, even if it is the last one. Does nothing if the evidence is
+   * null.
+   */
   void convict(KnownGpu gpu, @Nullable String evidence, @Nullable Health health) {
     if (evidence != null && settings.judgesGpus && !quarantines.isConvicted(gpu)) {
       Quarantine record = gpu.record(Quarantine.QUARANTINE, evidence);
@@ -71,14 +81,14 @@ final class GpuRulings {
   }
 
   private void takeOutOfUse(KnownGpu gpu) {
-    table.explain(row -> gpu.equals(row.gpu));
+    table.discount(row -> gpu.equals(row.gpu));
     treatAll();
   }
 
   /**
    * The table has news of this GPU. One that loses executors is compared at once, not at a tick.
    */
-  void changed(Setback row, long now) {
+  void changed(GpuFailure row, long now) {
     KnownGpu gpu = row.gpu;
     if (gpu != null && settings.judgesGpus) {
       toCompare.add(gpu);
@@ -90,12 +100,26 @@ final class GpuRulings {
 
   private void compare(List<KnownGpu> some, long now) {
     for (KnownGpu gpu : some) {
-      List<Setback> proof = Outliers.proof(table, gpu);
+      List<GpuFailure> proof = Outliers.proof(table, gpu);
       boolean awaits = proof.isEmpty() && Outliers.awaitsProof(table, gpu);
       boolean affordable =
           (awaits || !proof.isEmpty())
               && !quarantines.holds(gpu)
               && !capacity.affordable(Arrays.asList(gpu), now).isEmpty();
+      LOG.debug(
+          "Compared {}: {} recent failures and {} successes there, and {} failures and {} successes in the whole application. {}",
+          gpu,
+          table.on(gpu).size(),
+          table.application.on(gpu),
+          table.application.failures,
+          table.application.beside(null),
+          !awaits && proof.isEmpty()
+              ? "It does not stand out."
+              : !affordable
+                  ? "It stands out, but is already quarantined or can't be spared."
+                  : awaits
+                      ? "It is paused until its failed work has succeeded elsewhere."
+                      : "It is quarantined.");
       awaitingProof.remove(gpu);
       if (affordable && awaits) {
         awaitingProof.add(gpu);
@@ -167,7 +191,7 @@ final class GpuRulings {
   private Set<KnownGpu> toAvoid(Partition partition, Set<KnownGpu> unusable, long now) {
     return Elsewhere.toAvoid(
         table,
-        table.triesOf(partition),
+        table.attemptsOf(partition),
         settings,
         avoided -> {
           Set<KnownGpu> without = new HashSet<>(unusable);
@@ -186,11 +210,12 @@ final class GpuRulings {
     table
         .awaitingRetry()
         .filter(partition -> jobs.stage(partition.stage).barrier)
-        .filter(partition -> table.triesOf(partition).stream().anyMatch(one -> one.fault != null))
+        .filter(
+            partition -> table.attemptsOf(partition).stream().anyMatch(one -> one.fault != null))
         .forEach(partition -> wanted.addAll(toAvoid(partition, wanted, now)));
     for (KnownGpu gpu : awaitingProof) {
       boolean added = wanted.add(gpu);
-      Stream<Setback.Try> open =
+      Stream<GpuFailure.Attempt> open =
           table.on(gpu).stream().flatMap(row -> row.tries.stream()).filter(one -> !one.succeeded);
       if (added && !open.allMatch(one -> canRun(one.partition, wanted, now))) {
         wanted.remove(gpu);
@@ -205,14 +230,14 @@ final class GpuRulings {
   boolean canRun(Partition partition, Set<KnownGpu> without, long now) {
     Set<KnownGpu> noUse = new HashSet<>(without);
     // A GPU whose executors have been dying before their first task is no way out.
-    table.triesOf(Partition.START).forEach(one -> noUse.add(one.setback.gpu));
+    table.attemptsOf(Partition.START).forEach(one -> noUse.add(one.failure.gpu));
     return settings.quarantines && capacity.hasRoom(jobs.stage(partition.stage), noUse, now);
   }
 
   /** Ends the pauses and the quarantines by comparison, and describes the GPUs that came back. */
   List<String> giveWay(long now) {
     List<String> back = paused.stream().map(gpu -> gpu + ": it was paused.").collect(toList());
-    table.explain(row -> paused.contains(row.gpu));
+    table.discount(row -> paused.contains(row.gpu));
     back.addAll(quarantines.giveWay(executors.gpusInUse()));
     tick(now);
     return back;

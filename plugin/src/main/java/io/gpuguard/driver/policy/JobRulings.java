@@ -4,9 +4,9 @@ import static java.util.stream.Collectors.toSet;
 
 import io.gpuguard.config.Settings;
 import io.gpuguard.driver.policy.Executors.Executor;
+import io.gpuguard.driver.policy.GpuFailure.Attempt;
 import io.gpuguard.driver.policy.Jobs.Job;
 import io.gpuguard.driver.policy.KnownGpus.KnownGpu;
-import io.gpuguard.driver.policy.Setback.Try;
 import io.gpuguard.incident.Incident;
 import java.util.Collections;
 import java.util.HashMap;
@@ -18,9 +18,12 @@ import java.util.function.BiPredicate;
 import java.util.function.Predicate;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
 
 /** Carries out the rulings on jobs: the breaker's and the backstop's. */
 final class JobRulings {
+  private static final Logger LOG = LoggerFactory.getLogger(JobRulings.class);
   private final Settings settings;
   private final Outcomes table;
   private final Jobs jobs;
@@ -33,7 +36,10 @@ final class JobRulings {
     this.cancellations = cancellations;
   }
 
-  /** A task of a job that is over may be the cause, and never runs again. */
+  /**
+   * Whether a task of a job that has ended was running. It may be the cause, and it will not run
+   * again.
+   */
   boolean involvesALeftover(Incident incident) {
     return (incident.unstartedStage != null
             ? Stream.of(incident.unstartedStage)
@@ -72,7 +78,10 @@ final class JobRulings {
     }
   }
 
-  /** The other jobs are cleared of what one is ended for. */
+  /**
+   * Fails a job if the breaker or the backstop says so. The incidents that it is failed for then
+   * count against no other job.
+   */
   void rule(
       Incident incident,
       BiPredicate<Partition, KnownGpu> canLeave,
@@ -80,9 +89,18 @@ final class JobRulings {
       long now) {
     for (Incident.Task task : incident.tasks) {
       Partition partition = jobs.partition(task.stage, task.partition);
-      List<Try> strikes = Breaker.faults(table, partition);
+      List<Attempt> strikes = Breaker.faults(table, partition);
       boolean struck = !strikes.isEmpty() && strikes.get(strikes.size() - 1).task.equals(task);
-      if (struck && Breaker.convicts(strikes, settings, gpu -> canLeave.test(partition, gpu))) {
+      boolean stops =
+          struck && Breaker.convicts(strikes, settings, gpu -> canLeave.test(partition, gpu));
+      LOG.debug(
+          "The breaker {} {}: it was running in {} incidents, {} of them alone, and the limit is {}.",
+          stops ? "stops" : "spares",
+          partition,
+          strikes.size(),
+          strikes.stream().filter(one -> one.alone).count(),
+          settings.maxIncidentsPerPartition);
+      if (stops) {
         cancellations.cancelStage(
             task.stage, Breaker.explain(partition, strikes, settings, incident), now);
         clearOthersOf(
@@ -93,6 +111,10 @@ final class JobRulings {
       }
     }
     for (Job job : jobs.where(one -> !cancellations.covers(one))) {
+      LOG.debug(
+          "Job {} has met {} rounds of halts since it last made progress.",
+          job.id,
+          job.backstop.incidentIds().size());
       if (job.backstop.isSpent(settings)
           || (everyGpuFailsToStart && job.backstop.hasOnlyIdenticalFailedStarts())) {
         cancellations.cancelJob(job, job.backstop.explain(incident), now);
@@ -103,11 +125,11 @@ final class JobRulings {
   }
 
   private void clearOthersOf(Set<String> ids) {
-    Predicate<Setback> explained =
+    Predicate<GpuFailure> explained =
         row ->
             row.tries.stream()
                 .anyMatch(one -> one.fault != null && ids.contains(one.fault.incidentId));
-    table.explain(explained);
+    table.discount(explained);
     jobs.where(any -> true).forEach(job -> job.backstop.withdraw(ids));
   }
 }

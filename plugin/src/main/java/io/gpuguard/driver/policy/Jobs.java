@@ -3,6 +3,7 @@ package io.gpuguard.driver.policy;
 import static java.util.stream.Collectors.toList;
 
 import io.gpuguard.support.Latest;
+import java.util.ArrayList;
 import java.util.Collections;
 import java.util.HashMap;
 import java.util.HashSet;
@@ -104,7 +105,14 @@ final class Jobs {
   }
 
   List<Job> using(int stage) {
-    return where(job -> job.uses(stage));
+    // No stream, because this runs for each task that ends.
+    List<Job> users = new ArrayList<>(1);
+    for (Job job : active.values()) {
+      if (job.uses(stage)) {
+        users.add(job);
+      }
+    }
+    return users;
   }
 
   List<Job> where(Predicate<Job> which) {

@@ -93,7 +93,10 @@ final class KnownGpus {
     return known;
   }
 
-  /** The GPU of an executor that says nothing against it, and may not know its UUID yet. */
+  /**
+   * The GPU of an executor that reports no evidence. If the executor doesn't know the UUID yet,
+   * this guesses by the address.
+   */
   @Nullable KnownGpu likely(
       String host, @Nullable Gpu gpu, Predicate<KnownGpu> convicted, long now) {
     if (gpu != null && gpu.uuid == null && gpu.address != null) {

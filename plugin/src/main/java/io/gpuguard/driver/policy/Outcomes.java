@@ -2,8 +2,8 @@ package io.gpuguard.driver.policy;
 
 import static java.util.stream.Collectors.toList;
 
+import io.gpuguard.driver.policy.GpuFailure.Attempt;
 import io.gpuguard.driver.policy.KnownGpus.KnownGpu;
-import io.gpuguard.driver.policy.Setback.Try;
 import io.gpuguard.incident.Incident;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -20,16 +20,19 @@ import org.jspecify.annotations.Nullable;
 
 /** The table: which partitions ran on which GPU, and how that ended. It rules on nothing. */
 final class Outcomes {
-  private static final int MAX_SETBACKS = 1000;
+  private static final int MAX_FAILURES = 1000;
 
-  /** What had begun before a GPU's last setback, and ends this soon after it, shares its cause. */
+  /**
+   * A task that was already running at a GPU's last failure, and fails this soon after it, is taken
+   * to have the same cause.
+   */
   private static final long SHARED_MILLIS = 10_000;
 
   /** Successes are only counted: for one stage, or for the whole application. */
   static final class Tally {
     private final Map<KnownGpu, Long> successes = new HashMap<>();
     private long allSuccesses;
-    int setbacks;
+    int failures;
 
     long on(@Nullable KnownGpu gpu) {
       return successes.getOrDefault(gpu, 0L);
@@ -47,39 +50,39 @@ final class Outcomes {
 
   final Tally application = new Tally();
   private final Map<Integer, Tally> byStage = new HashMap<>();
-  private final Set<Setback> recent = new LinkedHashSet<>();
-  private final Map<KnownGpu, List<Setback>> byGpu = new HashMap<>();
+  private final Set<GpuFailure> recent = new LinkedHashSet<>();
+  private final Map<KnownGpu, List<GpuFailure>> byGpu = new HashMap<>();
 
   /** Each partition's tries since it last succeeded, oldest first. */
-  private final Map<Partition, List<Try>> open = new HashMap<>();
+  private final Map<Partition, List<Attempt>> open = new HashMap<>();
 
   /** Those with several, and the executor that has their next try, or null before it starts. */
   private final Map<Partition, @Nullable String> repeated = new LinkedHashMap<>();
 
   /** The row for something that had begun then, and has just ended badly. */
-  Setback rowFor(@Nullable String id, @Nullable KnownGpu gpu, long began, long now) {
-    Setback shared = sharedWith(id != null, gpu, began, now);
+  GpuFailure rowFor(@Nullable String id, @Nullable KnownGpu gpu, long began, long now) {
+    GpuFailure shared = sharedWith(id != null, gpu, began, now);
     if (shared != null) {
       return shared;
     }
-    Setback row = new Setback(id, gpu, now, application.on(gpu));
+    GpuFailure row = new GpuFailure(id, gpu, now, application.on(gpu));
     if (gpu != null) {
       row.successesSinceLast =
           row.successesBefore
               - on(gpu).stream().mapToLong(last -> last.successesBefore).max().orElse(0);
       recent.add(row);
-      application.setbacks++;
+      application.failures++;
       byGpu.computeIfAbsent(gpu, key -> new ArrayList<>()).add(row);
     }
-    if (recent.size() > MAX_SETBACKS) {
+    if (recent.size() > MAX_FAILURES) {
       drop(recent.iterator().next());
     }
     return row;
   }
 
-  @Nullable Setback sharedWith(boolean isFault, @Nullable KnownGpu gpu, long began, long now) {
-    List<Setback> before = on(gpu);
-    Setback last = before.isEmpty() ? null : before.get(before.size() - 1);
+  @Nullable GpuFailure sharedWith(boolean isFault, @Nullable KnownGpu gpu, long began, long now) {
+    List<GpuFailure> before = on(gpu);
+    GpuFailure last = before.isEmpty() ? null : before.get(before.size() - 1);
     return last != null
             && (last.id != null) == isFault
             && began < last.at
@@ -88,13 +91,13 @@ final class Outcomes {
         : null;
   }
 
-  Try add(Setback row, Partition partition, Incident.Task task) {
+  Attempt add(GpuFailure row, Partition partition, Incident.Task task) {
     Tally tally = partition.equals(Partition.START) ? application : tallyOf(partition.stage);
-    tally.setbacks += tally.equals(application) || row.tallies().contains(tally) ? 0 : 1;
-    Try ended = new Try(row, partition, tally, task);
+    tally.failures += tally.equals(application) || row.tallies().contains(tally) ? 0 : 1;
+    Attempt ended = new Attempt(row, partition, tally, task);
     row.tries.add(ended);
     open.computeIfAbsent(partition, key -> new ArrayList<>()).add(ended);
-    if (triesOf(partition).size() > 1 && !partition.equals(Partition.START)) {
+    if (attemptsOf(partition).size() > 1 && !partition.equals(Partition.START)) {
       repeated.put(partition, null);
     }
     return ended;
@@ -102,29 +105,32 @@ final class Outcomes {
 
   /** Spark's events can come after an executor's word of the same task, so they go by its id. */
   void started(Partition partition, String executorId, long taskId) {
-    List<Try> tries = triesOf(partition);
+    List<Attempt> tries = attemptsOf(partition);
     if (repeated.containsKey(partition) && tries.get(tries.size() - 1).task.taskId < taskId) {
       repeated.put(partition, executorId);
     }
   }
 
-  /** A try that it took with it may be in no incident, as one is that was waiting for its turn. */
+  /**
+   * Marks the lost executor's attempts as waiting again. One that had not yet begun is in no
+   * incident.
+   */
   void lost(String executorId) {
     repeated.replaceAll((partition, on) -> executorId.equals(on) ? null : on);
   }
 
   /** Returns the rows whose work has now all succeeded. */
-  Set<Setback> succeeded(Partition partition, @Nullable KnownGpu gpu) {
+  Set<GpuFailure> succeeded(Partition partition, @Nullable KnownGpu gpu) {
     if (gpu != null) {
       application.add(gpu);
       tallyOf(partition.stage).add(gpu);
     }
-    Set<Setback> passed = new LinkedHashSet<>();
+    Set<GpuFailure> passed = new LinkedHashSet<>();
     for (Partition settled : Arrays.asList(partition, Partition.START)) {
-      for (Try earlier : triesOf(settled)) {
+      for (Attempt earlier : attemptsOf(settled)) {
         earlier.succeeded = true;
-        earlier.succeededElsewhere = gpu != null && !gpu.equals(earlier.setback.gpu);
-        passed.add(earlier.setback);
+        earlier.succeededElsewhere = gpu != null && !gpu.equals(earlier.failure.gpu);
+        passed.add(earlier.failure);
       }
       open.remove(settled);
       repeated.remove(settled);
@@ -137,7 +143,7 @@ final class Outcomes {
     return byStage.computeIfAbsent(stage, key -> new Tally());
   }
 
-  List<Try> triesOf(Partition partition) {
+  List<Attempt> attemptsOf(Partition partition) {
     return open.getOrDefault(partition, Collections.emptyList());
   }
 
@@ -152,17 +158,17 @@ final class Outcomes {
   }
 
   /** Oldest first. */
-  List<Setback> on(@Nullable KnownGpu gpu) {
+  List<GpuFailure> on(@Nullable KnownGpu gpu) {
     return byGpu.getOrDefault(gpu, Collections.emptyList());
   }
 
-  Stream<Setback> all() {
+  Stream<GpuFailure> all() {
     return recent.stream();
   }
 
-  /** A GPU or a partition has taken the blame for these rows, so they count against no other. */
-  void explain(Predicate<Setback> which) {
-    for (Setback row : recent.stream().filter(which).collect(toList())) {
+  /** Stops counting these failures, because a GPU or a partition has taken the blame for them. */
+  void discount(Predicate<GpuFailure> which) {
+    for (GpuFailure row : recent.stream().filter(which).collect(toList())) {
       row.isExplained = true;
       retract(row);
     }
@@ -173,7 +179,7 @@ final class Outcomes {
                 tries.removeIf(
                     one ->
                         (one.strikes || one.partition.equals(Partition.START))
-                            && which.test(one.setback)));
+                            && which.test(one.failure)));
     open.values().removeIf(List::isEmpty);
     repeated.keySet().retainAll(open.keySet());
   }
@@ -183,7 +189,7 @@ final class Outcomes {
     byStage.keySet().removeAll(stages);
     for (Partition partition : new ArrayList<>(open.keySet())) {
       if (stages.contains(partition.stage)) {
-        triesOf(partition).forEach(one -> retract(one.setback));
+        attemptsOf(partition).forEach(one -> retract(one.failure));
         open.remove(partition);
         repeated.remove(partition);
       }
@@ -195,23 +201,23 @@ final class Outcomes {
     open.computeIfPresent(
         Partition.START,
         (start, tries) -> {
-          tries.removeIf(one -> one.setback.at <= before);
+          tries.removeIf(one -> one.failure.at <= before);
           return tries.isEmpty() ? null : tries;
         });
 
     application.successes.keySet().removeIf(gone);
   }
 
-  private void retract(Setback row) {
+  private void retract(GpuFailure row) {
     if (recent.contains(row)) {
       Stream.concat(Stream.of(application), row.tallies().stream())
           .distinct()
-          .forEach(tally -> tally.setbacks--);
+          .forEach(tally -> tally.failures--);
       drop(row);
     }
   }
 
-  private void drop(Setback row) {
+  private void drop(GpuFailure row) {
     recent.remove(row);
     byGpu.computeIfPresent(
         row.gpu, (gpu, rows) -> rows.remove(row) && rows.isEmpty() ? null : rows);

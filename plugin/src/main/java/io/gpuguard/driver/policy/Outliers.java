@@ -13,15 +13,21 @@ import java.util.Objects;
 import java.util.Set;
 import java.util.function.Predicate;
 
-/** Is it the GPU, by comparison? */
+/**
+ * Finds a GPU on which work fails far more often than on the others, and then succeeds elsewhere.
+ */
 final class Outliers {
+  /** Bounds the work of one comparison. A bad GPU stands out long before its hundredth failure. */
   private static final int MAX_CONSIDERED = 100;
 
   private Outliers() {}
 
-  /** The GPU's latest setbacks whose work has since succeeded, if they stand out. Else none. */
-  static List<Setback> proof(Outcomes table, KnownGpu gpu) {
-    return standingOut(table, gpu, Setback::hasPassed);
+  /**
+   * Returns the GPU's latest failures whose work has since succeeded, or none if they don't stand
+   * out.
+   */
+  static List<GpuFailure> proof(Outcomes table, KnownGpu gpu) {
+    return standingOut(table, gpu, GpuFailure::hasPassed);
   }
 
   /** Whether executors that it has lost would be proof, once their work has succeeded. */
@@ -31,16 +37,16 @@ final class Outliers {
   }
 
   /** A GPU can go bad at any time, so each stretch that reaches to the present is weighed. */
-  private static List<Setback> standingOut(
-      Outcomes table, KnownGpu gpu, Predicate<Setback> counts) {
-    List<Setback> stretch = new ArrayList<>();
-    List<Setback> rows = table.on(gpu);
+  private static List<GpuFailure> standingOut(
+      Outcomes table, KnownGpu gpu, Predicate<GpuFailure> counts) {
+    List<GpuFailure> stretch = new ArrayList<>();
+    List<GpuFailure> rows = table.on(gpu);
 
     Set<Tally> alike = new HashSet<>();
     Tally all = table.application;
     int elsewhere = 0;
     for (int i = rows.size() - 1; i >= Math.max(0, rows.size() - MAX_CONSIDERED); i--) {
-      Setback row = rows.get(i);
+      GpuFailure row = rows.get(i);
       if (counts.test(row) && row.touchedTheGpu && !row.tries.isEmpty()) {
         stretch.add(row);
         // It has passed on another GPU, or still may.
@@ -51,7 +57,7 @@ final class Outliers {
         long tries = stretch.size() + table.application.on(gpu) - row.successesBefore;
         if (elsewhere >= Comparison.FEWEST
             && Comparison.standsOut(
-                stretch.size(), tries, Math.max(0, all.setbacks - stretch.size()), all.beside(gpu))
+                stretch.size(), tries, Math.max(0, all.failures - stretch.size()), all.beside(gpu))
             && standsOut(stretch, tries, alike, gpu)
             && isMoreThanARun(table, stretch, tries, gpu)) {
           return stretch;
@@ -61,30 +67,33 @@ final class Outliers {
     return new ArrayList<>();
   }
 
-  /** Beside like work too, since a GPU may simply have been given the job that faults. */
+  /**
+   * Compares on the same stages only, since a GPU may simply have been given the job that faults.
+   */
   private static boolean standsOut(
-      List<Setback> stretch, long tries, Set<Tally> stages, KnownGpu gpu) {
+      List<GpuFailure> stretch, long tries, Set<Tally> stages, KnownGpu gpu) {
     long own =
         stretch.stream().flatMap(row -> row.tallies().stream()).filter(stages::contains).count();
     return Comparison.standsOut(
         stretch.size(),
         tries,
-        Math.max(0, stages.stream().mapToLong(tally -> tally.setbacks).sum() - own),
+        Math.max(0, stages.stream().mapToLong(tally -> tally.failures).sum() - own),
         stages.stream().mapToLong(tally -> tally.beside(gpu)).sum());
   }
 
   /**
-   * And beside the runs of faults that other GPUs have had and got over: new executors have more.
+   * Compares with the runs of faults that other GPUs have recovered from, since new executors fault
+   * more often.
    */
   private static boolean isMoreThanARun(
-      Outcomes table, List<Setback> stretch, long tries, KnownGpu gpu) {
+      Outcomes table, List<GpuFailure> stretch, long tries, KnownGpu gpu) {
     long slowest =
         stretch.stream()
             .limit(stretch.size() - 1)
             .mapToLong(row -> row.successesSinceLast)
             .max()
             .orElse(0);
-    List<Setback> over =
+    List<GpuFailure> over =
         table
             .all()
             .filter(
@@ -98,7 +107,7 @@ final class Outliers {
         over.size());
   }
 
-  static String explain(List<Setback> proof) {
+  static String explain(List<GpuFailure> proof) {
     return "Work failed there "
         + proof.size()
         + " times and then succeeded, far more often than on the other GPUs."

@@ -5,9 +5,9 @@ import static java.util.stream.Collectors.toList;
 
 import io.gpuguard.config.Settings;
 import io.gpuguard.driver.policy.Executors.Executor;
+import io.gpuguard.driver.policy.GpuFailure.Attempt;
 import io.gpuguard.driver.policy.Jobs.Job;
 import io.gpuguard.driver.policy.KnownGpus.KnownGpu;
-import io.gpuguard.driver.policy.Setback.Try;
 import io.gpuguard.incident.Blame;
 import io.gpuguard.incident.Detection;
 import io.gpuguard.incident.Incident;
@@ -27,8 +27,32 @@ import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Enters what executors and the scheduler report in the table of outcomes, and has the rulings on
- * it carried out. Times are the caller's, in milliseconds.
+ * Decides whether a partition or a GPU is to blame for faults and failures, and what to do about
+ * it.
+ *
+ * <p>It enters what the executors and Spark's scheduler report in one table, {@link Outcomes}:
+ * which partitions ran on which GPU, and how each attempt ended. These cases are then told apart:
+ *
+ * <ul>
+ *   <li>A partition kills the context wherever it runs. {@link Breaker} has it run alone, and then
+ *       fails its job.
+ *   <li>A partition fails twice on one GPU. {@link Elsewhere} sends its next attempt to another.
+ *   <li>NVML or the CUDA code shows that a GPU is bad. {@link GpuRulings} quarantines it until it
+ *       is released.
+ *   <li>Work fails on one GPU and succeeds on others. {@link Outliers} has that GPU quarantined for
+ *       a time.
+ *   <li>Halts keep undoing a job's work, with nobody to blame. {@link Backstop} fails the job.
+ *   <li>A job lacks only quarantined GPUs. {@link Starvation} times its wait, and this class ends
+ *       it.
+ * </ul>
+ *
+ * <p>Threading: Spark's RPC and listener threads and the plugin's timer all call in, so each public
+ * method takes this object's lock, and no other class of the package needs one. The policy has no
+ * thread and reads no clock. Times are the caller's, in milliseconds.
+ *
+ * <p>Its state is bounded, because applications run for months. What it knows of a partition or a
+ * job goes when the job ends. The table keeps 1,000 failures at most, each for quarantine.timeout.
+ * A GPU is forgotten that long after its last executor, unless it is quarantined.
  */
 public final class Policy {
   private static final int MAX_JOBS_NAMED = 8;
@@ -61,7 +85,7 @@ public final class Policy {
 
   /** The id of an earlier incident on the same GPU whose fault this one shares. */
   public synchronized @Nullable String sameFaultAs(Incident incident, long now) {
-    Setback shared = table.sharedWith(true, gpuOf(incident, now), began(incident, now), now);
+    GpuFailure shared = table.sharedWith(true, gpuOf(incident, now), began(incident, now), now);
     return shared == null ? null : shared.id;
   }
 
@@ -125,16 +149,16 @@ public final class Policy {
    * first task.
    */
   private boolean everyGpuFailsToStart() {
-    List<Setback.Try> failed = table.triesOf(Partition.START);
+    List<GpuFailure.Attempt> failed = table.attemptsOf(Partition.START);
     return executors
         .all()
         .filter(executor -> executor.treatment == Treatment.WORKING)
         .allMatch(
             executor ->
-                failed.stream().anyMatch(one -> Objects.equals(one.setback.gpu, executor.gpu())));
+                failed.stream().anyMatch(one -> Objects.equals(one.failure.gpu, executor.gpu())));
   }
 
-  private Setback enter(Incident incident, Setback row) {
+  private GpuFailure enter(Incident incident, GpuFailure row) {
     row.lostAnExecutor |= incident.what().endsExecutor;
     row.touchedTheGpu = true;
     row.health = incident.health;
@@ -144,7 +168,7 @@ public final class Policy {
     // A task that failed before it began is the likelier cause, and has no known partition.
     for (Incident.Task task :
         incident.unstartedStage == null ? incident.tasks : Collections.<Incident.Task>emptyList()) {
-      Try ended = table.add(row, jobs.partition(task.stage, task.partition), task);
+      Attempt ended = table.add(row, jobs.partition(task.stage, task.partition), task);
       ended.fault = fault;
       ended.endedAWorker = incident.what() == Incident.Kind.WORKER;
       ended.alone = incident.faultedAlone() && !incident.blame.bystander;
@@ -167,10 +191,10 @@ public final class Policy {
     Executor executor = executors.get(failure.executorId);
     KnownGpu gpu = executor == null ? null : executor.gpu();
     boolean isAnIncident =
-        table.triesOf(partition).stream().anyMatch(one -> one.task.taskId == task.taskId);
+        table.attemptsOf(partition).stream().anyMatch(one -> one.task.taskId == task.taskId);
     if (gpu != null && !isAnIncident && !jobs.hasEnded(task.stage)) {
       observe(now);
-      Setback row = table.rowFor(null, gpu, began(task, now), now);
+      GpuFailure row = table.rowFor(null, gpu, began(task, now), now);
       row.reason = failure.reason;
       row.health = failure.health;
       row.touchedTheGpu |= failure.gpuUsedInstead == null;
@@ -202,7 +226,7 @@ public final class Policy {
       executor.sent.remove(stage);
       executor.lastSuccessAt = now;
     }
-    for (Setback row : table.succeeded(partition, executor == null ? null : executor.gpu())) {
+    for (GpuFailure row : table.succeeded(partition, executor == null ? null : executor.gpu())) {
 
       onGpus.changed(row, now);
     }

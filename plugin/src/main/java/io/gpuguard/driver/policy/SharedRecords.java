@@ -22,7 +22,9 @@ final class SharedRecords {
   private final boolean hostsArePods;
   private final Map<String, Quarantine> byName = new HashMap<>();
 
-  /** The application needed these GPUs. Holding them again would starve the same job. */
+  /**
+   * The ids of other applications' comparisons that a job here has had to ignore for want of GPUs.
+   */
   private final Set<String> overruled = new HashSet<>();
 
   private List<Quarantine> inForce = Collections.emptyList();
@@ -60,7 +62,10 @@ final class SharedRecords {
             .orElse(null);
   }
 
-  /** The surest first. Every pod sees its GPU as number 0, so there an address names none. */
+  /**
+   * The names that a GPU can be matched by, the UUID first. Every pod sees its GPU as number 0, so
+   * on Kubernetes an address is no name.
+   */
   private Stream<String> names(String host, Gpu gpu, boolean wholeHost) {
     String place = host.toLowerCase(Locale.ROOT) + "/";
     return wholeHost

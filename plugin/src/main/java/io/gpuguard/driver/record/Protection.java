@@ -4,11 +4,11 @@ import static java.util.stream.Collectors.joining;
 
 import io.gpuguard.config.Settings;
 import io.gpuguard.incident.Text;
+import io.gpuguard.incident.Version;
 import io.gpuguard.protocol.ExecutorStatus;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
 import java.util.LinkedHashMap;
-import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
@@ -17,22 +17,33 @@ import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Says in the driver's log what is on, and what is off and why. A notebook's user sees no other.
+ * Says which features are off and why, in the driver's log, which is the only log that a notebook's
+ * user sees.
  */
 public final class Protection {
   private final Map<String, String> off = new LinkedHashMap<>();
-  private final Set<String> on = new LinkedHashSet<>();
+  private final String action;
   private final Set<String> warned = ConcurrentHashMap.newKeySet();
   private final Features features;
 
   public Protection(Settings settings, Features features) {
     this.features = features;
-    note("halts", settings.halts, "action=log");
+    action = settings.halts ? "halt" : "log";
+    note(
+        "everything that acts on a fault: halts, the drain, isolation, the breaker and parking",
+        settings.halts,
+        "action=log");
     note("the watchdog", settings.watchdogInterval > 0, "watchdog.interval=0");
     note("the check of results", settings.verifyResults, "verifyResults=false");
     note("the CUDA driver's error log", settings.usesDriverLog, "driverLog=false");
     note("quarantine", settings.quarantineEnabled, "quarantine.enabled=false");
     note("isolation", settings.isolationMaxWait > 0, "isolation.maxWait=0");
+    note(
+        "isolation",
+        settings.maxIncidentsPerPartition > 2,
+        "maxIncidentsPerPartition, which follows spark.task.maxFailures, is "
+            + settings.maxIncidentsPerPartition
+            + ", and isolation needs 3");
     note(Feature.DRAIN.phrase, settings.drainTimeout > 0 || !settings.halts, "drain.timeout=0");
     note(Feature.PYTHON.phrase, settings.pythonEnabled, "python.enabled=false");
     note(
@@ -47,21 +58,19 @@ public final class Protection {
   }
 
   private void note(String what, boolean isOn, String setting) {
-    if (isOn) {
-      on.add(what);
-    } else {
-      off.put(what, "spark.gpuGuard." + setting);
+    if (!isOn) {
+      off.putIfAbsent(what, "spark.gpuGuard." + setting);
     }
   }
 
-  /** It has every feature find out whether it can work. */
+  /** The start-up line. Making it has every feature find out whether it can work on this Spark. */
   public String line() {
-    Set<String> working = new LinkedHashSet<>(on);
-    features.checkAll().forEach(feature -> working.add(feature.phrase));
+    features.checkAll();
     Map<String, String> all = off();
-    working.removeAll(all.keySet());
-    return "spark-gpu-guard protection. On: "
-        + String.join(", ", working)
+    return "spark-gpu-guard "
+        + Version.NUMBER
+        + " is on, with action="
+        + action
         + ". Off: "
         + (all.isEmpty() ? "nothing" : list(all))
         + ".";
@@ -73,15 +82,13 @@ public final class Protection {
     return all;
   }
 
-  /** Null unless it lacks something that has not been said yet. */
-  public @Nullable String lessThanThat(ExecutorStatus status) {
+  /** Null unless the executor lacks a feature that has not been warned of yet. */
+  public @Nullable String newlyOff(ExecutorStatus status) {
     Map<String, String> news = new LinkedHashMap<>(status.off);
     news.keySet().removeIf(what -> off().containsKey(what) || !warned.add(what));
     return news.isEmpty()
         ? null
-        : "has less protection than the driver's list. Off there, and perhaps on others: "
-            + list(news)
-            + ".";
+        : "has these features turned off, as other executors may have: " + list(news) + ".";
   }
 
   /** Here, or on any of these executors. */

@@ -9,7 +9,10 @@ import java.util.Set;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
 
-/** Says in the driver's log what executors find. A notebook's user sees no other. */
+/**
+ * Warns of what executors find, in the driver's log, which is the only log that a notebook's user
+ * sees.
+ */
 public final class StatusNews {
   private final Consumer<String> warn;
   private final Set<String> slowedGpus = new HashSet<>();
@@ -24,7 +27,7 @@ public final class StatusNews {
   }
 
   public void compare(@Nullable ExecutorStatus before, ExecutorStatus now) {
-    String less = protection.lessThanThat(now);
+    String less = protection.newlyOff(now);
     if (less != null) {
       warn.accept(where(now) + " " + less);
     }

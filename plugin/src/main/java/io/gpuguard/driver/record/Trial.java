@@ -2,7 +2,7 @@ package io.gpuguard.driver.record;
 
 import io.gpuguard.incident.Aftermath;
 import io.gpuguard.incident.Incident;
-import io.gpuguard.spark.Clues;
+import io.gpuguard.spark.Introspection;
 import io.gpuguard.support.Latest;
 import java.util.HashMap;
 import java.util.HashSet;
@@ -71,7 +71,7 @@ public final class Trial extends SparkListener {
 
   @Override
   public synchronized void onJobStart(SparkListenerJobStart event) {
-    Clues.stageIds(event).forEach(stage -> jobOfStage.put(stage, event.jobId()));
+    Introspection.stageIds(event).forEach(stage -> jobOfStage.put(stage, event.jobId()));
     // Spark's events can lag behind an executor's report.
     incidents
         .values()

@@ -12,9 +12,9 @@ import io.gpuguard.protocol.DriverLink;
 import io.gpuguard.protocol.Heard;
 import io.gpuguard.spark.BlockMigration;
 import io.gpuguard.spark.BlockMigration.CachedBlock;
-import io.gpuguard.spark.Clues;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
+import io.gpuguard.spark.Introspection;
 import io.gpuguard.support.Background;
 import io.gpuguard.support.Threads;
 import java.util.Collections;
@@ -80,7 +80,7 @@ public final class Handover {
   }
 
   private synchronized boolean getReady() {
-    if (movesMapOutputs == null && !Clues.isMakingTheExecutor(starter)) {
+    if (movesMapOutputs == null && !Introspection.isMakingTheExecutor(starter)) {
       movesMapOutputs =
           Boolean.TRUE.equals(
               features.get(Feature.MAP_OUTPUTS, () -> BlockMigration.prepareForMapOutputs()));
@@ -165,23 +165,18 @@ public final class Handover {
   }
 
   private Uploads uploads(DrainOrder order) {
-    Uploads uploads = new Uploads(order.peers, tasks.slots());
+    Uploads uploads = new Uploads(order.peers);
     if (!order.peers.isEmpty()) {
       Set<String> checkpoints = new HashSet<>(order.checkpointBlocks);
       cached.stream()
           .filter(block -> checkpoints.contains(block.name))
-          .forEach(block -> uploads.add(block::sendUntilItIsKept, block.name, null));
+          .forEach(block -> uploads.add(block::sendUntilItIsKept, block.name));
       order.mapOutputs.forEach(
           (shuffle, maps) ->
-              maps.forEach(
-                  map ->
-                      uploads.add(
-                          BlockMigration.mapOutput(shuffle, map),
-                          null,
-                          order.shuffleMillis.get(shuffle))));
+              maps.forEach(map -> uploads.add(BlockMigration.mapOutput(shuffle, map), null)));
       cached.stream()
           .filter(block -> block.isPlainData && !checkpoints.contains(block.name))
-          .forEach(block -> uploads.add(block.parcel, block.name, order.rddMillis.get(block.rdd)));
+          .forEach(block -> uploads.add(block.parcel, block.name));
     }
     return uploads;
   }

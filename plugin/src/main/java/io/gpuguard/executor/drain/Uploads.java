@@ -19,10 +19,9 @@ import org.jspecify.annotations.Nullable;
 /** Spreads parcels over peers. Each lane keeps to one peer, so a slow one holds up only its own. */
 final class Uploads {
   private static final int LANES = 4;
-  private static final long LOOK_MILLIS = 100;
 
   private final Queue<IntConsumer> waiting = new ConcurrentLinkedQueue<>();
-  private final Stakes stakes;
+
   private final List<BlockManagerId> peers;
   private final Queue<String> blocksSaved = new ConcurrentLinkedQueue<>();
   private int blocks;
@@ -30,8 +29,7 @@ final class Uploads {
   private final Optionally sending = new Optionally("could not hand a block on to a peer");
   private volatile boolean refused;
 
-  Uploads(List<BlockManagerId> peers, int slots) {
-    stakes = new Stakes(slots, Threads.now());
+  Uploads(List<BlockManagerId> peers) {
     this.peers = new ArrayList<>(peers);
     Collections.shuffle(this.peers);
   }
@@ -39,9 +37,9 @@ final class Uploads {
   /**
    * @param block the name of a cached block, and null for a map output
    */
-  void add(Parcel parcel, @Nullable String block, @Nullable Long redoMillis) {
+  void add(Parcel parcel, @Nullable String block) {
     blocks += block == null ? 0 : 1;
-    stakes.add(redoMillis);
+
     waiting.add(
         lane -> {
           long sent = send(parcel, lane);
@@ -49,7 +47,6 @@ final class Uploads {
           if (block != null && sent > 0) {
             blocksSaved.add(block);
           }
-          stakes.sent(redoMillis, Threads.now());
         });
   }
 
@@ -66,22 +63,15 @@ final class Uploads {
             busy.countDown();
           });
     }
-    DrainOrder.End end = new DrainOrder.End(executorId, await(busy, deadline));
+    Outcome outcome =
+        !Threads.await(busy, deadline)
+            ? Outcome.TIMED_OUT
+            : refused ? Outcome.REFUSED : Outcome.COMPLETE;
+    DrainOrder.End end = new DrainOrder.End(executorId, outcome);
     end.blocks = blocks;
     end.blocksSaved.addAll(blocksSaved);
     end.bytes = bytes.get();
     return end;
-  }
-
-  private Outcome await(CountDownLatch busy, long deadline) {
-    while (!Threads.await(busy, Math.min(deadline, Threads.now() + LOOK_MILLIS))) {
-      if (Threads.now() >= deadline) {
-        return Outcome.TIMED_OUT;
-      } else if (stakes.isQuickerToRedo(Threads.now())) {
-        return Outcome.QUICKER_TO_REDO;
-      }
-    }
-    return refused ? Outcome.REFUSED : Outcome.COMPLETE;
   }
 
   private long send(Parcel parcel, int lane) {

@@ -16,7 +16,6 @@ import io.gpuguard.incident.Text;
 import io.gpuguard.support.Threads;
 import java.io.IOException;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Objects;
@@ -31,8 +30,6 @@ import org.jspecify.annotations.Nullable;
 
 /** Turns a verdict into an incident. The limits here add up to less than 64 KiB of JSON. */
 public final class Evidence {
-  /** Marks a dry run, which must not touch cuDF. */
-  private static final Detection REHEARSAL = Detection.UNKNOWN;
 
   private static final int LOG_CHARACTERS = 512;
   private static final long CUDA_MILLIS = 200;
@@ -133,9 +130,7 @@ public final class Evidence {
           () -> Stacks.describe(root.shows, redactor, hang ? 1024 : Stacks.MAX_BYTES),
           thrown -> incident.exception = thrown);
     }
-    if (incident.detectedBy != REHEARSAL) {
-      pieces.add("rmm", () -> rmm(root, running), figures -> incident.rmm = figures);
-    }
+    pieces.add("rmm", () -> rmm(root, running), figures -> incident.rmm = figures);
     incident.derivedErrors = verdict.derivedErrors();
     incident.jobsThatMayHaveSentWrongRows =
         hang || logVouches.getAsBoolean() ? null : new ArrayList<>();
@@ -214,15 +209,6 @@ public final class Evidence {
     }
     incident.gpu = monitor.gpu();
     incident.blame = Blamer.judge(incident);
-    return incident;
-  }
-
-  public Incident rehearse(long deadline) {
-    Verdict verdict = new Verdict();
-    verdict.reach(REHEARSAL, 700, new Failure(new IllegalStateException("a=b"), null));
-    Incident incident = gather(verdict, deadline);
-    incident.tasks.add(new Incident.Task());
-    incident.work = Arrays.asList(new Incident.Work());
     return incident;
   }
 

@@ -3,7 +3,7 @@ package io.gpuguard.executor.evidence;
 import io.gpuguard.cudf.Cudf;
 import io.gpuguard.detect.Classification;
 import io.gpuguard.detect.CudaCode;
-import io.gpuguard.spark.Clues;
+import io.gpuguard.spark.Introspection;
 import java.io.InterruptedIOException;
 import java.nio.channels.ClosedByInterruptException;
 import org.apache.spark.TaskKilledException;
@@ -27,7 +27,7 @@ public final class Failure {
     this.shows = Classification.of(thrown);
     this.code = Cudf.code(shows.cudaException());
     this.task = task;
-    this.unstartedStage = task == null ? Clues.stageOfThisThread() : null;
+    this.unstartedStage = task == null ? Introspection.stageOfThisThread() : null;
   }
 
   /** cuDF calls any error fatal that repeats, even a GPU that is merely full. */

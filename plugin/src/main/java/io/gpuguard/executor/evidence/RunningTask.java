@@ -1,10 +1,10 @@
 package io.gpuguard.executor.evidence;
 
 import io.gpuguard.incident.Incident;
-import io.gpuguard.spark.Clues;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
 import io.gpuguard.spark.InputFiles;
+import io.gpuguard.spark.Introspection;
 import io.gpuguard.spark.Kills;
 import io.gpuguard.support.Threads;
 import org.apache.spark.TaskContext;
@@ -56,7 +56,7 @@ public final class RunningTask {
   /** As Spark kills a task: its next read of a row fails, and so does a wait. */
   public void stop(Features features) {
     stopped = true;
-    if (Clues.writesToJdbc(thread.getStackTrace())) {
+    if (Introspection.writesToJdbc(thread.getStackTrace())) {
       // If it is past its last row it commits whatever is done to it, and must not run again.
       features.run(Feature.STOPPING, () -> Kills.markUntilItCompletes(context));
     } else if (features.run(Feature.STOPPING, () -> Kills.mark(context))) {

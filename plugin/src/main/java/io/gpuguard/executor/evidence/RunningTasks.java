@@ -21,14 +21,14 @@ public final class RunningTasks {
   private final long[] lastEnded = LongStream.generate(() -> -1).limit(256).toArray();
 
   private int nextEnded;
-  private volatile int most;
+  private volatile boolean anyStarted;
 
   /** The latest task to start, if it found no other running. */
   private @Nullable RunningTask withoutCompany;
 
   public synchronized void started(RunningTask task) {
     running.put(task.thread, task);
-    most = Math.max(most, running.size());
+    anyStarted = true;
     withoutCompany = running.size() == 1 ? task : null;
   }
 
@@ -117,12 +117,7 @@ public final class RunningTasks {
   }
 
   boolean anyStarted() {
-    return most > 0;
-  }
-
-  /** The most that have run at once. */
-  public int slots() {
-    return Math.max(1, most);
+    return anyStarted;
   }
 
   public List<RunningTask> latestFirst() {

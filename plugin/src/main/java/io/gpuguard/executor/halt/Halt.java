@@ -6,14 +6,12 @@ import io.gpuguard.executor.evidence.CoreDump;
 import io.gpuguard.executor.evidence.Evidence;
 import io.gpuguard.executor.evidence.Verdict;
 import io.gpuguard.incident.Incident;
-import io.gpuguard.incident.Summary;
 import io.gpuguard.protocol.IncidentReport;
 import io.gpuguard.support.Background;
 import io.gpuguard.support.Threads;
 import java.util.concurrent.Future;
 import java.util.function.Consumer;
 import java.util.stream.Stream;
-import org.apache.commons.lang3.SerializationUtils;
 import org.jspecify.annotations.Nullable;
 
 /** What follows a verdict. Its threads wait from the start: a full heap could start none. */
@@ -120,13 +118,5 @@ public final class Halt {
             work.run();
           }
         });
-  }
-
-  /** Loads the classes of a halt ahead of time, which is most of what one costs. */
-  public void rehearse() {
-    Incident incident = evidence.rehearse(Threads.now() + settings.haltDeadline);
-    lastWords.firstLine(incident);
-    Summary.of(SerializationUtils.clone(new IncidentReport(incident)).incident);
-    SerializationUtils.clone(new IncidentReport.Receipt(true, null));
   }
 }

@@ -38,7 +38,7 @@ final class LastWords {
     return Background.start(() -> write(line));
   }
 
-  String firstLine(Incident incident) {
+  private String firstLine(Incident incident) {
     return "spark-gpu-guard: "
         + (settings.halts ? "halting" : "action=log, so not halting")
         + " executor "

@@ -34,12 +34,12 @@ public final class Reports {
     lastWords = new LastWords(settings);
   }
 
-  /** Reports an incident without halting, as does the next method. */
+  /** Reports a fault in a Python worker or another child, without halting. */
   public Incident of(WorkerFault fault, @Nullable String stall) {
     return send(deadline -> evidence.gather(fault, stall, settings.halts, deadline));
   }
 
-  /** The code is 0 if there is none. */
+  /** Reports an incident without halting. The code is 0 if there is none. */
   public void of(Detection detection, int code, Failure failure) {
     Verdict finding = new Verdict();
     finding.reach(detection, code, failure);

@@ -6,7 +6,7 @@ import io.gpuguard.executor.evidence.Failure;
 import io.gpuguard.executor.evidence.RecentLogs;
 import io.gpuguard.executor.evidence.Verdict;
 import io.gpuguard.incident.Detection;
-import io.gpuguard.spark.Clues;
+import io.gpuguard.spark.Introspection;
 import org.apache.hadoop.util.ShutdownHookManager;
 import org.jspecify.annotations.Nullable;
 
@@ -51,7 +51,8 @@ public final class SparksExit {
     }
     // A plugin either throws, and Spark logs that, or it logs for itself and exits.
     RecentLogs.LoggedError error = logs == null ? null : logs.lastErrorOfStarter();
-    if (Clues.isExitingFromItsStart(starter) || (error != null && Clues.isBackend(error.logger))) {
+    if (Introspection.isExitingFromItsStart(starter)
+        || (error != null && Introspection.isBackend(error.logger))) {
       startFailed(new Failure(error == null ? null : error.thrown, null));
     }
   }

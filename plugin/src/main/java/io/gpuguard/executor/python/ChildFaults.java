@@ -14,8 +14,8 @@ import io.gpuguard.incident.Json;
 import io.gpuguard.incident.Summary;
 import io.gpuguard.protocol.ChildFault;
 import io.gpuguard.protocol.DriverLink;
-import io.gpuguard.spark.Clues;
 import io.gpuguard.spark.Features;
+import io.gpuguard.spark.Introspection;
 import io.gpuguard.support.Impatient;
 import io.gpuguard.support.Threads;
 import java.io.IOException;
@@ -127,9 +127,9 @@ public final class ChildFaults {
     StackTraceElement[] stack =
         owner == null ? new StackTraceElement[0] : owner.thread.getStackTrace();
     // Spark itself fails the task when a piped program fails.
-    boolean piped = Clues.readsAPipe(stack);
+    boolean piped = Introspection.readsAPipe(stack);
     fault.forgiven = !piped && isARepeat(fault.taskId);
-    if (piped || fault.forgiven || Clues.waitsForAChild(stack)) {
+    if (piped || fault.forgiven || Introspection.waitsForAChild(stack)) {
       report(fault);
       if (owner != null && !piped && !fault.forgiven) {
         owner.stop(features);

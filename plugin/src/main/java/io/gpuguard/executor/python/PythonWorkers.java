@@ -321,9 +321,9 @@ public final class PythonWorkers {
   }
 
   /** Where the task's Python processes are. Null if it has none. It takes a while. */
-  public @Nullable Whereabouts look(long taskId, @Nullable Whereabouts before) {
+  public @Nullable PythonStacks look(long taskId, @Nullable PythonStacks before) {
     List<Family> own = alive(taskId);
-    return own.isEmpty() ? null : new Whereabouts(own, before);
+    return own.isEmpty() ? null : new PythonStacks(own, before);
   }
 
   /**
@@ -332,7 +332,7 @@ public final class PythonWorkers {
    */
   public synchronized void endStalled(long taskId, BiConsumer<WorkerFault, String> report) {
     List<Family> own = alive(taskId);
-    String stacks = Whereabouts.lastStacks(own);
+    String stacks = PythonStacks.lastStacks(own);
     own.forEach(
         family -> {
           family.reported = true;

@@ -4,11 +4,11 @@ import io.gpuguard.config.Redactor;
 import io.gpuguard.detect.Watchdog;
 import io.gpuguard.executor.evidence.RunningTask;
 import io.gpuguard.executor.evidence.Stacks;
+import io.gpuguard.executor.python.PythonStacks;
 import io.gpuguard.executor.python.PythonWorkers;
-import io.gpuguard.executor.python.Whereabouts;
 import io.gpuguard.incident.Text;
 import io.gpuguard.protocol.StillTasks;
-import io.gpuguard.spark.Clues;
+import io.gpuguard.spark.Introspection;
 import io.gpuguard.support.Threads;
 import java.lang.management.ManagementFactory;
 import java.util.Arrays;
@@ -29,7 +29,7 @@ final class Movement {
   private StillTasks.@Nullable Task looping;
   private StackTraceElement @Nullable [] stack;
   private long allocated;
-  private @Nullable Whereabouts python;
+  private @Nullable PythonStacks python;
 
   Movement(RunningTask task) {
     this.task = task;
@@ -59,7 +59,9 @@ final class Movement {
     // Spark 3 computes a Python worker's input on a thread of its own.
     allocated =
         allocatedBy(task.thread)
-            + (python == null ? 0 : Clues.pythonFeeders().mapToLong(Movement::allocatedBy).sum());
+            + (python == null
+                ? 0
+                : Introspection.pythonFeeders().mapToLong(Movement::allocatedBy).sum());
     if (isMeantToWait()) {
       return true;
     } else if (before == null) {
@@ -69,13 +71,13 @@ final class Movement {
     // polls.
     boolean javaMoved =
         !Arrays.equals(before, stack)
-            || (allocated != allocatedBefore && !Clues.waitsAtABarrier(stack));
+            || (allocated != allocatedBefore && !Introspection.waitsAtABarrier(stack));
     return python == null ? javaMoved : python.moved || (python.waits() && javaMoved);
   }
 
   private boolean isMeantToWait() {
     StackTraceElement[] frames = Objects.requireNonNull(stack);
-    return Clues.waitsForInput(task.context, frames)
+    return Introspection.waitsForInput(task.context, frames)
         || Arrays.stream(frames)
             .anyMatch(frame -> frame.getClassName().equals(Watchdog.class.getName()));
   }

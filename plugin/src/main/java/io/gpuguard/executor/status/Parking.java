@@ -19,7 +19,10 @@ public final class Parking {
 
   private Parking() {}
 
-  /** Waits for as long as the driver says to, as on a paused GPU. Its silence means no. */
+  /**
+   * Whether the driver wants this executor parked. It waits while the driver says to, and takes no
+   * answer for a no.
+   */
   public static boolean isCalledFor(
       @Nullable Duty firstAnswer, StatusUpdates updates, long patience) {
     Duty answer = firstAnswer;

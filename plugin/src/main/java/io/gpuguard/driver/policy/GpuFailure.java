@@ -12,10 +12,10 @@ import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /** A row of the table: one fault or one failure on a GPU, and the tries that it ended. */
-final class Setback {
-  /** One partition's part in it. */
-  static final class Try {
-    final Setback setback;
+final class GpuFailure {
+  /** One task attempt that the failure ended. */
+  static final class Attempt {
+    final GpuFailure failure;
     final Partition partition;
     final Outcomes.Tally tally;
     final Incident.Task task;
@@ -37,8 +37,8 @@ final class Setback {
     boolean succeeded;
     boolean succeededElsewhere;
 
-    Try(Setback setback, Partition partition, Outcomes.Tally tally, Incident.Task task) {
-      this.setback = setback;
+    Attempt(GpuFailure failure, Partition partition, Outcomes.Tally tally, Incident.Task task) {
+      this.failure = failure;
       this.partition = partition;
       this.tally = tally;
       this.task = task;
@@ -54,10 +54,10 @@ final class Setback {
   /** How many tasks had succeeded on the GPU by then. */
   final long successesBefore;
 
-  /** And how many of those since its setback before this one. */
+  /** And how many of those since its failure before this one. */
   long successesSinceLast;
 
-  final List<Try> tries = new ArrayList<>();
+  final List<Attempt> tries = new ArrayList<>();
   boolean lostAnExecutor;
 
   /** A GPU or another partition has taken the blame. */
@@ -69,7 +69,7 @@ final class Setback {
   @Nullable String reason;
   @Nullable Health health;
 
-  Setback(@Nullable String id, @Nullable KnownGpu gpu, long at, long successesBefore) {
+  GpuFailure(@Nullable String id, @Nullable KnownGpu gpu, long at, long successesBefore) {
     this.id = id;
     this.gpu = gpu;
     this.at = at;

@@ -25,7 +25,7 @@ import org.jspecify.annotations.Nullable;
  * Where a task's Python processes were at one look. gpu_guard_stacks.py is the other half. It is
  * asked through files, because a signal would end a native wait.
  */
-public final class Whereabouts {
+public final class PythonStacks {
   private static final long ANSWER_MILLIS = 500;
   private static final int MAX_PROCESSES = 64;
   private static final Pattern IN_PYSPARK =
@@ -39,7 +39,7 @@ public final class Whereabouts {
   private final Set<String> stacks = new LinkedHashSet<>();
   public final boolean moved;
 
-  Whereabouts(List<Family> families, @Nullable Whereabouts before) {
+  PythonStacks(List<Family> families, @Nullable PythonStacks before) {
     boolean answeredLate = false;
     for (Family family : families) {
       List<Integer> all = family.processes().stream().limit(MAX_PROCESSES).collect(toList());

@@ -20,7 +20,7 @@ import org.apache.spark.storage.RDDInfo;
 import org.jspecify.annotations.Nullable;
 
 /** What the names of Spark's threads, frames and loggers tell. None of this can fail to link. */
-public final class Clues {
+public final class Introspection {
   /** Spark knows only a pod's address, so this names the node. */
   public static final String HOST_VARIABLE = "SPARK_GPU_GUARD_HOST";
 
@@ -28,7 +28,7 @@ public final class Clues {
 
   private static final Pattern RDD_BLOCK = Pattern.compile("rdd_\\d+_\\d+");
 
-  private Clues() {}
+  private Introspection() {}
 
   /** Spark's JDBC writer commits each partition in one transaction, and swallows no exception. */
   public static boolean writesToJdbc(StackTraceElement[] stack) {
@@ -103,8 +103,8 @@ public final class Clues {
   }
 
   public static boolean hasABarrier(SparkListenerJobStart event) {
-    return Clues.<StageInfo>list(event, "stageInfos").stream()
-        .flatMap(stage -> Clues.<RDDInfo>list(stage, "rddInfos").stream())
+    return Introspection.<StageInfo>list(event, "stageInfos").stream()
+        .flatMap(stage -> Introspection.<RDDInfo>list(stage, "rddInfos").stream())
         .anyMatch(RDDInfo::isBarrier);
   }
 
@@ -120,7 +120,7 @@ public final class Clues {
         stage ->
             read.put(
                 stage.stageId(),
-                Clues.<Integer>list(stage, "parentIds").stream()
+                Introspection.<Integer>list(stage, "parentIds").stream()
                     .map(written::get)
                     .filter(Objects::nonNull)
                     .collect(toSet())));
