@@ -116,10 +116,11 @@
           <version>3.5.4</version>
           <configuration>
             <argLine>${spark.jvmOptions}</argLine>
+            <forkCount>2</forkCount>
             <redirectTestOutputToFile>true</redirectTestOutputToFile>
             <environmentVariables>
               <SPARK_LOCAL_IP>127.0.0.1</SPARK_LOCAL_IP>
-              <SIMULATED_NVML_DIR>${project.build.directory}/simulated-nvml</SIMULATED_NVML_DIR>
+              <SIMULATED_NVML_DIR>${project.build.directory}/simulated-nvml-${surefire.forkNumber}</SIMULATED_NVML_DIR>
             </environmentVariables>
           </configuration>
         </plugin>

@@ -112,7 +112,7 @@
   </subpackage>
 
   <subpackage name="store">
-    <allow pkg="io.gpuguard.incident"/>
+    <allow pkg="io\.gpuguard\.(incident|store)" regex="true"/>
     <allow pkg="(com\.fasterxml\.jackson|org\.apache\.hadoop)" regex="true"/>
   </subpackage>
 

@@ -159,3 +159,20 @@ class OnCluster(unittest.TestCase):
     def executor_log(self):
         work = pathlib.Path(os.environ["SPARK_HOME"], "work", self.sc.applicationId, "0")
         return (work / "stderr").read_text() + (work / "stdout").read_text()
+
+
+@unittest.skipIf(SPARK < (4, 0), "Spark ships its Connect server from 4.0")
+class OnConnect(OnCluster):
+    settings = {
+        "spark.plugins": f"{PLUGIN},org.apache.spark.sql.connect.SparkConnectPlugin",
+        "spark.connect.grpc.binding.address": "127.0.0.1",
+        "spark.connect.grpc.binding.port": free_port(),
+    }
+
+    def setUp(self):
+        from pyspark.sql.connect.session import SparkSession
+
+        super().setUp()
+        port = self.settings["spark.connect.grpc.binding.port"]
+        self.spark = SparkSession(f"sc://127.0.0.1:{port}/;user_id=alice")
+        self.addCleanup(self.spark.client.close)

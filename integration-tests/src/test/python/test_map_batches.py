@@ -14,7 +14,7 @@ import unittest
 
 import gpu_guard
 import simulated
-from harness import NO_LOG, PLUGIN, SPARK, OnCluster, free_port, has_ended, until
+from harness import NO_LOG, PLUGIN, OnCluster, OnConnect, has_ended, until
 from models import model
 
 REPOSITORY = pathlib.Path(__file__).parents[4]
@@ -247,22 +247,8 @@ class OnABrokenGpu(MapsBatches, OnCluster):
         )
 
 
-@unittest.skipIf(SPARK < (4, 0), "Spark ships its Connect server from 4.0")
-class ThroughConnect(MapsBatches, OnCluster):
-    settings = {
-        "spark.plugins": f"{PLUGIN},org.apache.spark.sql.connect.SparkConnectPlugin",
-        "spark.connect.grpc.binding.address": "127.0.0.1",
-        "spark.connect.grpc.binding.port": free_port(),
-    }
-
-    def setUp(self):
-        from pyspark.sql.connect.session import SparkSession
-
-        super().setUp()
-        self.spark = SparkSession(
-            f"sc://127.0.0.1:{self.settings['spark.connect.grpc.binding.port']}"
-        )
-        self.addCleanup(self.spark.client.close)
+class ThroughConnect(MapsBatches, OnConnect):
+    pass
 
 
 class TheExample(unittest.TestCase):

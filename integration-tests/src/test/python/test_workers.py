@@ -9,7 +9,7 @@ import unittest
 
 import pandas as pd
 import simulated
-from harness import NO_LOG, PLUGIN, SPARK, OnCluster, free_port, until
+from harness import NO_LOG, SPARK, OnCluster, OnConnect, until
 from pyspark.sql import functions
 
 
@@ -222,22 +222,7 @@ class UsersOwnWorkerModule(SwallowedByAUdf, OnCluster):
         )
 
 
-@unittest.skipIf(SPARK < (4, 0), "Spark ships its Connect server from 4.0")
-class ThroughConnect(SwallowedByAUdf, OnCluster):
-    settings = {
-        "spark.plugins": f"{PLUGIN},org.apache.spark.sql.connect.SparkConnectPlugin",
-        "spark.connect.grpc.binding.address": "127.0.0.1",
-        "spark.connect.grpc.binding.port": free_port(),
-    }
-
-    def setUp(self):
-        from pyspark.sql.connect.session import SparkSession
-
-        super().setUp()
-        port = self.settings["spark.connect.grpc.binding.port"]
-        self.spark = SparkSession(f"sc://127.0.0.1:{port}/;user_id=alice")
-        self.addCleanup(self.spark.client.close)
-
+class ThroughConnect(SwallowedByAUdf, OnConnect):
     def plain_udf(self):
         from pyspark.sql.connect.functions import udf
 

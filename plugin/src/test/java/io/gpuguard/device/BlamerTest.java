@@ -34,7 +34,7 @@ class BlamerTest {
   @Test
   void theAdviceNamesAPartitionOnlyIfItFaultedAlone() {
     assertThat(Blamer.judge(Samples.incident("1", 0, 6, 2)).advice)
-        .isEqualTo("Run stage 6, partition 2 under compute-sanitizer.");
+        .startsWith("Run stage 6, partition 2 alone under compute-sanitizer");
     assertThat(Blamer.judge(Samples.incident("1", 0, 6, 2, 6, 3)).advice)
         .startsWith("Any task")
         .doesNotContain("stage");

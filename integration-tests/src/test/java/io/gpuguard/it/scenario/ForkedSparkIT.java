@@ -154,9 +154,13 @@ class ForkedSparkIT {
       for (Feature feature : Feature.values()) {
         String adapters =
             FieldUtils.readField(feature, "adapters", true).toString().replace(' ', '|');
-        if (!mentionedBy("spark/(" + adapters + ")(\\$.*)?").contains(hidden)) {
-          assertThat(off).doesNotContain(feature.phrase + " (");
-        }
+        // Only Kubernetes has a use for node names.
+        boolean needsIt =
+            feature != Feature.NODE_NAMES
+                && mentionedBy("spark/(" + adapters + ")(\\$.*)?").contains(hidden);
+        assertThat(off.contains(", " + feature.phrase + " (this Spark differs"))
+            .as("%s is off without %s", feature, hidden)
+            .isEqualTo(needsIt);
       }
       // A feature that was listed as on has not failed in use.
       assertThat(log.text()).doesNotContain("failed at");

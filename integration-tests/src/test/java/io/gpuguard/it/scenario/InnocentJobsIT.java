@@ -48,11 +48,11 @@ class InnocentJobsIT {
       Cluster.await()
           .until(
               () ->
-                  cluster.log.text().contains("is kept off these executors")
+                  cluster.log.text().contains("waits for an executor other than")
                       || cluster.seen.charged.get() > 2);
       cluster.run(4, i -> {});
       assertThat(cluster.log.text())
-          .contains("is kept off these executors")
+          .contains("waits for an executor other than")
           .doesNotContain("failed at");
       if (sparkExcludes) {
         // Spark's own list has counted the failures behind the plugin's.

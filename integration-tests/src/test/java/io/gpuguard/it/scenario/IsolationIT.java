@@ -109,7 +109,7 @@ class IsolationIT extends SharedCluster {
     assertThatThrownBy(job::get)
         .cause()
         .hasMessageContaining("partition 2, which faulted alone")
-        .hasMessageFindingMatch("Next: Run stage \\d+, partition 2 under compute-sanitizer");
+        .hasMessageFindingMatch("Next: Run stage \\d+, partition 2 alone under compute-sanitizer");
   }
 
   @Test

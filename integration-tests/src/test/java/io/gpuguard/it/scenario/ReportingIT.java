@@ -154,7 +154,7 @@ class ReportingIT {
 
   @Test
   void incidentDirHoldsEachWholeAndNothingElse() throws IOException {
-    assertThat(incidentDir.toFile().list()).hasSize(5).contains("quarantines", "fleet");
+    assertThat(incidentDir.toFile().list()).hasSize(4).contains("quarantines");
     for (JsonNode incident : cluster.seen.incidents) {
       Path file = incidentDir.resolve(incident.get("id").asText() + ".json");
       assertThat(Observer.parse(new String(Files.readAllBytes(file), UTF_8))).isEqualTo(incident);
@@ -188,14 +188,16 @@ class ReportingIT {
         .containsPattern("GpuGuardPlugin_executors_watching_Value\\S* 1\n");
     String docs =
         new String(
-            Files.readAllBytes(Artifacts.repository().toPath().resolve("docs/runbook.md")), UTF_8);
+            Files.readAllBytes(
+                Artifacts.repository().toPath().resolve("examples/prometheus-rules.yml")),
+            UTF_8);
     int names = 0;
     for (Matcher name = Pattern.compile("GpuGuardPlugin_\\w+_(Count|Value)").matcher(docs);
         name.find();
         names++) {
-      assertThat(prometheus).contains(name.group());
+      assertThat(prometheus).containsPattern("metrics_app_\\w+_driver_\\w+" + name.group());
     }
-    assertThat(names).isGreaterThan(3);
+    assertThat(names).isEqualTo(2);
   }
 
   @Test

@@ -30,7 +30,7 @@ public final class Protection {
     this.features = features;
     action = settings.halts ? "halt" : "log";
     note(
-        "everything that acts on a fault: halts, the drain, isolation, the breaker and parking",
+        "everything that acts on a fault: halts, the drain, isolation, parking and the breaker",
         settings.halts,
         "action=log");
     note("the watchdog", settings.watchdogInterval > 0, "watchdog.interval=0");
