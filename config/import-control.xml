@@ -21,99 +21,78 @@
   </subpackage>
 
   <subpackage name="config">
-    <allow class="io.gpuguard.incident.Text"/>
+    <allow class="io.gpuguard.record.Text"/>
     <allow class="org.apache.spark.SparkConf"/>
     <allow class="scala.Tuple2"/>
   </subpackage>
 
-  <subpackage name="incident">
-    <allow pkg="com.fasterxml.jackson"/>
+  <subpackage name="record">
+    <allow pkg="io.gpuguard.record"/>
+    <allow pkg="(com\.fasterxml\.jackson|org\.apache\.hadoop)" regex="true"/>
   </subpackage>
 
   <subpackage name="event">
-    <allow pkg="io.gpuguard.incident"/>
+    <allow pkg="io.gpuguard.record"/>
     <allow pkg="com.fasterxml.jackson"/>
     <allow class="org.apache.spark.scheduler.SparkListenerEvent"/>
   </subpackage>
 
   <subpackage name="protocol">
-    <allow pkg="io.gpuguard.incident"/>
+    <allow pkg="io.gpuguard.record"/>
     <allow class="org\.apache\.spark\.(api\.plugin\.PluginContext|storage\.BlockManagerId)" regex="true"/>
   </subpackage>
 
-  <subpackage name="detect">
-    <allow pkg="io\.gpuguard\.(shim|cudf)" regex="true"/>
+  <subpackage name="device">
+    <allow pkg="io\.gpuguard\.(shim|record)" regex="true"/>
   </subpackage>
 
-  <subpackage name="device">
-    <allow pkg="io\.gpuguard\.(shim|detect|incident)" regex="true"/>
+  <!-- No Spark, thread or clock. -->
+  <subpackage name="policy" strategyOnMismatch="disallowed">
+    <allow pkg="io\.gpuguard\.(config|record|protocol|policy)" regex="true"/>
+    <allow pkg="java.util" exact-match="true"/>
+    <allow pkg="java\.util\.(function|stream)" regex="true"/>
+    <allow class="java.util.concurrent.TimeUnit"/>
+    <allow class="io.gpuguard.support.Latest"/>
+    <allow pkg="org.apache.commons.math3"/>
+    <allow pkg="org.slf4j"/>
+    <allow pkg="org.jspecify"/>
+  </subpackage>
+
+  <!-- Both ends of the drain. The driver and the executor call it, and it calls neither. -->
+  <subpackage name="drain">
+    <allow pkg="io\.gpuguard\.(config|record|protocol|spark|drain)" regex="true"/>
+    <allow class="org\.apache\.spark\.(SparkContext|scheduler\.SparkListenerJobStart|storage\.BlockManagerId)" regex="true"/>
   </subpackage>
 
   <subpackage name="executor">
-    <!-- The rooms below know nothing of the wiring above them. -->
-    <disallow pkg="io.gpuguard.executor" exact-match="true"/>
-    <allow pkg="io\.gpuguard\.(config|incident|protocol|detect|device|executor|shim|spark|cudf)" regex="true"/>
+    <allow pkg="io\.gpuguard\.(config|record|protocol|device|drain|executor|shim|spark|cudf)" regex="true"/>
     <!-- Spark's public API. -->
     <allow pkg="org.apache.spark.api.plugin"/>
     <allow class="org\.apache\.spark\.(SparkConf|(Barrier)?TaskContext|TaskFailedReason|ExceptionFailure|TaskKilledException)" regex="true"/>
-    <allow class="org\.apache\.spark\.(resource\.ResourceInformation|storage\.BlockManagerId|executor\.TaskMetrics|util\.TaskFailureListener)" regex="true"/>
+    <allow class="org\.apache\.spark\.(resource\.ResourceInformation|storage\.BlockManagerId|util\.TaskFailureListener)" regex="true"/>
     <allow class="org.apache.hadoop.util.ShutdownHookManager"/>
-    <allow class="scala.Tuple2"/>
-    <allow pkg="com.codahale.metrics"/>
-    <subpackage name="python">
-      <allow pkg="com.fasterxml.jackson.databind"/>
-    </subpackage>
-    <subpackage name="evidence">
-      <allow pkg="org.apache.logging.log4j"/>
-    </subpackage>
+    <allow pkg="(com\.codahale\.metrics|com\.fasterxml\.jackson\.databind|org\.apache\.logging\.log4j)" regex="true"/>
   </subpackage>
 
   <subpackage name="driver">
-    <disallow pkg="io.gpuguard.driver" exact-match="true"/>
-    <allow pkg="io\.gpuguard\.(config|incident|protocol|event|store|driver|spark)" regex="true"/>
+    <allow pkg="io\.gpuguard\.(config|record|protocol|event|policy|drain|driver|spark)" regex="true"/>
     <!-- Spark's public API. -->
     <allow pkg="org.apache.spark.api.plugin"/>
-    <allow class="org\.apache\.spark\.(SparkConf|SparkContext|SparkException|SparkStageInfo|Success\$|ExecutorLostFailure)" regex="true"/>
+    <allow class="org\.apache\.spark\.(SparkConf|SparkContext|SparkStageInfo|Success\$|ExecutorLostFailure)" regex="true"/>
     <allow class="org\.apache\.spark\.scheduler\.(SparkListener\w*|TaskInfo|JobSucceeded\$)" regex="true"/>
-    <allow class="org\.apache\.spark\.storage\.(BlockManagerId|RDDInfo)" regex="true"/>
+    <allow class="org.apache.spark.storage.BlockManagerId"/>
     <allow class="scala.Option"/>
     <allow pkg="(org\.apache\.hadoop|com\.codahale\.metrics)" regex="true"/>
-
-    <!-- No Spark, thread or clock. -->
-    <subpackage name="policy" strategyOnMismatch="disallowed">
-      <allow pkg="io\.gpuguard\.(config|incident|protocol|driver\.policy)" regex="true"/>
-      <allow pkg="java.util" exact-match="true"/>
-      <allow pkg="java\.util\.(function|stream)" regex="true"/>
-      <allow class="java.util.concurrent.TimeUnit"/>
-      <allow class="io.gpuguard.support.Latest"/>
-      <allow pkg="org.apache.commons.math3"/>
-      <allow pkg="org.slf4j"/>
-      <allow pkg="org.jspecify"/>
-    </subpackage>
   </subpackage>
 
-  <subpackage name="report">
-    <allow pkg="io\.gpuguard\.(incident|event|report|store|spark)" regex="true"/>
-    <allow class="io.gpuguard.detect.CudaCode"/>
-    <allow class="io.gpuguard.device.Blamer"/>
+  <subpackage name="cli">
+    <allow pkg="io\.gpuguard\.(record|event|device|spark|cli)" regex="true"/>
     <allow pkg="(com\.fasterxml\.jackson|org\.apache\.hadoop|org\.xerial\.snappy)" regex="true"/>
-    <subpackage name="read">
-      <disallow pkg="io\.gpuguard\.report\.(advice|render)" regex="true"/>
-    </subpackage>
-    <subpackage name="advice">
-      <disallow pkg="io.gpuguard.report.render"/>
-    </subpackage>
   </subpackage>
 
-  <subpackage name="quarantine">
-    <allow pkg="io\.gpuguard\.(incident|store|spark)" regex="true"/>
-    <allow class="io.gpuguard.report.render.Table"/>
-    <allow pkg="org.apache.hadoop"/>
-  </subpackage>
-
-  <subpackage name="store">
-    <allow pkg="io\.gpuguard\.(incident|store)" regex="true"/>
-    <allow pkg="(com\.fasterxml\.jackson|org\.apache\.hadoop)" regex="true"/>
+  <!-- These hold only the main classes that users name on the command line. -->
+  <subpackage name="(report|quarantine)" regex="true">
+    <allow pkg="io.gpuguard.cli"/>
   </subpackage>
 
   <!-- The only user of Spark's private API. -->

@@ -339,7 +339,7 @@ static int request(struct shared *watcher) {
     } else if (doubt && waited >= settings.confirm_timeout) {
       declare_dead(watcher, doubt);
     } else if (!doubt && waited >= settings.timeout && !watcher->code) {
-      // A complete log would have held any call that could have handed garbage back.
+      // A complete log would have held any call that could have returned a wrong result.
       return watcher->log_state == LOG_COMPLETE && !watcher->function[0] ? WATCHER_ALIVE : WATCHER_SILENT;
     } else {
       await_change(&watcher->answered, seen, POLL_MILLIS);

@@ -4,7 +4,7 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Calls into CUDA contexts that already exist, and returns the driver's codes unjudged. Any call
- * may block for ever on a sick GPU.
+ * may block for ever on a faulty GPU.
  */
 public final class Cuda {
   /** Returned in place of a code when there is no context to call into. */

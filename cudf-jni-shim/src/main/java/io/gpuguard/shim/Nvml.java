@@ -4,7 +4,7 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * NVIDIA's management library. A result below zero is an NVML return code, negated. Any call may
- * block for ever on a sick GPU.
+ * block for ever on a faulty GPU.
  */
 public final class Nvml {
   public static final int TIMEOUT = -10;

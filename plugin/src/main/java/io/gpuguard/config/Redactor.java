@@ -1,6 +1,6 @@
 package io.gpuguard.config;
 
-import io.gpuguard.incident.Text;
+import io.gpuguard.record.Text;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;

@@ -224,7 +224,7 @@ public final class Settings {
 
   public final boolean quarantineEnabled;
 
-  /** Also in a trial, which says what it would have quarantined. */
+  /** True under action=log too, where the plugin says what it would have quarantined. */
   public final boolean judgesGpus;
 
   /** Whether quarantine is enabled and can work: a local application has no other executor. */
@@ -232,7 +232,7 @@ public final class Settings {
 
   public final boolean sharesQuarantines;
 
-  /** Whether it reads what operators have left in the incident directory. */
+  /** Whether the application reads operators' quarantines from the incident directory. */
   public final boolean obeysOperators;
 
   /** On Kubernetes, where a host and an address may mean another GPU at each launch. */

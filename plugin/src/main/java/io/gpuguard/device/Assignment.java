@@ -1,6 +1,6 @@
 package io.gpuguard.device;
 
-import io.gpuguard.incident.Gpu;
+import io.gpuguard.record.Gpu;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;

@@ -1,25 +1,30 @@
 package io.gpuguard.device;
 
-import io.gpuguard.detect.CudaCode;
-import io.gpuguard.incident.Blame;
-import io.gpuguard.incident.Blame.Target;
-import io.gpuguard.incident.Detection;
-import io.gpuguard.incident.Health;
-import io.gpuguard.incident.Incident;
-import io.gpuguard.incident.Summary;
+import io.gpuguard.record.Blame;
+import io.gpuguard.record.Blame.Target;
+import io.gpuguard.record.Detection;
+import io.gpuguard.record.Health;
+import io.gpuguard.record.Incident;
+import io.gpuguard.record.Summary;
 import java.io.File;
 import java.util.Locale;
 import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
-/** Tells the card from the code. NVML's evidence comes first, then what the CUDA code points at. */
+/**
+ * Decides whether the card or the code is to blame. NVML's evidence comes first, and then what the
+ * CUDA code points at.
+ */
 public final class Blamer {
   private static final String MISSING =
       "The GPU that Spark assigned is missing: NVML no longer lists it.";
 
   private Blamer() {}
 
-  /** Signs that weigh only beside a failed task and no context. */
+  /**
+   * Whether the GPU's health explains why a task could get no context. These signs mean nothing
+   * otherwise.
+   */
   public static boolean explainsAFailedStart(Health health) {
     return health.nvmlError != null || health.showsNoSuchGpu() || awaitsRepair(health);
   }
@@ -32,7 +37,8 @@ public final class Blamer {
   }
 
   /**
-   * What NVML offers by way of a reason, should comparison find the GPU out. It convicts nothing.
+   * Returns a possible cause from NVML, to quote if the GPU is later quarantined by comparison. It
+   * is not evidence by itself.
    */
   public static @Nullable String reason(Health health) {
     if (health.showsNoSuchGpu()) {
@@ -51,7 +57,10 @@ public final class Blamer {
             health.memoryTotalBytes >> 20);
   }
 
-  /** Whether the device itself bore the incident's blame out, as no job's error code can. */
+  /**
+   * Whether NVML confirms the incident's blame. A job can cause an error code, but not NVML's
+   * evidence.
+   */
   public static boolean nvmlConvicts(Incident incident) {
     Health health = incident.health;
     return incident.blame.convictsGpu()

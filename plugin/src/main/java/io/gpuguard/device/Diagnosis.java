@@ -1,7 +1,7 @@
 package io.gpuguard.device;
 
-import io.gpuguard.incident.Blame;
-import io.gpuguard.incident.Health;
+import io.gpuguard.record.Blame;
+import io.gpuguard.record.Health;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;

@@ -1,6 +1,6 @@
 package io.gpuguard.device;
 
-import io.gpuguard.incident.Gpu;
+import io.gpuguard.record.Gpu;
 import io.gpuguard.shim.Cuda;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -11,7 +11,10 @@ import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
-/** Which GPU is this executor's: by its assignment, then by NVML, and above all by CUDA's word. */
+/**
+ * Works out which GPU this executor uses. Spark's assignment is the first guess, NVML adds to it,
+ * and what CUDA reports overrules both.
+ */
 public final class GpuIdentity {
   final Assignment assignment;
   private volatile List<Gpu> assigned;
@@ -36,7 +39,8 @@ public final class GpuIdentity {
   }
 
   /**
-   * An application that was given no GPU and has used none must not suffer for one that is sick.
+   * An application that was given no GPU and has used none must not suffer for a bad GPU on its
+   * host.
    */
   public boolean usesGpu() {
     return isAssigned() || cudaUuid != null;
@@ -72,7 +76,7 @@ public final class GpuIdentity {
                 gpu.uuid != null ? gpu.has(bareUuid) : String.valueOf(ordinal).equals(gpu.address));
   }
 
-  /** Takes CUDA's word, given in this process or in a Python worker. */
+  /** Takes the GPU that CUDA has named, in this process or in a Python worker. */
   public synchronized void contextOn(
       String bareUuid, @Nullable String pciBusId, @Nullable String name) {
     // Keeps a "MIG-" that CUDA can't know of.

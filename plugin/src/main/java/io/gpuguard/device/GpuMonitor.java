@@ -1,7 +1,7 @@
 package io.gpuguard.device;
 
-import io.gpuguard.incident.Gpu;
-import io.gpuguard.incident.Health;
+import io.gpuguard.record.Gpu;
+import io.gpuguard.record.Health;
 import io.gpuguard.shim.Nvml;
 import io.gpuguard.support.Threads;
 import java.util.LinkedHashMap;
@@ -32,7 +32,7 @@ public final class GpuMonitor {
   private final CountDownLatch closed = new CountDownLatch(1);
   private volatile @Nullable NvmlSession session;
   private volatile int startError;
-  private volatile @Nullable Sickness sickness;
+  private volatile @Nullable DeviceEvidence deviceEvidence;
   private volatile String nvmlState = NO_ANSWER;
 
   // The monitor's own thread alone uses these.
@@ -75,12 +75,12 @@ public final class GpuMonitor {
     closed.countDown();
   }
 
-  public @Nullable Sickness sickness() {
-    return sickness;
+  public @Nullable DeviceEvidence deviceEvidence() {
+    return deviceEvidence;
   }
 
   /** Null if NVML is watching a GPU, or may yet. */
-  public @Nullable String whyBlind() {
+  public @Nullable String whyNotWatching() {
     String state = nvmlState;
     return state.startsWith(WATCHES) || state.equals(NO_ANSWER) ? null : state;
   }
@@ -92,21 +92,21 @@ public final class GpuMonitor {
   /** The GPU, and what NVML says of it now. May block. */
   public String describe() {
     Health health = health();
-    Sickness sick = sickness;
+    DeviceEvidence found = deviceEvidence;
     return Gpu.label(gpu())
         + ". "
-        + (sick != null
-            ? sick.evidence
+        + (found != null
+            ? found.evidence
             : health == null
                 ? nvmlState + "."
                 : Objects.toString(Blamer.reason(health), "NVML shows nothing against it."))
         + (slowedBy() == null ? "" : " It is slowed by " + slowedBy() + ".");
   }
 
-  /** The GPU in use, or else the one of several that is sick. */
+  /** The GPU in use, or else the bad one among several. */
   public @Nullable Gpu gpu() {
-    Sickness sick = sickness;
-    return identity.gpu() != null || sick == null ? identity.gpu() : sick.gpu;
+    DeviceEvidence found = deviceEvidence;
+    return identity.gpu() != null || found == null ? identity.gpu() : found.gpu;
   }
 
   /** How many uncorrected ECC errors {@link #gpu} already had when it was first watched. */
@@ -168,27 +168,27 @@ public final class GpuMonitor {
   public void look() {
     NvmlSession open = session;
     if (open != null && identity.usesGpu()) {
-      Sickness worst = null;
+      DeviceEvidence worst = null;
       for (NvmlDevice device : open.watched()) {
         Health health = open.health(device);
         if (health == null) {
           return;
         }
-        Sickness found = judge(device, health);
+        DeviceEvidence found = judge(device, health);
         worst = worst == null || (found != null && worst.ofHost) ? found : worst;
       }
-      sickness = worst;
+      deviceEvidence = worst;
     }
   }
 
-  private @Nullable Sickness judge(NvmlDevice device, Health health) {
+  private @Nullable DeviceEvidence judge(NvmlDevice device, Health health) {
     Diagnosis diagnosis = new Diagnosis(health);
     boolean justBroke = device.becomes(!diagnosis.reaches(Diagnosis.Level.UNUSABLE));
     if (!diagnosis.reaches(Diagnosis.Level.UNFIT)) {
       return null;
     }
-    Sickness found = new Sickness(device.gpu, health, diagnosis);
-    sickness = found;
+    DeviceEvidence found = new DeviceEvidence(device.gpu, health, diagnosis);
+    deviceEvidence = found;
     // A GPU that is unusable from the first is parked. Halting would only relaunch onto it.
     if (justBroke && device.equals(focus())) {
       onUnusable.run();

@@ -1,7 +1,7 @@
 package io.gpuguard.device;
 
-import io.gpuguard.incident.Gpu;
-import io.gpuguard.incident.Health;
+import io.gpuguard.record.Gpu;
+import io.gpuguard.record.Health;
 import io.gpuguard.shim.Nvml;
 import io.gpuguard.support.Threads;
 import java.util.Map;
@@ -33,7 +33,7 @@ final class NvmlDevice {
   final Slowdown slowdown = new Slowdown();
   private final Map<Integer, Long> xidTimes = new ConcurrentSkipListMap<>();
 
-  /** The handle may be NVML's refusal to give one. */
+  /** The handle is negative if NVML refused to give one. */
   NvmlDevice(Nvml nvml, long handle, @Nullable String address) {
     this.nvml = nvml;
     this.handle = handle;
@@ -122,11 +122,12 @@ final class NvmlDevice {
     return health;
   }
 
-  /** A refusal can itself be the evidence. */
+  /** An error from NVML can itself be evidence against the GPU. */
   private long figure(int which, Health health) {
     long value = handle > 0 ? nvml.figure(handle, which) : handle;
     health.lost |= value == Nvml.GPU_IS_LOST;
-    // One field that fails says nothing. A GPU that can't give its ECC count has lost touch.
+    // One field that fails says nothing, but a GPU that can't give its ECC count is no longer
+    // responding.
     if (value == Nvml.UNKNOWN_ERROR && which == Nvml.UNCORRECTED_ECC) {
       health.nvmlError = (int) -value;
     } else if (value == Nvml.RESET_REQUIRED) {

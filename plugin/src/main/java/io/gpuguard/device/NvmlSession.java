@@ -1,6 +1,6 @@
 package io.gpuguard.device;
 
-import io.gpuguard.incident.Health;
+import io.gpuguard.record.Health;
 import io.gpuguard.shim.Nvml;
 import java.util.ArrayList;
 import java.util.Collections;

@@ -3,10 +3,10 @@ package io.gpuguard.driver;
 import static java.util.stream.Collectors.toList;
 
 import io.gpuguard.config.Settings;
-import io.gpuguard.driver.policy.Scheduler;
-import io.gpuguard.driver.policy.Stage;
-import io.gpuguard.incident.Incident;
+import io.gpuguard.policy.Scheduler;
+import io.gpuguard.policy.Stage;
 import io.gpuguard.protocol.ExecutorStatus;
+import io.gpuguard.record.Incident;
 import io.gpuguard.spark.BarrierJob;
 import io.gpuguard.spark.CancelRequests;
 import io.gpuguard.spark.Feature;
@@ -15,6 +15,7 @@ import io.gpuguard.spark.Introspection;
 import io.gpuguard.spark.SchedulerTap;
 import io.gpuguard.spark.SchedulerThread;
 import io.gpuguard.spark.TaskAttempt;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
@@ -34,14 +35,17 @@ final class BarrierRetries {
    */
   private static final long GRACE_MILLIS = 4000;
 
-  /** The policy's backstop comes first, unless an incident could be counted against no job. */
+  /**
+   * A last resort. The policy's no-progress limit ends the job first, unless its incidents could be
+   * counted against no job.
+   */
   private static final int RUNS_FOR_EACH_STRIKE = 5;
 
   /** What is known of a job's latest run. */
   private static final class Run {
     final int number;
-    final Set<String> executors = ConcurrentHashMap.newKeySet();
-    volatile @Nullable String incident;
+    final Set<String> executors = new HashSet<>();
+    @Nullable String incident;
     @Nullable Long failedAt;
     boolean announced;
     boolean metAHold;
@@ -55,7 +59,10 @@ final class BarrierRetries {
   private final Settings settings;
   private final Features features;
   private final Consumer<String> warn;
+
+  /** Spark's scheduler thread adds to it, and threads that cancel a job read its keys. */
   private final Map<BarrierJob, Run> runs = new ConcurrentHashMap<>();
+
   private final Predicate<Object> cancelRequests = new CancelRequests(runs.keySet());
   private volatile boolean usesGpus;
 
@@ -72,7 +79,10 @@ final class BarrierRetries {
     }
   }
 
-  /** Hands the job to {@code ifFollowed}, later, if it is a barrier job that could be run again. */
+  /**
+   * If this is a barrier job that could be run again, passes it to {@code ifFollowed} later, from
+   * Spark's scheduler thread.
+   */
   void jobStarted(SparkListenerJobStart event, Consumer<BarrierJob> ifFollowed) {
     if (settings.retriesBarriers && Introspection.hasABarrier(event)) {
       Runnable following =
@@ -87,7 +97,7 @@ final class BarrierRetries {
       runs.putIfAbsent(job, new Run(1));
       SchedulerTap.add(spark, cancelRequests);
       if (job.isOver()) {
-        // It was cancelled while Spark was waiting for slots.
+        // The job was cancelled while Spark was waiting for slots.
         spark.cancelJob(id);
       }
       ifFollowed.accept(job);
@@ -103,7 +113,10 @@ final class BarrierRetries {
         });
   }
 
-  /** It is a job's if it met one of its ranks, or ended an executor that had worked for it. */
+  /**
+   * An incident belongs to a job if it hit one of the job's ranks, or ended an executor that had
+   * worked for the job.
+   */
   void incident(Incident incident) {
     usesGpus = true;
     runs.forEach(
@@ -117,8 +130,8 @@ final class BarrierRetries {
         });
   }
 
-  /** Whether only a run has ended, for all that the job's caller knows. */
-  boolean outlives(int id) {
+  /** Whether the job's caller is still waiting, although Spark has announced the end of a run. */
+  boolean mayRunAgain(int id) {
     return runs.keySet().stream().anyMatch(job -> job.id == id && !job.isOver());
   }
 
@@ -126,7 +139,10 @@ final class BarrierRetries {
     runs.keySet().removeIf(job -> job.id == id);
   }
 
-  /** So that the policy times their wait for a GPU as it does any stage's. */
+  /**
+   * Returns the jobs that are waiting to run again, so that the policy times their wait for a GPU
+   * as it does any stage's.
+   */
   List<Stage> waiting() {
     return runs.keySet().stream()
         .filter(BarrierJob::isHeld)
@@ -172,7 +188,8 @@ final class BarrierRetries {
               + run.incident
               + ". It had returned no result.");
     }
-    // The policy ends a wait for held GPUs, or gives them back, and then they take a while to come.
+    // If GPUs are paused or quarantined, the policy either fails the job or releases them, and
+    // their executors then take a while to start.
     run.metAHold |= holdsExecutors.getAsBoolean();
     if (waited < GRACE_MILLIS) {
       return;

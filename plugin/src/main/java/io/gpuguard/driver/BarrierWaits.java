@@ -1,11 +1,12 @@
 package io.gpuguard.driver;
 
-import io.gpuguard.driver.policy.Stage;
+import io.gpuguard.policy.Stage;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
 import io.gpuguard.spark.SchedulerTap;
 import io.gpuguard.spark.UnacceptedJobs;
 import io.gpuguard.support.Latest;
+import java.util.Set;
 import java.util.function.Consumer;
 import org.apache.spark.SparkContext;
 import org.jspecify.annotations.Nullable;
@@ -15,7 +16,7 @@ final class BarrierWaits {
   private final SparkContext spark;
   private final Features features;
   private final Consumer<String> warn;
-  private final Latest<Integer> warned = new Latest<>();
+  private final Set<Integer> warned = Latest.set();
   private final @Nullable UnacceptedJobs jobs;
 
   BarrierWaits(SparkContext spark, Features features, Consumer<String> warn) {

@@ -1,13 +1,12 @@
 package io.gpuguard.driver;
 
 import io.gpuguard.config.Settings;
-import io.gpuguard.driver.limits.SparkLimits;
-import io.gpuguard.incident.Text;
 import io.gpuguard.protocol.DriverLink;
+import io.gpuguard.record.Text;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
 import io.gpuguard.spark.NodeNameStep;
-import io.gpuguard.support.Optionally;
+import io.gpuguard.support.BestEffort;
 import java.io.Serializable;
 import java.util.Collections;
 import java.util.List;
@@ -27,14 +26,15 @@ public final class GuardDriverPlugin implements DriverPlugin {
 
   @Override
   public Map<String, String> init(SparkContext spark, PluginContext context) {
-    // The one failure that stops the application: a typo must not disarm the guard unnoticed.
+    // A bad setting is the only failure that stops the application, because a typo must not turn
+    // the protection off unnoticed.
     Settings settings = new Settings(context.conf());
     Features features = new Features();
     if (settings.hostsArePods) {
       features.run(Feature.NODE_NAMES, () -> NodeNameStep.addTo(context.conf()));
     }
     SparkLimits limits = new SparkLimits(context.conf(), spark.version(), settings);
-    new Optionally("could not check this application's settings")
+    new BestEffort("could not check this application's settings")
         .run(
             () -> {
               List<String> warnings = Settings.unknownKeyWarnings(context.conf());
@@ -43,7 +43,7 @@ public final class GuardDriverPlugin implements DriverPlugin {
               warnings.forEach(
                   warning -> LOG.warn("spark-gpu-guard: {}", Text.line(warning, 1024)));
             });
-    new Optionally(
+    new BestEffort(
             "could not start on the driver. A halt is a plain exit, and Spark charges its tasks")
         .run(
             () -> {

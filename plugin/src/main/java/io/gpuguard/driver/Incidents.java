@@ -4,32 +4,27 @@ import static java.util.stream.Collectors.toList;
 
 import io.gpuguard.config.Redactor;
 import io.gpuguard.config.Settings;
-import io.gpuguard.driver.drain.Drains;
-import io.gpuguard.driver.limits.Allowances;
-import io.gpuguard.driver.policy.Partition;
-import io.gpuguard.driver.policy.Policy;
-import io.gpuguard.driver.policy.Treatment;
-import io.gpuguard.driver.record.BadRows;
-import io.gpuguard.driver.record.Records;
-import io.gpuguard.driver.record.Trial;
-import io.gpuguard.incident.Incident;
-import io.gpuguard.incident.Summary;
-import io.gpuguard.incident.Text;
+import io.gpuguard.policy.ExecutorState;
+import io.gpuguard.policy.Partition;
 import io.gpuguard.protocol.ChildFault;
 import io.gpuguard.protocol.DrainOrder;
 import io.gpuguard.protocol.IncidentReport;
 import io.gpuguard.protocol.IncidentReport.Receipt;
+import io.gpuguard.record.Incident;
+import io.gpuguard.record.Summary;
+import io.gpuguard.record.Text;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
 import io.gpuguard.spark.PartitionFiles;
 import io.gpuguard.spark.Removals;
+import io.gpuguard.support.BestEffort;
 import io.gpuguard.support.Latest;
-import io.gpuguard.support.Optionally;
 import io.gpuguard.support.Threads;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
 import java.util.Set;
+import java.util.concurrent.CompletableFuture;
 import org.apache.spark.SparkContext;
 import org.apache.spark.SparkStageInfo;
 import org.apache.spark.storage.BlockManagerId;
@@ -37,8 +32,8 @@ import org.jspecify.annotations.Nullable;
 import scala.Option;
 
 /**
- * Records each incident, has the policy count it, and then removes or drains its executor. Only
- * Spark's RPC thread calls it.
+ * Takes each incident through its steps, in one direction: it is recorded, the policy enters it in
+ * the table and rules on it, and then its executor is drained or removed.
  */
 final class Incidents {
 
@@ -50,49 +45,27 @@ final class Incidents {
   private final SparkContext spark;
   private final Settings settings;
   private final Features features;
-  private final Policy policy;
-  private final Records records;
-  private final Drains drains;
-  private final Allowances allowances;
-  private final BarrierRetries barriers;
-  private final Trial trial;
-  final BadRows badRows;
+  private final EventQueue queue;
+  private final DriverState state;
   private final Redactor redactor;
-  private final Latest<String> reportedDead = new Latest<>();
-  private final Latest<Partition> partitionsWithChildFaults = new Latest<>();
-  private final Latest<Long> firstChildFaults = new Latest<>();
-  private final Optionally counting =
-      new Optionally("could not count an incident, so Spark charges its tasks");
+  private final Set<String> reportedDead = Latest.set();
+  private final Set<Partition> partitionsWithChildFaults = Latest.set();
+  private final Set<Long> firstChildFaults = Latest.set();
+  private final BestEffort counting =
+      new BestEffort("could not count an incident, so Spark charges its tasks");
 
   Incidents(
       SparkContext spark,
       Settings settings,
       Features features,
-      Policy policy,
-      Records records,
-      Drains drains,
-      Allowances allowances,
-      BarrierRetries barriers,
-      Trial trial) {
-    this.trial = trial;
-    badRows = new BadRows(records::warn);
-    this.barriers = barriers;
+      EventQueue queue,
+      DriverState state) {
     this.spark = spark;
     this.settings = settings;
     this.features = features;
-    this.policy = policy;
-    this.records = records;
-    this.drains = drains;
-    this.allowances = allowances;
+    this.queue = queue;
+    this.state = state;
     redactor = new Redactor(spark.getConf());
-  }
-
-  /** For the driver to fill in. */
-  Incident blank(String applicationId) {
-    Incident incident = new Incident();
-    incident.applicationId = Text.line(applicationId, 128);
-    incident.applicationName = redactor.line(spark.appName(), 256);
-    return incident;
   }
 
   /** Whether a child process also met a fault in an earlier attempt of this task's partition. */
@@ -104,54 +77,79 @@ final class Incidents {
     return !firstChildFaults.contains(fault.task.taskId);
   }
 
-  Receipt receive(IncidentReport report) {
+  CompletableFuture<Receipt> receive(IncidentReport report) {
     Incident reported = report.incident;
-    // One death is one incident, whichever side reports it first.
+    // One death is one incident, whether the executor or the driver reports it first.
     if (reported.what().endsExecutor && !reportedDead.add(reported.executorId)) {
-      return new Receipt(false, null);
+      return CompletableFuture.completedFuture(new Receipt(false, null));
     }
     // Each attempt of a task finds the same bad rows.
-    if (reported.badRow != null && !badRows.isNew(reported)) {
-      return new Receipt(true, null);
+    if (reported.badRow != null && !state.badRows.isNew(reported)) {
+      return CompletableFuture.completedFuture(new Receipt(true, null));
     }
     Incident incident = completed(reported);
-    drains.plan(incident, report.blocks, this::peers);
+    state.drains.plan(incident, report.blocks, this::peers);
     String summary = Summary.of(incident);
-    // Before it is counted: that may fail a job, and the application may stop at once.
-    boolean recorded = records.add(incident, summary);
-    if (!settings.halts) {
-      trial.follow(incident);
+    // The incident is recorded first, because a ruling may fail a job, and the application may then
+    // stop at once.
+    boolean recorded = state.records.add(incident, summary);
+    state.trial.follow(incident);
+
+    Set<Integer> cancelledBefore = state.policy.jobsBeingCancelled();
+    if (spark.isStopped()
+        || incident.wasForgiven()
+        || !counting.run(() -> state.policy.incident(incident, Threads.now()))) {
+      // Spark must charge the tasks of an incident that the policy has not counted, or they could
+      // run again for ever.
+      return CompletableFuture.completedFuture(new Receipt(recorded, null));
     }
-    // Sparing the tasks of an incident that was not counted could loop for ever.
-    boolean counted =
-        !spark.isStopped() && !incident.wasForgiven() && counting.run(() -> count(incident));
-    if (counted) {
-      barriers.incident(incident);
-    }
-    if (counted && incident.stall != null && incident.pythonWorker != null) {
+    // Spark cancels a job asynchronously. If the executor were removed before that job had ended,
+    // the partition would be sent to kill one more.
+    long deadline = Threads.now() + settings.evidenceTime;
+    return queue
+        .when(
+            () ->
+                cancelledBefore.containsAll(state.policy.jobsBeingCancelled())
+                    || Threads.now() >= deadline)
+        .thenApply(met -> new Receipt(recorded, act(incident, summary)));
+  }
+
+  /**
+   * Has the incident's tasks run again at no charge. Returns null unless the executor is to drain.
+   */
+  private @Nullable DrainOrder act(Incident incident, String summary) {
+    String executorId = incident.executorId;
+    state.barriers.incident(incident);
+    if (incident.stall != null && incident.pythonWorker != null) {
       features.run(
           Feature.SPARING,
           () ->
               Removals.rerunTasks(
                   spark,
-                  incident.executorId,
+                  executorId,
                   id -> incident.tasks.stream().anyMatch(task -> task.taskId == id),
                   summary));
     }
-    return new Receipt(
-        recorded,
-        counted && incident.halted && !spark.isLocal()
-            ? spare(incident.executorId, summary)
-            : null);
+    if (!incident.halted || spark.isLocal()) {
+      return null;
+    }
+    state.limitAdjustments.halted(executorId);
+    features.run(Feature.SPARING, () -> Removals.forgetBlocksOf(spark, executorId));
+    DrainOrder order = state.drains.begin(executorId, summary);
+    if (order == null) {
+      features.run(
+          Feature.SPARING, () -> Removals.remove(spark, executorId, Incident.EXIT_CODE, summary));
+    }
+    return order;
   }
 
   private Incident completed(Incident reported) {
     Incident incident =
         reported.completed(
-            counting.get(() -> policy.sameFaultAs(reported, Threads.now())),
+            counting.get(() -> state.policy.sameFaultAs(reported, Threads.now())),
             this::completed,
             reported.tasks.stream()
-                .flatMap(task -> policy.jobsUsing(task.stage).stream())
+                .flatMap(task -> state.policy.jobsUsing(task.stage).stream())
                 .distinct()
                 .sorted()
                 .collect(toList()));
@@ -191,41 +189,14 @@ final class Incidents {
             ? spark.statusTracker().getStageInfo(work.stage)
             : Option.empty();
     return work.completed(
-        policy.jobsUsing(work.stage),
+        state.policy.jobsUsing(work.stage),
         stage.isEmpty() ? null : redactor.line(stage.get().name(), Incident.Work.FIELD_BYTES));
   }
 
   private List<BlockManagerId> peers() {
-    return policy.executors(treatment -> treatment != Treatment.PARKED).stream()
+    return state.policy.executors(state -> state != ExecutorState.PARKED).stream()
         .map(status -> status.takesBlocksAt)
         .filter(Objects::nonNull)
         .collect(toList());
-  }
-
-  /**
-   * Returns once any job that this cancels has ended. Cancelling is asynchronous, and if the
-   * executor were removed first its partition would be sent to kill one more.
-   */
-  private void count(Incident incident) throws InterruptedException {
-    synchronized (policy) {
-      Set<Integer> already = policy.jobsBeingCancelled();
-      policy.incident(incident, Threads.now());
-      long deadline = Threads.now() + settings.evidenceTime;
-      while (Threads.now() < deadline && !already.containsAll(policy.jobsBeingCancelled())) {
-        policy.wait(Math.max(1, deadline - Threads.now()));
-      }
-    }
-  }
-
-  /** Removes the executor at no charge to its tasks, unless it is to drain first. */
-  private @Nullable DrainOrder spare(String executorId, String summary) {
-    allowances.halted(executorId);
-    features.run(Feature.SPARING, () -> Removals.forgetBlocksOf(spark, executorId));
-    DrainOrder order = drains.begin(executorId, summary);
-    if (order == null) {
-      features.run(
-          Feature.SPARING, () -> Removals.remove(spark, executorId, Incident.EXIT_CODE, summary));
-    }
-    return order;
   }
 }

@@ -1,10 +1,7 @@
 package io.gpuguard.driver;
 
-import io.gpuguard.driver.policy.Policy;
 import io.gpuguard.spark.Introspection;
 import io.gpuguard.support.Threads;
-import java.util.Arrays;
-import java.util.List;
 import org.apache.spark.Success$;
 import org.apache.spark.scheduler.JobSucceeded$;
 import org.apache.spark.scheduler.SparkListener;
@@ -15,79 +12,104 @@ import org.apache.spark.scheduler.SparkListenerStageCompleted;
 import org.apache.spark.scheduler.SparkListenerTaskEnd;
 import org.apache.spark.scheduler.SparkListenerTaskStart;
 import org.apache.spark.scheduler.TaskInfo;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
 
 /**
- * The plugin's one listener. Spark times each listener on each event, so the parts share this one.
+ * The plugin's only listener. It posts each of Spark's events to the queue, where it is passed to
+ * the parts that need it.
  */
 final class SchedulerEvents extends SparkListener {
-  private static final Logger LOG = LoggerFactory.getLogger(SchedulerEvents.class);
+  private final EventQueue queue;
+  private final DriverState state;
 
-  private final Policy policy;
-
-  private final BarrierRetries barriers;
-
-  private final List<SparkListener> parts;
-
-  SchedulerEvents(Policy policy, BarrierRetries barriers, SparkListener... parts) {
-    this.parts = Arrays.asList(parts);
-    this.barriers = barriers;
-    this.policy = policy;
+  SchedulerEvents(EventQueue queue, DriverState state) {
+    this.queue = queue;
+    this.state = state;
   }
 
   @Override
   public void onJobStart(SparkListenerJobStart event) {
-    policy.jobStarted(event.jobId(), Introspection.stageIds(event), Threads.now());
-    barriers.jobStarted(event, job -> policy.stageRunsAgain(job.firstStage, job.stage()));
-    parts.forEach(part -> part.onJobStart(event));
+    long now = Threads.now();
+    queue.post(
+        () -> {
+          state.policy.jobStarted(event.jobId(), Introspection.stageIds(event), now);
+          // Spark's scheduler thread finds the barrier job, so the result comes back through the
+          // queue.
+          state.barriers.jobStarted(
+              event,
+              job -> queue.post(() -> state.policy.stageRunsAgain(job.firstStage, job.stage())));
+          state.drains.jobStarted(event);
+          state.trial.jobStarted(event);
+        });
   }
 
   @Override
   public void onJobEnd(SparkListenerJobEnd event) {
-    parts.forEach(part -> part.onJobEnd(event));
-    if (JobSucceeded$.MODULE$.equals(event.jobResult())) {
-      barriers.jobSucceeded(event.jobId());
-      policy.jobEnded(event.jobId(), Threads.now());
-    } else if (!barriers.outlives(event.jobId())) {
-      jobFailed(event.jobId());
-    }
-  }
-
-  void jobFailed(int job) {
-    String incident = policy.jobEnded(job, Threads.now());
-    if (incident != null) {
-      LOG.warn("Job {} failed after GPU incident {}. The two may be unrelated.", job, incident);
-    }
+    int job = event.jobId();
+    boolean succeeded = JobSucceeded$.MODULE$.equals(event.jobResult());
+    queue.post(
+        () -> {
+          state.drains.jobEnded(job);
+          state.trial.jobEnded(job, succeeded);
+          if (succeeded) {
+            state.barriers.jobSucceeded(job);
+            state.policy.jobEnded(job, Threads.now());
+          } else if (!state.barriers.mayRunAgain(job)) {
+            state.jobFailed(job);
+          }
+        });
   }
 
   @Override
   public void onTaskStart(SparkListenerTaskStart event) {
-    parts.forEach(part -> part.onTaskStart(event));
-    TaskInfo task = event.taskInfo();
-    policy.taskStarted(
-        task.executorId(), event.stageId(), task.partitionId(), task.taskId(), Threads.now());
-    barriers.taskStarted(task.executorId(), job -> policy.jobsUsing(event.stageId()).contains(job));
+    long now = Threads.now();
+    queue.postWithoutWaking(
+        () -> {
+          TaskInfo task = event.taskInfo();
+          int stage = event.stageId();
+          state.tasks.started(event);
+          state.trial.taskStarted(task.executorId(), stage);
+          state.policy.taskStarted(
+              task.executorId(), stage, task.partitionId(), task.taskId(), now);
+          state.barriers.taskStarted(
+              task.executorId(), job -> state.policy.jobsUsing(stage).contains(job));
+        });
   }
 
   @Override
   public void onTaskEnd(SparkListenerTaskEnd event) {
-    parts.forEach(part -> part.onTaskEnd(event));
-    if (event.reason() instanceof Success$) {
-      TaskInfo task = event.taskInfo();
-      policy.taskSucceeded(task.executorId(), event.stageId(), task.partitionId(), Threads.now());
-    }
-  }
-
-  @Override
-  public void onExecutorRemoved(SparkListenerExecutorRemoved event) {
-    // First, while the policy still knows the executor that the event says is lost.
-    parts.forEach(part -> part.onExecutorRemoved(event));
-    policy.executorLeft(event.executorId());
+    long now = Threads.now();
+    queue.postWithoutWaking(
+        () -> {
+          TaskInfo task = event.taskInfo();
+          state.tasks.ended(event);
+          if (event.reason() instanceof Success$) {
+            state.stalls.taskSucceeded(event.stageId(), task.duration());
+            state.policy.taskSucceeded(task.executorId(), event.stageId(), task.partitionId(), now);
+          }
+        });
   }
 
   @Override
   public void onStageCompleted(SparkListenerStageCompleted event) {
-    parts.forEach(part -> part.onStageCompleted(event));
+    int stage = event.stageInfo().stageId();
+    queue.post(
+        () -> {
+          state.stalls.stageCompleted(stage);
+          state.badRows.stageCompleted(stage);
+        });
+  }
+
+  @Override
+  public void onExecutorRemoved(SparkListenerExecutorRemoved event) {
+    String id = event.executorId();
+    queue.post(
+        () -> {
+          state.exits.executorRemoved(
+              id, event.reason(), state.policy.lastStatus(id), state.tasks.executorRemoved(id));
+          state.stalls.executorRemoved(id);
+          state.drains.executorRemoved(id);
+          state.trial.executorRemoved(id);
+          state.policy.executorLeft(id);
+        });
   }
 }

@@ -2,20 +2,17 @@ package io.gpuguard.driver;
 
 import com.codahale.metrics.Counter;
 import com.codahale.metrics.MetricRegistry;
-import io.gpuguard.driver.policy.Actions;
-import io.gpuguard.driver.policy.Stage;
-import io.gpuguard.driver.policy.Treatment;
-import io.gpuguard.driver.record.Announcer;
-import io.gpuguard.driver.record.Records;
-import io.gpuguard.incident.Quarantine;
-import io.gpuguard.spark.Decommissions;
+import io.gpuguard.policy.Actions;
+import io.gpuguard.policy.ExecutorState;
+import io.gpuguard.policy.Stage;
+import io.gpuguard.record.Quarantine;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
+import io.gpuguard.spark.Offers;
 import io.gpuguard.spark.PartitionExclusions;
-import io.gpuguard.spark.Pauses;
 import io.gpuguard.spark.Removals;
 import io.gpuguard.spark.SchedulerInternals;
-import io.gpuguard.support.Optionally;
+import io.gpuguard.support.BestEffort;
 import java.util.Set;
 import org.apache.spark.SparkContext;
 import org.apache.spark.scheduler.SparkListenerExecutorExcluded;
@@ -27,27 +24,29 @@ final class SparkActions implements Actions {
 
   private final SparkContext spark;
   private final Features features;
-  private final Announcer announcer;
+  private final Offers offers;
+  private final EventPoster poster;
 
   private final Records records;
   private final BarrierWaits barrierWaits;
   private final @Nullable PartitionExclusions exclusions;
   private final Counter breakerTrips;
   private final Counter jobsCancelled;
-  private final Optionally cancelling =
-      new Optionally("could not cancel a job, and will abort its stages instead");
+  private final BestEffort cancelling =
+      new BestEffort("could not cancel a job, and will abort its stages instead");
 
   SparkActions(
       SparkContext spark,
       Features features,
-      Announcer announcer,
+      EventPoster poster,
       Records records,
       BarrierWaits barrierWaits,
       MetricRegistry metrics) {
     this.barrierWaits = barrierWaits;
     this.spark = spark;
     this.features = features;
-    this.announcer = announcer;
+    offers = new Offers(spark, features);
+    this.poster = poster;
 
     this.records = records;
     exclusions = features.get(Feature.EXCLUSIONS, () -> new PartitionExclusions(spark));
@@ -80,8 +79,8 @@ final class SparkActions implements Actions {
   }
 
   @Override
-  public void treat(String executorId, Treatment from, Treatment to, String reason) {
-    if (from == Treatment.PARKED) {
+  public void changeState(String executorId, ExecutorState from, ExecutorState to, String reason) {
+    if (from == ExecutorState.PARKED) {
       features.run(
           Feature.PARKING,
           () ->
@@ -89,7 +88,7 @@ final class SparkActions implements Actions {
                   spark, executorId, 0, "spark-gpu-guard is trying this executor's GPU again"));
       records.warn(
           "Parked executor " + executorId + " is being replaced, so that its GPU is tried again.");
-      announcer.post(new SparkListenerExecutorUnexcluded(System.currentTimeMillis(), executorId));
+      poster.post(new SparkListenerExecutorUnexcluded(System.currentTimeMillis(), executorId));
       return;
     }
     boolean done = stopOrResumeOffers(executorId, to, reason);
@@ -100,16 +99,16 @@ final class SparkActions implements Actions {
               + executorId
               + (done ? " is parked: " : " could NOT be parked, and may still get tasks: ")
               + reason
-              + (done && to == Treatment.PARKED && !substitutesCanCome()
+              + (done && to == ExecutorState.PARKED && !substitutesCanCome()
                   ? " No substitute can come: on standalone, that takes dynamic allocation."
                   : ""));
-    } else if (to == Treatment.PAUSED && done) {
+    } else if (to == ExecutorState.PAUSED && done) {
       records.warn("Executor " + executorId + " is paused: " + reason);
     }
     // Only the UI, the event log and users' listeners hear these. The scheduler doesn't.
     if (done && to.isParked() != from.isParked()) {
       long now = System.currentTimeMillis();
-      announcer.post(
+      poster.post(
           to.isParked()
               ? new SparkListenerExecutorExcluded(now, executorId, 0)
               : new SparkListenerExecutorUnexcluded(now, executorId));
@@ -142,15 +141,11 @@ final class SparkActions implements Actions {
     }
   }
 
-  private boolean stopOrResumeOffers(String executorId, Treatment to, String reason) {
-    boolean paused = to == Treatment.PAUSED || to == Treatment.PARKED_BRIEFLY;
-    boolean done = features.run(Feature.PAUSING, () -> Pauses.set(spark, executorId, paused));
-    if (to == Treatment.WORKING) {
-      features.run(Feature.PAUSING, () -> Pauses.offerAgain(spark));
+  private boolean stopOrResumeOffers(String executorId, ExecutorState to, String reason) {
+    if (to == ExecutorState.PARKED) {
+      return offers.decommission(Feature.PARKING, executorId, reason);
     }
-    return to == Treatment.PARKED
-        ? features.run(Feature.PARKING, () -> Decommissions.begin(spark, executorId, reason))
-        : done;
+    return to == ExecutorState.WORKING ? offers.resume(executorId) : offers.pause(executorId);
   }
 
   private boolean substitutesCanCome() {

@@ -1,7 +1,7 @@
 package io.gpuguard.driver;
 
-import io.gpuguard.driver.policy.Scheduler;
-import io.gpuguard.driver.policy.Stage;
+import io.gpuguard.policy.Scheduler;
+import io.gpuguard.policy.Stage;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
 import io.gpuguard.spark.SchedulerInternals;
@@ -10,7 +10,10 @@ import java.util.concurrent.Callable;
 import org.apache.spark.SparkContext;
 import org.jspecify.annotations.Nullable;
 
-/** Answers the policy's questions from Spark's scheduler, or harmlessly where it can't be read. */
+/**
+ * Answers the policy's questions from Spark's scheduler. Where the scheduler can't be read, its
+ * answers cause no action.
+ */
 final class SparkScheduler implements Scheduler {
   private final SparkContext spark;
   private final Features features;

@@ -10,7 +10,10 @@ import org.apache.spark.SparkContext;
  * total.
  */
 final class Substitutes {
-  /** Substitutes can land on a bad GPU too. Beyond a few, ask for at most as many again. */
+  /**
+   * A substitute can land on a bad GPU too. Beyond this many, ask for no more substitutes than the
+   * application has asked for executors.
+   */
   private static final int ALWAYS_ALLOWED = 4;
 
   private final AllocationInternals allocation;

@@ -3,8 +3,8 @@ package io.gpuguard.event;
 import com.fasterxml.jackson.annotation.JsonCreator;
 import com.fasterxml.jackson.annotation.JsonIgnoreProperties;
 import com.fasterxml.jackson.annotation.JsonProperty;
-import io.gpuguard.incident.Drain;
-import io.gpuguard.incident.Json;
+import io.gpuguard.record.Drain;
+import io.gpuguard.record.Json;
 import org.apache.spark.scheduler.SparkListenerEvent;
 
 /** Follows an incident's event, when its executor has handed on what it could. */

@@ -3,9 +3,9 @@ package io.gpuguard.event;
 import com.fasterxml.jackson.annotation.JsonCreator;
 import com.fasterxml.jackson.annotation.JsonIgnoreProperties;
 import com.fasterxml.jackson.annotation.JsonProperty;
-import io.gpuguard.incident.Incident;
-import io.gpuguard.incident.Json;
-import io.gpuguard.incident.Summary;
+import io.gpuguard.record.Incident;
+import io.gpuguard.record.Json;
+import io.gpuguard.record.Summary;
 import org.apache.spark.scheduler.SparkListenerEvent;
 
 /** Reaches {@code SparkListener.onOtherEvent} and the event log for each incident. */

@@ -3,8 +3,8 @@ package io.gpuguard.event;
 import com.fasterxml.jackson.annotation.JsonCreator;
 import com.fasterxml.jackson.annotation.JsonIgnoreProperties;
 import com.fasterxml.jackson.annotation.JsonProperty;
-import io.gpuguard.incident.Json;
-import io.gpuguard.incident.Quarantine;
+import io.gpuguard.record.Json;
+import io.gpuguard.record.Quarantine;
 import org.apache.spark.scheduler.SparkListenerEvent;
 
 /** Reaches {@code SparkListener.onOtherEvent} and the event log when a GPU is quarantined. */

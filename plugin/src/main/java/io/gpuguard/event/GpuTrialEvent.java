@@ -3,8 +3,8 @@ package io.gpuguard.event;
 import com.fasterxml.jackson.annotation.JsonCreator;
 import com.fasterxml.jackson.annotation.JsonIgnoreProperties;
 import com.fasterxml.jackson.annotation.JsonProperty;
-import io.gpuguard.incident.Aftermath;
-import io.gpuguard.incident.Json;
+import io.gpuguard.record.Aftermath;
+import io.gpuguard.record.Json;
 import org.apache.spark.scheduler.SparkListenerEvent;
 
 /**

@@ -1,36 +1,40 @@
 package io.gpuguard.executor;
 
-import io.gpuguard.detect.Watchdog;
-import io.gpuguard.executor.evidence.Failure;
-import io.gpuguard.executor.evidence.Verdict;
-import io.gpuguard.incident.Detection;
+import io.gpuguard.device.Watchdog;
+import io.gpuguard.record.Detection;
 import io.gpuguard.support.Threads;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.BooleanSupplier;
 import java.util.function.IntConsumer;
 import org.jspecify.annotations.Nullable;
 
-/** Turns what a task has met, and what the probe then finds, into the verdict. */
-public final class ContextCheck {
+/**
+ * Decides from a task's failure and from the probe whether the CUDA context is dead, and sets the
+ * {@link Verdict} if it is.
+ */
+final class ContextCheck {
   private static final long RECENT_MILLIS = 1000;
 
   private final Verdict verdict;
   private final @Nullable Watchdog watchdog;
   private final IntConsumer resultIsBad;
   private final boolean holds;
-  private final BooleanSupplier logVouches;
+  private final BooleanSupplier heldEveryFailingCall;
   private volatile long lastWaitAt = -RECENT_MILLIS;
 
-  /** A sticky code is being confirmed. */
+  /** Whether the probe has met a sticky code and is still confirming it. */
   private final BooleanSupplier inDoubt;
 
   /**
-   * @param logVouches whether every call that failed with a sticky code has been held
+   * @param heldEveryFailingCall whether every call that failed with a sticky code has been held
    */
-  public ContextCheck(
-      Verdict verdict, @Nullable Watchdog watchdog, BooleanSupplier logVouches, boolean holds) {
+  ContextCheck(
+      Verdict verdict,
+      @Nullable Watchdog watchdog,
+      BooleanSupplier heldEveryFailingCall,
+      boolean holds) {
     this.holds = holds;
-    this.logVouches = logVouches;
+    this.heldEveryFailingCall = heldEveryFailingCall;
     inDoubt = () -> holds && watchdog != null && watchdog.stickyCode() != 0 && !verdict.isReached();
     this.verdict = verdict;
     this.watchdog = watchdog;
@@ -38,8 +42,8 @@ public final class ContextCheck {
   }
 
   /**
-   * Before something that was computed here is used elsewhere. Behind a blocked probe it waits,
-   * unless the driver's log vouches for the result or the caller gives up.
+   * Call before something that was computed here is used elsewhere. If the probe is blocked this
+   * waits, unless the CUDA driver's error log shows that no call has failed or the caller gives up.
    */
   void ofResult(BooleanSupplier givesUp) {
     if (watchdog != null && !verdict.isReached()) {
@@ -49,7 +53,9 @@ public final class ContextCheck {
 
   private boolean mustWait() {
     boolean waits =
-        holds && !verdict.isReached() && (inDoubt.getAsBoolean() || !logVouches.getAsBoolean());
+        holds
+            && !verdict.isReached()
+            && (inDoubt.getAsBoolean() || !heldEveryFailingCall.getAsBoolean());
     lastWaitAt = waits ? Threads.now() : lastWaitAt;
     return waits;
   }
@@ -58,8 +64,8 @@ public final class ContextCheck {
     return Threads.now() - lastWaitAt < RECENT_MILLIS;
   }
 
-  boolean logVouches() {
-    return logVouches.getAsBoolean();
+  boolean heldEveryFailingCall() {
+    return heldEveryFailingCall.getAsBoolean();
   }
 
   void ofFailure(Failure failure) {

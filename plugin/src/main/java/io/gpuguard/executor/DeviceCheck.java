@@ -1,22 +1,17 @@
 package io.gpuguard.executor;
 
 import io.gpuguard.config.Settings;
-import io.gpuguard.detect.CudaCode;
 import io.gpuguard.device.Blamer;
+import io.gpuguard.device.CudaCode;
 import io.gpuguard.device.GpuIdentity;
 import io.gpuguard.device.GpuMonitor;
-import io.gpuguard.executor.evidence.Failure;
-import io.gpuguard.executor.evidence.RunningTask;
-import io.gpuguard.executor.halt.Reports;
-import io.gpuguard.executor.python.PythonWorkers;
-import io.gpuguard.executor.status.StatusUpdates;
-import io.gpuguard.incident.Detection;
-import io.gpuguard.incident.Gpu;
-import io.gpuguard.incident.Health;
 import io.gpuguard.protocol.TaskFailure;
+import io.gpuguard.record.Detection;
+import io.gpuguard.record.Gpu;
+import io.gpuguard.record.Health;
 import io.gpuguard.shim.Cuda;
-import io.gpuguard.support.Impatient;
 import io.gpuguard.support.Threads;
+import io.gpuguard.support.TimeLimited;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Locale;
@@ -26,36 +21,36 @@ import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
 /** After a failure that no dead context explains, looks at the GPU and tells the driver. */
-public final class DeviceCheck {
+final class DeviceCheck {
   private final GpuIdentity identity;
   private final GpuMonitor monitor;
   private final @Nullable Cuda cuda;
-  private final Reports reports;
+  private final IncidentReporter reports;
   private final StatusUpdates updates;
-  private final Impatient nvml;
-  private final Impatient cudaStart;
-  private final Impatient driver;
+  private final TimeLimited nvml;
+  private final TimeLimited cudaStart;
+  private final TimeLimited driver;
   private int reportedStage = -1;
 
-  public DeviceCheck(
+  DeviceCheck(
       Settings settings,
       GpuIdentity identity,
       GpuMonitor monitor,
       @Nullable Cuda cuda,
-      Reports reports,
+      IncidentReporter reports,
       StatusUpdates updates) {
     this.identity = identity;
     this.monitor = monitor;
     this.cuda = cuda;
     this.reports = reports;
     this.updates = updates;
-    nvml = new Impatient(settings.probeTimeout);
-    cudaStart = new Impatient(settings.probeTimeout);
-    driver = new Impatient(settings.answerTime);
+    nvml = new TimeLimited(settings.probeTimeout);
+    cudaStart = new TimeLimited(settings.probeTimeout);
+    driver = new TimeLimited(settings.answerTime);
   }
 
   /**
-   * Returns when the driver has heard whatever there is to hear, and so before Spark retries.
+   * Returns once the driver has the report, so that the driver knows before Spark retries the task.
    *
    * @param explained there was a context, or the task's Python worker has said why not
    * @param workersGpus where the task's Python processes had contexts, or null if none had started
@@ -75,7 +70,7 @@ public final class DeviceCheck {
             });
     boolean neverStarted = identity.isAssigned() && !explained;
     int code = neverStarted ? whyCudaDidNotStart() : 0;
-    if (monitor.sickness() != null) {
+    if (monitor.deviceEvidence() != null) {
       driver.get(updates::tellDriver);
     } else if (neverStarted
         && stage != reportedStage

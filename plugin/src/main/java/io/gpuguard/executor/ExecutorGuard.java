@@ -1,33 +1,16 @@
 package io.gpuguard.executor;
 
 import io.gpuguard.config.Settings;
-import io.gpuguard.detect.Watchdog;
 import io.gpuguard.device.Assignment;
 import io.gpuguard.device.GpuIdentity;
 import io.gpuguard.device.GpuMonitor;
-import io.gpuguard.executor.drain.Handover;
-import io.gpuguard.executor.evidence.CoreDump;
-import io.gpuguard.executor.evidence.Evidence;
-import io.gpuguard.executor.evidence.RecentLogs;
-import io.gpuguard.executor.evidence.RunningTasks;
-import io.gpuguard.executor.evidence.Verdict;
-import io.gpuguard.executor.halt.Exit;
-import io.gpuguard.executor.halt.Gate;
-import io.gpuguard.executor.halt.Halt;
-import io.gpuguard.executor.halt.HangWatch;
-import io.gpuguard.executor.halt.Reports;
-import io.gpuguard.executor.halt.SparksExit;
-import io.gpuguard.executor.isolation.Admission;
-import io.gpuguard.executor.python.ChildFaults;
-import io.gpuguard.executor.python.PythonWorkers;
-import io.gpuguard.executor.stall.StallWatch;
-import io.gpuguard.executor.status.Parking;
-import io.gpuguard.executor.status.StatusUpdates;
-import io.gpuguard.incident.Detection;
-import io.gpuguard.incident.Incident;
-import io.gpuguard.incident.Version;
+import io.gpuguard.device.Watchdog;
+import io.gpuguard.drain.ExecutorDrain;
 import io.gpuguard.protocol.DriverLink;
 import io.gpuguard.protocol.ExecutorStatus;
+import io.gpuguard.record.Detection;
+import io.gpuguard.record.Incident;
+import io.gpuguard.record.Version;
 import io.gpuguard.shim.Cuda;
 import io.gpuguard.shim.Shim;
 import io.gpuguard.spark.ExecutorHome;
@@ -35,7 +18,7 @@ import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
 import io.gpuguard.spark.Introspection;
 import io.gpuguard.support.Background;
-import io.gpuguard.support.Optionally;
+import io.gpuguard.support.BestEffort;
 import io.gpuguard.support.Threads;
 import io.gpuguard.support.VerifyHook;
 import java.io.IOException;
@@ -64,17 +47,17 @@ final class ExecutorGuard {
   private final Verdict verdict = new Verdict();
   private final Features features = new Features();
   private final FailingCalls calls;
-  private final WaysOut waysOut;
+  private final ResultChecks resultChecks;
   private final Gate gate;
 
-  private final Exit exit;
+  private final ProcessExit exit;
   private final @Nullable Shim shim;
   private @Nullable String whyNoShim;
   private final RunningTasks tasks = new RunningTasks();
   private final GpuIdentity identity;
   private final GpuMonitor monitor;
-  private final Reports reports;
-  private final Handover handover;
+  private final IncidentReporter reports;
+  private final ExecutorDrain drain;
   private final @Nullable Watchdog watchdog;
   private final StatusUpdates updates;
   private final ContextCheck check;
@@ -83,7 +66,7 @@ final class ExecutorGuard {
   private final PythonWorkers python;
   private final CountDownLatch stopped = new CountDownLatch(1);
   private final @Nullable RecentLogs logs =
-      new Optionally("can't add recent log lines to incidents").get(RecentLogs::attached);
+      new BestEffort("can't add recent log lines to incidents").get(RecentLogs::attached);
 
   ExecutorGuard(PluginContext context) {
     this.context = context;
@@ -93,7 +76,7 @@ final class ExecutorGuard {
     gate = new Gate(verdict, settings.halts, tasks);
     calls = new FailingCalls(settings, verdict, gate, tasks);
     shim = loadShim();
-    exit = new Exit(shim);
+    exit = new ProcessExit(shim);
     identity = new GpuIdentity(assignment());
     monitor =
         new GpuMonitor(
@@ -114,30 +97,29 @@ final class ExecutorGuard {
             context.executorID(),
             host,
             tasks,
-            this::logVouches,
+            this::heldEveryFailingCall,
             watchdog,
             identity,
             monitor,
             coreDump,
             logs == null ? null : logs::lines);
-    reports = new Reports(settings, driver, evidence);
-    handover =
-        new Handover(
+    reports = new IncidentReporter(settings, driver, evidence);
+    drain =
+        new ExecutorDrain(
             settings,
             features,
             context.executorID(),
             driver,
             tasks,
-            gate,
             settings.verifyResults && watchdog != null,
-            this::logVouches);
+            this::heldEveryFailingCall);
     python =
         new PythonWorkers(
             settings,
             features,
             identity,
             new ChildFaults(settings, features, driver, tasks, verdict, reports));
-    check = new ContextCheck(verdict, watchdog, this::logVouches, settings.halts);
+    check = new ContextCheck(verdict, watchdog, this::heldEveryFailingCall, settings.halts);
     updates =
         new StatusUpdates(
             settings,
@@ -148,9 +130,9 @@ final class ExecutorGuard {
             monitor,
             python,
             tasks,
-            handover,
+            drain,
             this::addProtection);
-    waysOut = new WaysOut(settings, features, check, gate, driver);
+    resultChecks = new ResultChecks(settings, features, check, gate, driver);
     hooks = newHooks(driver);
   }
 
@@ -158,13 +140,14 @@ final class ExecutorGuard {
     DeviceCheck device =
         new DeviceCheck(
             settings, identity, monitor, shim == null ? null : shim.cuda, reports, updates);
-    Explainer explainer = new Explainer(settings, context.executorID(), driver, python);
+    FailureExplainer explainer =
+        new FailureExplainer(settings, context.executorID(), driver, python);
     return new TaskHooks(
         settings,
         features,
-        waysOut,
+        resultChecks,
         gate,
-        new Admission(settings, driver),
+        new SuspectIsolation(settings, driver),
         tasks,
         check,
         device,
@@ -206,7 +189,10 @@ final class ExecutorGuard {
     }
   }
 
-  /** All on or all off: without the hooks to hold its tasks, nothing may halt an executor. */
+  /**
+   * Either every part starts or none does, because an executor must not be halted without the hooks
+   * that hold its tasks.
+   */
   void start() {
     boolean started = false;
     try {
@@ -222,18 +208,19 @@ final class ExecutorGuard {
   private void startParts() {
     long nvmlDeadline = Threads.now() + settings.probeTimeout;
 
-    // Mostly waiting, for NVML and then for the driver, so the rest of the start goes on beside it.
+    // This mostly waits, for NVML and then for the driver, so the rest of the start goes on beside
+    // it.
     Future<ExecutorStatus.@Nullable Duty> duty =
         Background.start(
             () -> {
               monitor.start(nvmlDeadline);
               return updates.askWhetherToStart();
             });
-    Halt halt = new Halt(settings, reports, handover, verdict, evidence, coreDump, exit);
+    Halt halt = new Halt(settings, reports, drain, verdict, gate, evidence, coreDump, exit);
     halt.arm(this::watchForRecovery);
     coreDump.watch(verdict, check::findsAlive);
     String workers = python.setup.start(context.conf(), shim == null ? null : shim.watchers);
-    waysOut.guard();
+    resultChecks.guard();
     if (shim != null && watchdog != null) {
       calls.listen(shim.driverLog, watchdog, python.setup.isInjected());
       watchdog.start();
@@ -273,9 +260,9 @@ final class ExecutorGuard {
         .start(stopped, identity::usesGpu);
     Threads.start("helper", this::offerToTakeBlocks);
 
-    // In local mode the exit is the driver's.
+    // In local mode the JVM is the driver's, so its exit is not an executor's.
     if (!context.executorID().equals("driver")) {
-      new SparksExit(settings, identity, verdict, gate, reports, exit).watch(logs);
+      new ExecutorShutdown(settings, identity, verdict, gate, reports, exit).watch(logs);
     }
     LOG.info(
         "spark-gpu-guard is on: action={}, catching {}. {}. {}. Version {}.",
@@ -287,7 +274,8 @@ final class ExecutorGuard {
   }
 
   /**
-   * A trial is to show whether a halt would have ended an executor that could still use its GPU.
+   * Under action=log, watches whether the GPU works again, which would show that a halt was not
+   * needed.
    */
   private void watchForRecovery(Incident incident) {
     while (!Threads.await(stopped, Threads.now() + TICK_MILLIS)) {
@@ -298,7 +286,7 @@ final class ExecutorGuard {
     }
   }
 
-  /** What the driver can't know from its own settings and its own Spark. */
+  /** Adds the features that are off here, which the driver can't know from its own settings. */
   private void addProtection(ExecutorStatus status) {
     status.resultsWait = check.resultsWait() || python.resultsWait();
     Map<String, String> off = status.off;
@@ -308,23 +296,29 @@ final class ExecutorGuard {
         (what, none) -> python.lacksTheLog() ? PythonWorkers.NO_LOG : calls.whyMissing());
     off.compute("the probe", (what, none) -> whyNoShim);
     off.compute(Feature.PYTHON.phrase, (what, known) -> python.setup.whyUnprobed());
-    off.compute("NVML", (what, none) -> identity.usesGpu() ? monitor.whyBlind() : null);
+    off.compute("NVML", (what, none) -> identity.usesGpu() ? monitor.whyNotWatching() : null);
   }
 
-  /** Sooner than the next status would: a peer may halt just after this executor's first task. */
+  /**
+   * Tells the driver now, and not with the next status, because a peer may halt just after this
+   * executor's first task.
+   */
   private void offerToTakeBlocks() {
     long deadline = Threads.now() + Math.min(settings.drainTimeout, settings.haltDeadline);
     while (Threads.now() < deadline && !Threads.await(stopped, Threads.now() + READY_POLL_MILLIS)) {
-      if (handover.readyAddress() != null) {
+      if (drain.readyAddress() != null) {
         updates.sendIfDue();
         return;
       }
     }
   }
 
-  /** A task may also have garbage from a program that it started, under a driver with no log. */
-  private boolean logVouches() {
-    return calls.heldEveryOne() && !python.lacksTheLog();
+  /**
+   * Under a CUDA driver with no error log, a task may also have wrong data from a program that it
+   * started.
+   */
+  private boolean heldEveryFailingCall() {
+    return calls.heldEveryFailingCall() && !python.lacksTheLog();
   }
 
   private void wakeProbe() {
@@ -342,14 +336,17 @@ final class ExecutorGuard {
         + (settings.watchdogInterval > 0 ? " and every " + settings.watchdogInterval + " ms" : "");
   }
 
-  /** Waits at the gate, or the driver's order to stop would race a halt with exit code 0. */
+  /**
+   * During a halt this waits at the gate. Otherwise the driver's order to stop could end the
+   * process first, with exit code 0.
+   */
   void stop() {
     verdict.retire();
     gate.pass();
     stopped.countDown();
     calls.stop();
     python.setup.stop();
-    new Optionally("could not withdraw its check").run(VerifyHook::unregister);
+    new BestEffort("could not withdraw its check").run(VerifyHook::unregister);
     monitor.close();
     if (watchdog != null) {
       watchdog.close();

@@ -2,15 +2,8 @@ package io.gpuguard.executor;
 
 import io.gpuguard.config.Settings;
 import io.gpuguard.cudf.Cudf;
-import io.gpuguard.detect.CudaCode;
-import io.gpuguard.detect.Watchdog;
-import io.gpuguard.executor.evidence.FailedCudaCall;
-import io.gpuguard.executor.evidence.Failure;
-import io.gpuguard.executor.evidence.RunningTask;
-import io.gpuguard.executor.evidence.RunningTasks;
-import io.gpuguard.executor.evidence.Verdict;
-import io.gpuguard.executor.halt.Gate;
-import io.gpuguard.executor.python.PythonWorkers;
+import io.gpuguard.device.CudaCode;
+import io.gpuguard.device.Watchdog;
 import io.gpuguard.shim.DriverLog;
 import io.gpuguard.shim.DriverLog.Answer;
 import io.gpuguard.shim.DriverLog.State;
@@ -18,8 +11,8 @@ import io.gpuguard.support.Threads;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Reaches the verdict inside a CUDA call that has failed with a sticky code, and keeps that call
- * from returning. The task that made the call then has no garbage to send anywhere.
+ * Sets the {@link Verdict} from inside a CUDA call that has failed with a sticky code, and keeps
+ * that call from returning. The task that made the call then has no wrong result to send anywhere.
  */
 final class FailingCalls implements DriverLog.Listener {
   private final Settings settings;
@@ -29,7 +22,7 @@ final class FailingCalls implements DriverLog.Listener {
   private volatile @Nullable DriverLog log;
   private volatile Runnable wakeProbe = () -> {};
 
-  /** The driver was not loaded when the shim asked to be told of CUDA's start. */
+  /** True if the CUDA driver was not yet loaded when the shim asked to be told of CUDA's start. */
   private volatile boolean hearsOfTheStart;
 
   FailingCalls(Settings settings, Verdict verdict, Gate gate, RunningTasks tasks) {
@@ -69,7 +62,7 @@ final class FailingCalls implements DriverLog.Listener {
   }
 
   /** Whether every call that has failed with a sticky code so far has been held. */
-  boolean heldEveryOne() {
+  boolean heldEveryFailingCall() {
     DriverLog listening = log;
     State state = listening == null ? State.MISSING : listening.state();
     return settings.halts
@@ -90,21 +83,22 @@ final class FailingCalls implements DriverLog.Listener {
     try {
       StackTraceElement[] stack = FailedCudaCall.callersStack();
       if (stack.length > 0 && Cudf.alwaysThrows(stack[0])) {
-        // Its CudaFatalException is better evidence, and holding the throw stops the task as
-        // surely.
+        // cuDF's CudaFatalException is better evidence, and holding the thread at the throw stops
+        // the task just as surely.
         answer = Answer.HOLD_AT_THROW;
       } else {
         failure =
             new Failure(new FailedCudaCall(function + " failed with code " + code, stack), task);
       }
     } catch (OutOfMemoryError noRoomForAStack) {
-      // The verdict needs no memory.
+      // The heap is full, and the verdict can be set without allocating.
     }
     verdict.reachInCall(code, function, failure);
     if (!gate.isClosed()) {
       return Answer.RETURN;
     } else if (Threads.isOurs(Thread.currentThread())) {
-      // A drain that serialises a job's objects reads this as a sign that the bytes are garbage.
+      // A drain that serialises a job's objects reads this as a sign that the bytes can't be
+      // trusted.
       Thread.currentThread().interrupt();
       return Answer.RETURN;
     }

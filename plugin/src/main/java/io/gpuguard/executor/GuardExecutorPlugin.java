@@ -1,6 +1,6 @@
 package io.gpuguard.executor;
 
-import io.gpuguard.support.Optionally;
+import io.gpuguard.support.BestEffort;
 import java.util.Map;
 import org.apache.spark.TaskContext;
 import org.apache.spark.TaskFailedReason;
@@ -15,7 +15,7 @@ public final class GuardExecutorPlugin implements ExecutorPlugin {
   @Override
   public void init(PluginContext context, Map<String, String> extraConf) {
     // An exception from here would have Spark relaunch the executor for ever.
-    new Optionally("could not start, and this executor is NOT protected")
+    new BestEffort("could not start, and this executor is NOT protected")
         .run(
             () -> {
               ExecutorGuard starting = new ExecutorGuard(context);

@@ -1,17 +1,11 @@
 package io.gpuguard.executor;
 
 import io.gpuguard.config.Settings;
-import io.gpuguard.detect.ErrorStreak;
-import io.gpuguard.executor.evidence.Failure;
-import io.gpuguard.executor.evidence.RunningTask;
-import io.gpuguard.executor.evidence.RunningTasks;
-import io.gpuguard.executor.halt.Gate;
-import io.gpuguard.executor.isolation.Admission;
-import io.gpuguard.executor.python.PythonWorkers;
+import io.gpuguard.device.ErrorStreak;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
 import io.gpuguard.spark.InputFiles;
-import io.gpuguard.support.Optionally;
+import io.gpuguard.support.BestEffort;
 import org.apache.spark.ExceptionFailure;
 import org.apache.spark.TaskContext;
 import org.apache.spark.TaskFailedReason;
@@ -19,37 +13,37 @@ import org.apache.spark.util.TaskFailureListener;
 import org.jspecify.annotations.Nullable;
 
 /**
- * What happens on a task's thread. A healthy first attempt pays for no RPC, and for one probe at
- * each way out.
+ * The code that runs on a task's thread as it starts and ends. A healthy first attempt costs no
+ * RPC, and one probe each time that data leaves the task.
  */
-public final class TaskHooks {
+final class TaskHooks {
 
   private final Gate gate;
-  private final Admission admission;
+  private final SuspectIsolation admission;
   private final RunningTasks tasks;
   private final ContextCheck check;
   private final DeviceCheck device;
   private final PythonWorkers python;
   private final ErrorStreak streak;
   private final Features features;
-  private final WaysOut waysOut;
-  private final Explainer explainer;
-  private final Optionally examining = new Optionally("could not examine a task's failure");
+  private final ResultChecks resultChecks;
+  private final FailureExplainer explainer;
+  private final BestEffort examining = new BestEffort("could not examine a task's failure");
 
   TaskHooks(
       Settings settings,
       Features features,
-      WaysOut waysOut,
+      ResultChecks resultChecks,
       Gate gate,
-      Admission admission,
+      SuspectIsolation admission,
       RunningTasks tasks,
       ContextCheck check,
       DeviceCheck device,
       PythonWorkers python,
-      Explainer explainer) {
+      FailureExplainer explainer) {
     this.explainer = explainer;
     this.features = features;
-    this.waysOut = waysOut;
+    this.resultChecks = resultChecks;
     this.gate = gate;
     this.admission = admission;
     this.tasks = tasks;
@@ -60,9 +54,9 @@ public final class TaskHooks {
     streak = new ErrorStreak(settings.maxConsecutiveErrors);
   }
 
-  public void started(TaskContext context) {
+  void started(TaskContext context) {
     admission.enter(context);
-    // Before it is listed: a task held at its start is no suspect.
+    // This comes before the task is listed, so that a task held at its start gets no strike.
     gate.pass();
     examining.run(() -> python.beforeTask(context));
     RunningTask task = new RunningTask(context, inputOfThisThread());
@@ -80,18 +74,18 @@ public final class TaskHooks {
                   explainer.explain(thrown, task);
                 });
     context.addTaskFailureListener(listener);
-    waysOut.guard(context);
+    resultChecks.guard(context);
   }
 
   private @Nullable Object inputOfThisThread() {
     return features.get(Feature.INPUT_FILES, () -> InputFiles.noteOfThisThread());
   }
 
-  public void succeeded() {
+  void succeeded() {
     tasks.currentFinished();
     RunningTask task = tasks.current();
     if (task != null) {
-      waysOut.beforeSuccess(task.context);
+      resultChecks.beforeSuccess(task.context);
     } else {
       gate.pass();
     }
@@ -115,7 +109,8 @@ public final class TaskHooks {
             return;
           } else if (streak.failed(fullest.shows, fullest.code)) {
             check.endOfStreak(fullest);
-            // In a trial, tasks go on failing on a dead context that a halt would have cured.
+            // Under action=log, tasks go on failing on a dead context that a halt would have
+            // replaced.
           } else if (task != null && !check.hasVerdict()) {
             long id = task.context.taskAttemptId();
             boolean ownContext = check.seesAContext();
@@ -146,7 +141,7 @@ public final class TaskHooks {
     python.readMessages(failure.task == null ? null : failure.task.context.taskAttemptId());
   }
 
-  private void thenPassGate(Optionally.Work work) {
+  private void thenPassGate(BestEffort.Work work) {
     try {
       examining.run(work);
     } finally {

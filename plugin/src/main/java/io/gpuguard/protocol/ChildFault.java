@@ -1,6 +1,6 @@
 package io.gpuguard.protocol;
 
-import io.gpuguard.incident.Incident;
+import io.gpuguard.record.Incident;
 
 /** A task's child process has met a fault. The answer says whether an earlier attempt's did too. */
 public final class ChildFault implements Question<Boolean> {

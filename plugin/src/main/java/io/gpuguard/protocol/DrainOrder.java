@@ -1,6 +1,6 @@
 package io.gpuguard.protocol;
 
-import io.gpuguard.incident.Drain;
+import io.gpuguard.record.Drain;
 import java.io.Serializable;
 import java.util.ArrayList;
 import java.util.LinkedHashMap;
@@ -8,7 +8,7 @@ import java.util.List;
 import java.util.Map;
 import org.apache.spark.storage.BlockManagerId;
 
-/** What the driver tells a halted executor to hand on, and to whom. */
+/** What the driver tells a halted executor to upload, and to which peers. */
 public final class DrainOrder implements Serializable {
   private static final long serialVersionUID = 1;
 
@@ -17,15 +17,15 @@ public final class DrainOrder implements Serializable {
   /** The ids of map tasks, by shuffle, in the order to send them. */
   public final Map<Integer, List<Long>> mapOutputs = new LinkedHashMap<>();
 
-  /** Blocks of local checkpoints. Nothing can make them again, so they go first. */
+  /** Blocks of local checkpoints. Spark can't compute them again, so they go first. */
   public final List<String> checkpointBlocks = new ArrayList<>();
 
   /** Tasks whose rows may already have reached an outside system, and would reach it twice. */
   public final List<Long> mayFinish = new ArrayList<>();
 
   /**
-   * The executor's tasks can run again elsewhere, but for those listed. The answer says whether it
-   * should stay.
+   * Tells the driver that the executor's tasks can run again elsewhere, except those listed. The
+   * answer says whether the executor should stay.
    */
   public static final class Progress implements Question<Boolean> {
     private static final long serialVersionUID = 1;
@@ -73,7 +73,7 @@ public final class DrainOrder implements Serializable {
   }
 
   /** The uploads are over. The driver counts the map outputs for itself. */
-  public static final class End implements Question<Heard> {
+  public static final class End implements Question<Acknowledgement> {
     private static final long serialVersionUID = 1;
 
     public final String executorId;

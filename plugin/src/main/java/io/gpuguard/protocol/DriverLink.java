@@ -7,7 +7,7 @@ import java.io.Serializable;
 import org.apache.commons.lang3.SerializationUtils;
 import org.apache.spark.api.plugin.PluginContext;
 
-/** An executor's line to the driver. */
+/** Sends an executor's messages to the driver. */
 public interface DriverLink {
   /** May block for minutes. Throws if the driver has gone, or its half of the plugin is off. */
   <A extends Serializable> A ask(Question<A> question) throws Exception;

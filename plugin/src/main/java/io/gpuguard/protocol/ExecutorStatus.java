@@ -1,6 +1,6 @@
 package io.gpuguard.protocol;
 
-import io.gpuguard.incident.Gpu;
+import io.gpuguard.record.Gpu;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
@@ -17,7 +17,7 @@ public final class ExecutorStatus implements Question<ExecutorStatus.Duty> {
   /** What the executor is to do. */
   public enum Duty {
     WORK,
-    /** One that is starting asks again in a moment. */
+    /** A starting executor is to ask again in a moment. */
     WAIT,
     PARK
   }
@@ -51,32 +51,35 @@ public final class ExecutorStatus implements Question<ExecutorStatus.Duty> {
   public String executorId = "";
   public String host = "";
 
-  /** It is still in the plugin's init, where Spark offers it no task. */
+  /** The executor is still in the plugin's init, where Spark offers it no task. */
   public boolean starting;
 
-  /** Where a draining peer may upload to, once it may. */
+  /**
+   * The address to which a draining peer may upload blocks. Null until this executor is ready for
+   * them.
+   */
   public @Nullable BlockManagerId takesBlocksAt;
 
   public @Nullable Gpu gpu;
 
-  /** Empty unless it was assigned more than one. */
+  /** Empty unless the executor was assigned more than one GPU. */
   public List<Gpu> gpus = new ArrayList<>();
 
-  /** It was assigned a GPU, or has had a context. */
+  /** The executor was assigned a GPU, or has had a CUDA context. */
   public boolean usesGpu;
 
   /** NVML's evidence that the GPU should get no more tasks. */
-  public @Nullable String sickness;
+  public @Nullable String deviceEvidence;
 
-  public boolean sicknessIsTheHosts;
+  public boolean evidenceIsAgainstHost;
   public @Nullable Long eccAtStart;
   public @Nullable List<String> slowedBy;
   public @Nullable String crashFile;
 
-  /** Its JVM is set to end a heap error just as it ends a crash. */
+  /** The executor's JVM is set to abort on an OutOfMemoryError, which then looks like a crash. */
   public boolean abortsOnFullHeap;
 
-  /** The protection that it lacks, and why. */
+  /** The features that are off on this executor, each with the reason. */
   public Map<String, String> off = new TreeMap<>();
 
   public Coverage coverage = Coverage.TYPES_ONLY;

@@ -1,6 +1,6 @@
 package io.gpuguard.protocol;
 
-import io.gpuguard.incident.Incident;
+import io.gpuguard.record.Incident;
 import java.io.Serializable;
 import java.util.ArrayList;
 import java.util.List;
@@ -10,11 +10,11 @@ import org.jspecify.annotations.Nullable;
 public final class IncidentReport implements Question<IncidentReport.Receipt> {
   private static final long serialVersionUID = 1;
 
-  /** What the driver has made of it. */
+  /** The driver's answer to an incident. */
   public static final class Receipt implements Serializable {
     private static final long serialVersionUID = 1;
 
-    /** If not, the executor prints it. */
+    /** Whether the driver has logged the incident. If not, the executor prints it. */
     public final boolean recorded;
 
     /** Null if the executor has no reason to stay. */

@@ -1,6 +1,6 @@
 package io.gpuguard.protocol;
 
-import io.gpuguard.incident.Incident;
+import io.gpuguard.record.Incident;
 import java.io.Serializable;
 import org.jspecify.annotations.Nullable;
 
@@ -14,7 +14,7 @@ public final class MissingCheckpoint implements Question<MissingCheckpoint.Answe
   public static final class Answer implements Serializable {
     private static final long serialVersionUID = 1;
 
-    /** A drain is handing it on, so the task should wait and ask again. */
+    /** A drain is uploading the block, so the task should wait and ask again. */
     public boolean moving;
 
     /** For the job's error, if a halt lost the block. */

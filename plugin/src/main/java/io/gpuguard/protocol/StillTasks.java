@@ -1,6 +1,6 @@
 package io.gpuguard.protocol;
 
-import io.gpuguard.incident.Incident;
+import io.gpuguard.record.Incident;
 import java.io.Serializable;
 import java.util.ArrayList;
 import java.util.List;
@@ -9,7 +9,7 @@ import java.util.List;
 public final class StillTasks implements Question<StillTasks.Order> {
   private static final long serialVersionUID = 1;
 
-  /** One that has not moved for half of the time-out, at least. */
+  /** A task that has not moved for at least half of the time-out. */
   public static final class Task implements Serializable {
     private static final long serialVersionUID = 1;
 
@@ -18,12 +18,12 @@ public final class StillTasks implements Question<StillTasks.Order> {
     public boolean barrier;
     public boolean killed;
 
-    /** It is waiting for another thread or process, and is in no deadlock. */
+    /** The task is waiting for another thread or process, and is not in a deadlock. */
     public boolean waits;
 
     public boolean deadlocked;
 
-    /** Another of these tasks waits for a lock that it has. */
+    /** Another of these tasks is waiting for a lock that this task holds. */
     public boolean holdsALock;
 
     /** Redacted. */
@@ -41,7 +41,7 @@ public final class StillTasks implements Question<StillTasks.Order> {
   public String executorId = "";
   public final List<Task> tasks = new ArrayList<>();
 
-  /** Their code runs, but they have read and written no row for the whole time-out. */
+  /** Tasks whose code is running, but that have read and written no row for the whole time-out. */
   public final List<Task> looping = new ArrayList<>();
 
   public boolean othersMove;

@@ -9,7 +9,7 @@ public final class Suspect implements Serializable {
 
   private static final long serialVersionUID = 1;
 
-  /** What a retried task asks. */
+  /** A retried task asks whether its partition must run alone. */
   public static final class Inquiry implements Question<Suspect> {
     private static final long serialVersionUID = 1;
 
@@ -24,7 +24,7 @@ public final class Suspect implements Serializable {
 
   public final int strikes;
 
-  /** For how many milliseconds from its start it keeps other tasks waiting. */
+  /** For how many milliseconds from its start the suspect keeps other tasks waiting. */
   public final long window;
 
   public Suspect(int strikes, long window) {

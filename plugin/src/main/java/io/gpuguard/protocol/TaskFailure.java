@@ -1,11 +1,14 @@
 package io.gpuguard.protocol;
 
-import io.gpuguard.incident.Health;
-import io.gpuguard.incident.Incident;
+import io.gpuguard.record.Health;
+import io.gpuguard.record.Incident;
 import org.jspecify.annotations.Nullable;
 
-/** A task has failed on a GPU, with no dead context. It comes before Spark retries the task. */
-public final class TaskFailure implements Question<Heard> {
+/**
+ * A task has failed on a GPU, with no dead context. The driver gets this message before Spark
+ * retries the task.
+ */
+public final class TaskFailure implements Question<Acknowledgement> {
   private static final long serialVersionUID = 1;
 
   public final String executorId;

@@ -122,12 +122,12 @@ public final class BarrierJob {
     runHasFailed = true;
   }
 
-  /** Its run has failed, and its caller has not been told. */
+  /** Whether the job's latest run has failed, and its caller has not been told. */
   public boolean isHeld() {
     return held != null;
   }
 
-  /** Its caller has been told that it failed. */
+  /** Whether the job's caller has been told that it failed. */
   public boolean isOver() {
     return over;
   }

@@ -5,7 +5,10 @@ import org.apache.spark.BarrierTaskContext;
 import org.apache.spark.TaskContext;
 import org.apache.spark.rpc.RpcEndpointRef;
 
-/** A barrier task meets its peers, and hands them its message, by asking the driver. */
+/**
+ * Puts a check before barrier() and allGather(), in which a task sends a message to its peers
+ * through the driver.
+ */
 public final class BarrierRequests {
   private static final Field COORDINATOR =
       Reflect.declared(BarrierTaskContext.class, "barrierCoordinator");

@@ -26,7 +26,7 @@ import scala.reflect.ClassTag;
 import scala.reflect.ClassTag$;
 
 /**
- * An executor's side of Spark's block migration, a block at a time. Spark's own loop would hand on
+ * An executor's side of Spark's block migration, a block at a time. Spark's own loop would upload
  * every file on the disk, those of held tasks too.
  */
 public final class BlockMigration {
@@ -39,7 +39,7 @@ public final class BlockMigration {
   private static final long UPLOAD_AGAIN_MILLIS = 100;
 
   /** A map task's output, or a cached block. */
-  public interface Parcel {
+  public interface BlockUpload {
     /** Returns the bytes sent, which are none if it can't be read. Throws if the peer fails. */
     long sendTo(BlockManagerId peer) throws ReflectiveOperationException;
   }
@@ -48,22 +48,22 @@ public final class BlockMigration {
   public static final class CachedBlock {
     public final String name;
 
-    /** It can be read without running a job's code. */
+    /** Whether the block can be read without running a job's code. */
     public final boolean isPlainData;
 
-    public final Parcel parcel;
+    public final BlockUpload upload;
 
     private CachedBlock(BlockId id, BlockInfo info) {
       name = id.name();
 
       isPlainData = isPlainData(id, info);
-      parcel = cached(id, info, isPlainData);
+      upload = cached(id, info, isPlainData);
     }
 
     /** A peer drops an upload in silence while one of its tasks is trying to compute that block. */
     public long sendUntilItIsKept(BlockManagerId peer) throws ReflectiveOperationException {
       for (int attempt = 0; attempt < MAX_UPLOADS; attempt++) {
-        long bytes = parcel.sendTo(peer);
+        long bytes = upload.sendTo(peer);
         if (bytes == 0 || blocks().master().contains(BlockId.apply(name))) {
           return bytes;
         }
@@ -136,8 +136,8 @@ public final class BlockMigration {
     return SETTLED.getType() == boolean.class ? (Object) true : (Object) (byte) bits;
   }
 
-  public static Parcel mapOutput(int shuffle, long map) {
-    return parcel(
+  public static BlockUpload mapOutput(int shuffle, long map) {
+    return upload(
         () ->
             Reflect.list(
                 blocks()
@@ -147,7 +147,7 @@ public final class BlockMigration {
         null);
   }
 
-  /** A block that the probe never vouched for is still locked by its task, and is left out. */
+  /** A block that has not passed the context check is still locked by its task, and is left out. */
   public static List<CachedBlock> cachedBlocks() {
     List<CachedBlock> found = new ArrayList<>();
     for (scala.collection.Iterator<Tuple2<BlockId, BlockInfo>> all =
@@ -174,11 +174,11 @@ public final class BlockMigration {
   }
 
   /** A job's own objects go to the peer's disk as bytes, since the peer may lack their classes. */
-  private static Parcel cached(BlockId id, BlockInfo info, boolean isPlainData) {
+  private static BlockUpload cached(BlockId id, BlockInfo info, boolean isPlainData) {
     StorageLevel level = info.level();
     // Spark picks a serialiser by the class tag only for strings and primitives.
     boolean keepsItsTag = isPlainData || info.classTag().runtimeClass().getClassLoader() == null;
-    return parcel(
+    return upload(
         () -> Collections.singletonList(new Tuple2<>(id, blocks().getLocalBlockData(id))),
         isPlainData
             ? StorageLevel.apply(
@@ -187,7 +187,7 @@ public final class BlockMigration {
         keepsItsTag ? info.classTag() : ClassTag$.MODULE$.Any());
   }
 
-  private static Parcel parcel(
+  private static BlockUpload upload(
       Callable<List<Tuple2<BlockId, ManagedBuffer>>> reader,
       StorageLevel level,
       @Nullable ClassTag<?> type) {
@@ -199,7 +199,7 @@ public final class BlockMigration {
         return 0;
       }
       if (Thread.interrupted()) {
-        // Serialising it made a CUDA call that failed.
+        // Serialising the block made a CUDA call that failed.
         return 0;
       }
       long bytes = 0;

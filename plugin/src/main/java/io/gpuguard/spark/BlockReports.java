@@ -9,8 +9,8 @@ import org.apache.spark.storage.BlockManagerMessages.UpdateBlockInfo;
 import org.apache.spark.storage.ShuffleIndexBlockId;
 
 /**
- * What an executor tells the driver of its blocks. A new block stays locked, unknown and without
- * replicas until it has been reported.
+ * Puts a check before what an executor tells the driver of its blocks. A new block stays locked,
+ * unknown to others and without replicas until it has been reported.
  */
 public final class BlockReports {
   /** Each method runs before the report, and stops it by throwing or by not returning. */

@@ -9,8 +9,8 @@ public final class Bus {
   private Bus() {}
 
   /**
-   * On the queue of Spark's own executor management, where no user's slow listener can delay it. A
-   * queue of the plugin's own would wake one more thread for each task's start and end.
+   * Listens on the queue of Spark's own executor management, where no user's slow listener can
+   * delay it. A queue of the plugin's own would wake one more thread for each task's start and end.
    */
   public static void listen(SparkContext spark, SparkListener listener) {
     spark.listenerBus().addToManagementQueue(listener);
@@ -20,7 +20,7 @@ public final class Bus {
     spark.listenerBus().post(event);
   }
 
-  /** An executor can be found sick before the context has learned its own id. */
+  /** An executor can report a bad GPU before the SparkContext has learned its own id. */
   public static String applicationId(SparkContext spark) {
     return spark.taskScheduler().applicationId();
   }

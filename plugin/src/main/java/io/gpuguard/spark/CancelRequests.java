@@ -14,7 +14,7 @@ import scala.Some;
 public final class CancelRequests implements Predicate<Object> {
   private final Collection<BarrierJob> jobs;
 
-  /** It goes on reading the collection. */
+  /** The collection is read again at each request. */
   public CancelRequests(Collection<BarrierJob> jobs) {
     this.jobs = jobs;
   }

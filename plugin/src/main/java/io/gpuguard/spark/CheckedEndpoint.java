@@ -10,7 +10,7 @@ import scala.concurrent.Future;
 import scala.concurrent.Future$;
 import scala.reflect.ClassTag;
 
-/** Stands before one of the driver's endpoints, and sees each question on the asker's thread. */
+/** Wraps one of the driver's RPC endpoints, and sees each message on the sender's thread. */
 final class CheckedEndpoint extends RpcEndpointRef {
   private static final long serialVersionUID = 1;
 

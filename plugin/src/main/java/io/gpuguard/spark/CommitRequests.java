@@ -4,7 +4,10 @@ import org.apache.spark.SparkEnv;
 import org.apache.spark.scheduler.OutputCommitCoordinator;
 import scala.Option;
 
-/** Hadoop's writers and DataSource V2 ask the driver before they commit a task's files. */
+/**
+ * Puts a check before the request with which Hadoop's writers and DataSource V2 ask the driver
+ * whether a task may commit.
+ */
 public final class CommitRequests {
   private CommitRequests() {}
 

@@ -5,8 +5,11 @@ import org.apache.spark.scheduler.ExecutorDecommissionInfo;
 import org.apache.spark.scheduler.cluster.CoarseGrainedSchedulerBackend;
 import scala.Option;
 
-/** Takes an executor out of work for good. It isn't told, so it stays alive and keeps its GPU. */
-public final class Decommissions {
+/**
+ * Stops Spark from ever offering tasks to an executor again. The executor isn't told, so it stays
+ * alive and keeps its GPU.
+ */
+final class Decommissions {
   private Decommissions() {}
 
   public static void begin(SparkContext spark, String executorId, String reason) {

@@ -5,7 +5,7 @@ import java.io.IOException;
 import java.nio.file.Files;
 import org.apache.spark.SparkEnv;
 
-/** Where an executor lives. */
+/** An executor's host name and scratch directory. */
 public final class ExecutorHome {
   private ExecutorHome() {}
 

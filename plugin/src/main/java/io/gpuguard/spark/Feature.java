@@ -44,7 +44,10 @@ public enum Feature {
 
   public final String phrase;
 
-  /** By name, so that one which can't be loaded takes no other with it. */
+  /**
+   * The classes in this package that the feature uses. They are given by name, so that one which
+   * can't be loaded does not break the other features.
+   */
   final String adapters;
 
   Feature(String phrase, String... adapters) {

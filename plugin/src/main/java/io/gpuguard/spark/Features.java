@@ -1,6 +1,6 @@
 package io.gpuguard.spark;
 
-import io.gpuguard.support.Optionally;
+import io.gpuguard.support.BestEffort;
 import java.io.IOException;
 import java.lang.reflect.InvocationTargetException;
 import java.util.Arrays;
@@ -86,7 +86,7 @@ public final class Features {
     return feature != Feature.IDLE_WORKERS || sparkVersion.startsWith("3.");
   }
 
-  /** Those that have been asked for and don't work, each with the reason. */
+  /** Returns the features that have been asked for and don't work, each with the reason. */
   public Map<String, String> off() {
     Map<String, String> off = new TreeMap<>();
     obstacles.forEach(
@@ -96,8 +96,8 @@ public final class Features {
   }
 
   /** Returns whether the feature is on and the work succeeded. */
-  public boolean run(Feature feature, Optionally.Work work) {
-    return get(feature, work::andSaySo) != null;
+  public boolean run(Feature feature, BestEffort.Work work) {
+    return get(feature, work::runAndReturnTrue) != null;
   }
 
   /** Null if the feature is off or the work failed. */

@@ -19,7 +19,10 @@ import org.apache.spark.scheduler.StageInfo;
 import org.apache.spark.storage.RDDInfo;
 import org.jspecify.annotations.Nullable;
 
-/** What the names of Spark's threads, frames and loggers tell. None of this can fail to link. */
+/**
+ * Draws conclusions from the names of Spark's threads, stack frames and loggers. Nothing here links
+ * against Spark's private classes.
+ */
 public final class Introspection {
   /** Spark knows only a pod's address, so this names the node. */
   public static final String HOST_VARIABLE = "SPARK_GPU_GUARD_HOST";

@@ -47,8 +47,8 @@ public enum JobAction {
   static JobAction of(@Nullable Properties job) {
     Matcher scope = SCOPE_NAME.matcher(job == null ? "" : job.getProperty("spark.rdd.scope", ""));
     JobAction action = named(scope.find() ? scope.group(1) : "");
-    // PySpark builds its actions on collect() or on none, and keeps the user's word in the call
-    // site.
+    // PySpark builds its actions on collect() or on none, and keeps the name of the user's action
+    // in the call site.
     JobAction called =
         named(
             job == null

@@ -32,7 +32,8 @@ final class Links {
     if (RESOLVED.contains(name)) {
       return;
     }
-    // Such a subclass is made without a constructor, so its superclass may have any.
+    // The plugin's subclasses of Spark's classes are made without a constructor, so the superclass
+    // may have any.
     boolean isNeverConstructed =
         Arrays.stream(load(name, true).getDeclaredConstructors())
             .anyMatch(

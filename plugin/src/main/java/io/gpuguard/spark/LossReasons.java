@@ -7,12 +7,15 @@ import org.jspecify.annotations.Nullable;
 
 /** Reads why an executor was lost. Spark gives a listener that only as text, of its own writing. */
 public final class LossReasons {
-  /** Standalone's words, YARN's and Kubernetes'. The executor's own output may follow them. */
+  /** The wordings of standalone, YARN and Kubernetes. The executor's own output may follow them. */
   private static final Pattern EXIT_CODE =
       Pattern.compile(
           "(?:Command exited with code|Exit status:|exited with exit code) (-?\\d{1,9})");
 
-  /** Parking is a decommissioning that ends nothing. */
+  /**
+   * The reasons of intended removals. Parking is left out, because it decommissions an executor
+   * without ending it.
+   */
   private static final Pattern INTENDED =
       Pattern.compile("(?i)killed by driver|decommission(?!: spark-gpu-guard)|preempted");
 
@@ -23,7 +26,7 @@ public final class LossReasons {
     return code.find() ? Integer.valueOf(code.group(1)) : null;
   }
 
-  /** Spark or the cluster manager ended it, whatever it then died of. */
+  /** Whether Spark or the cluster manager meant to end the executor, whatever it then died of. */
   public static boolean wasIntended(String reason) {
     Matcher code = EXIT_CODE.matcher(reason);
     return INTENDED.matcher(code.find() ? reason.substring(0, code.start()) : reason).find();

@@ -23,7 +23,7 @@ public final class MapOutputs {
   private static final Field NOT_TO_RERUN =
       Reflect.declared(TaskSetManager.class, "killedByOtherAttempt");
 
-  /** A map task's output that Spark has accepted, as it has none of a held task's. */
+  /** A map task's output that Spark has accepted. Spark never accepts the output of a held task. */
   public static final class MapOutput {
     public final int shuffle;
     public final long map;
@@ -42,8 +42,8 @@ public final class MapOutputs {
     }
 
     /**
-     * Changes only its address. Spark's own way would also bring back an output that it has
-     * discarded, and so mix two runs of a stage.
+     * Changes only the output's address. Spark's own update would also bring back an output that
+     * Spark has discarded, and so mix two runs of a stage.
      */
     public void moveTo(BlockManagerId peer) {
       status.updateLocation(peer);
@@ -89,13 +89,15 @@ public final class MapOutputs {
         for (Task<?> task : tasks.tasks()) {
           task.epoch_$eq(epoch);
         }
-        // The one way to keep Spark from running a lost executor's finished map task again. From
-        // 3.4 it looks where the output is, but only believes in one that is on another host.
+        // This is the only way to keep Spark from running a lost executor's finished map task
+        // again. From 3.4 Spark checks where the output is, but trusts only an output on another
+        // host.
         HashSet<Object> notToRerun = (HashSet<Object>) NOT_TO_RERUN.get(tasks);
         moved.stream()
             .filter(output -> tasks.taskInfos().contains(output.map))
             .forEach(output -> notToRerun.add(output.map));
-        // It would also rerun a task that failed there and has since succeeded elsewhere.
+        // Spark would also rerun a task that failed on that executor and has since succeeded
+        // elsewhere.
         Reflect.<TaskInfo>list(tasks.taskInfos().values()).stream()
             .filter(task -> task.executorId().equals(executorId))
             .filter(task -> !task.successful())

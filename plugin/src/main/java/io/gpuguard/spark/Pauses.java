@@ -9,7 +9,7 @@ import scala.collection.mutable.HashSet;
  * Stops offers to an executor, and starts them again. Of Spark's marks for that, this is the one
  * that changes nothing else, not even the reason given if the executor is lost meanwhile.
  */
-public final class Pauses {
+final class Pauses {
   private static final Field MARKED =
       Reflect.declared(CoarseGrainedSchedulerBackend.class, "executorsPendingLossReason");
 

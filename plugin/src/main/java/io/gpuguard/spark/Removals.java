@@ -25,12 +25,18 @@ public final class Removals {
                 new ExecutorExited(exitCode, false, LossReasons.withoutMarkup(reason))));
   }
 
-  /** Its cached objects may stand for data on the GPU, and Spark would forget them too late. */
+  /**
+   * The executor's cached objects may refer to data on the GPU, and Spark would forget them too
+   * late.
+   */
   public static void forgetBlocksOf(SparkContext spark, String executorId) {
     spark.env().blockManager().master().removeExecutorAsync(executorId);
   }
 
-  /** Ends some of its tasks as its removal would have: they run again. */
+  /**
+   * Ends some of the executor's tasks as its removal would have, so that they run again at no
+   * charge.
+   */
   public static void rerunTasks(
       SparkContext spark, String executorId, LongPredicate which, String reason) {
     TaskSchedulerImpl scheduler = (TaskSchedulerImpl) spark.taskScheduler();

@@ -12,12 +12,12 @@ import scala.Option;
  * know.
  */
 public final class SchedulerThread {
-  private static final class Errand extends TaskSet {
+  private static final class Carrier extends TaskSet {
     private @Nullable Runnable work;
 
     /** Never called, because its parameters differ between releases. */
     @SuppressWarnings("NullAway")
-    private Errand() {
+    private Carrier() {
       super(null, 0, 0, 0, null, 0, null);
     }
 
@@ -41,8 +41,8 @@ public final class SchedulerThread {
 
   /** The work must not throw: Spark would stop the application. */
   public static void post(SparkContext spark, Runnable work) {
-    Errand errand = ObjenesisHelper.newInstance(Errand.class);
-    errand.work = work;
-    spark.dagScheduler().taskSetFailed(errand, "", Option.empty());
+    Carrier carrier = ObjenesisHelper.newInstance(Carrier.class);
+    carrier.work = work;
+    spark.dagScheduler().taskSetFailed(carrier, "", Option.empty());
   }
 }

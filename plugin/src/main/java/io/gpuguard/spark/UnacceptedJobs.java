@@ -25,7 +25,7 @@ public final class UnacceptedJobs implements Predicate<Object> {
   /** Spark marks a job as short of slots a moment after it is submitted. */
   private static final long UNMARKED_MILLIS = 60_000;
 
-  /** It keeps nothing of a job alive that Spark has done with. */
+  /** Holds its job weakly, so that it keeps nothing alive that Spark has finished with. */
   private static final class Submission {
     final WeakReference<RDD<?>> rdd;
     final WeakReference<JobListener> caller;

@@ -1,38 +1,23 @@
 package io.gpuguard.support;
 
 import java.util.Collections;
-import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.Set;
+import org.apache.commons.collections4.map.LRUMap;
 
-/** Collections that keep only their latest members, since applications run for months. */
-public final class Latest<T> {
-  private static final int KEPT = 20_000;
+/** Collections that keep only their latest members, because applications run for months. */
+public final class Latest {
+  /** Far more executors, stages or tasks than can still matter to a running job. */
+  private static final int KEPT_IN_A_SET = 20_000;
 
-  private final Set<T> members = Collections.newSetFromMap(map(KEPT));
+  private Latest() {}
 
-  /** It drops the entry that was added first. */
+  /** When it is full, it drops the entry that was least recently used. */
   public static <K, V> Map<K, V> map(int size) {
-    return new LinkedHashMap<K, V>() {
-      private static final long serialVersionUID = 1;
-
-      @Override
-      protected boolean removeEldestEntry(Map.Entry<K, V> eldest) {
-        return size() > size;
-      }
-    };
+    return new LRUMap<>(size, 16);
   }
 
-  /** Returns whether it is new. */
-  public boolean add(T member) {
-    return members.add(member);
-  }
-
-  public void remove(T member) {
-    members.remove(member);
-  }
-
-  public boolean contains(T member) {
-    return members.contains(member);
+  public static <T> Set<T> set() {
+    return Collections.newSetFromMap(map(KEPT_IN_A_SET));
   }
 }

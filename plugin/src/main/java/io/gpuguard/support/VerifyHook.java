@@ -8,8 +8,9 @@ import javax.management.RuntimeMBeanException;
 import javax.management.StandardMBean;
 
 /**
- * Where a job's call finds the executor's check. It is a bean and no static field, because Spark
- * may load the plugin's jar again for each session, and a second copy would check nothing.
+ * Lets {@code GpuGuard.verify()} find the executor's check. It is an MBean and not a static field,
+ * because Spark may load the plugin's jar again for each session, and a second copy of the field
+ * would be empty.
  */
 public final class VerifyHook {
   private static final String NAME = "io.gpuguard:type=Verify";
@@ -26,7 +27,7 @@ public final class VerifyHook {
     try {
       ManagementFactory.getPlatformMBeanServer().unregisterMBean(new ObjectName(NAME));
     } catch (InstanceNotFoundException neverRegistered) {
-      // As wanted.
+      // The bean is already gone.
     }
   }
 
@@ -34,7 +35,7 @@ public final class VerifyHook {
     try {
       ManagementFactory.getPlatformMBeanServer().invoke(new ObjectName(NAME), "run", null, null);
     } catch (InstanceNotFoundException noPlugin) {
-      // There is nobody to ask.
+      // The plugin is not running in this JVM.
     } catch (RuntimeMBeanException e) {
       throw e.getTargetException();
     } catch (JMException e) {

@@ -2,12 +2,12 @@ package io.gpuguard.device;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.gpuguard.incident.Blame;
-import io.gpuguard.incident.Detection;
-import io.gpuguard.incident.Health;
-import io.gpuguard.incident.Incident;
-import io.gpuguard.incident.Samples;
-import io.gpuguard.incident.Summary;
+import io.gpuguard.record.Blame;
+import io.gpuguard.record.Detection;
+import io.gpuguard.record.Health;
+import io.gpuguard.record.Incident;
+import io.gpuguard.record.Samples;
+import io.gpuguard.record.Summary;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;

@@ -4,24 +4,16 @@ import static io.gpuguard.simulated.SimulatedCuda.uuid;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.awaitility.Awaitility.await;
 
-import io.gpuguard.config.Settings;
-import io.gpuguard.driver.record.Protection;
-import io.gpuguard.driver.record.StatusNews;
-import io.gpuguard.protocol.ExecutorStatus;
 import io.gpuguard.shim.Shim;
 import io.gpuguard.simulated.SimulatedCuda;
 import io.gpuguard.simulated.SimulatedNvml;
 import io.gpuguard.simulated.SimulatedNvml.State;
-import io.gpuguard.spark.Features;
 import io.gpuguard.support.Threads;
 import java.io.IOException;
 import java.nio.file.Paths;
-import java.util.ArrayList;
 import java.util.HashMap;
-import java.util.List;
 import java.util.Map;
 import java.util.concurrent.atomic.AtomicInteger;
-import org.apache.spark.SparkConf;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
@@ -167,7 +159,7 @@ class GpuMonitorTest {
     start();
     assertThat(monitor.gpu().name).isEqualTo("simulated GPU");
     assertThat(monitor.gpu().uuid).isEqualTo(SimulatedNvml.MIG_UUID);
-    assertThat(monitor.sickness()).isNull();
+    assertThat(monitor.deviceEvidence()).isNull();
   }
 
   @Test
@@ -182,7 +174,7 @@ class GpuMonitorTest {
     gpus.raiseXid(1, 31);
     await().until(() -> wakes.get() == 1);
     settle(1);
-    assertThat(monitor.sickness()).isNull();
+    assertThat(monitor.deviceEvidence()).isNull();
     assertThat(halts).hasValue(0);
     assertThat(monitor.health())
         .extracting(
@@ -198,7 +190,7 @@ class GpuMonitorTest {
     await().until(() -> wakes.get() == 1);
     gpus.set(1, State.ECC, 1);
     settle(1);
-    assertThat(monitor.sickness()).isNull();
+    assertThat(monitor.deviceEvidence()).isNull();
   }
 
   @ParameterizedTest
@@ -218,10 +210,10 @@ class GpuMonitorTest {
     start("1");
     gpus.set(1, state, value);
     gpus.raiseXid(1, 45);
-    await().until(() -> monitor.sickness() != null);
+    await().until(() -> monitor.deviceEvidence() != null);
     settle(1);
-    assertThat(monitor.sickness().evidence).contains(evidence);
-    assertThat(monitor.sickness().ofHost).isEqualTo(evidence.contains("host"));
+    assertThat(monitor.deviceEvidence().evidence).contains(evidence);
+    assertThat(monitor.deviceEvidence().ofHost).isEqualTo(evidence.contains("host"));
     assertThat(halts).hasValue(expectedHalts);
   }
 
@@ -230,7 +222,7 @@ class GpuMonitorTest {
   void aGpuThatIsSickFromTheStartIsReportedAndHaltsNothing(State state, String address) {
     gpus.set(1, state, 1);
     start(address);
-    assertThat(monitor.sickness()).isNotNull();
+    assertThat(monitor.deviceEvidence()).isNotNull();
     assertThat(halts).hasValue(0);
   }
 
@@ -241,11 +233,11 @@ class GpuMonitorTest {
     await().until(() -> gpus.reset(0));
     gpus.set(0, State.RECOVERY_ACTION, 1);
     assertThat(monitor.gpu().uuid).isEqualTo(uuid(0));
-    assertThat(monitor.sickness()).isNull();
+    assertThat(monitor.deviceEvidence()).isNull();
     SimulatedCuda.open(0);
     shim.cuda.deviceCount();
     identity.contextsOn(shim.cuda, 1);
-    await().until(() -> monitor.sickness() != null);
+    await().until(() -> monitor.deviceEvidence() != null);
   }
 
   @Test
@@ -271,8 +263,8 @@ class GpuMonitorTest {
     start("1", "3");
     assertThat(identity.several()).extracting(gpu -> gpu.uuid).containsExactly(uuid(1), uuid(3));
     gpus.raiseXid(3, 167);
-    await().until(() -> monitor.sickness() != null);
-    assertThat(monitor.sickness().gpu.uuid).isEqualTo(uuid(3));
+    await().until(() -> monitor.deviceEvidence() != null);
+    assertThat(monitor.deviceEvidence().gpu.uuid).isEqualTo(uuid(3));
   }
 
   @Test
@@ -281,7 +273,7 @@ class GpuMonitorTest {
     gpus.set(0, State.HANG, 1);
     gpus.raise(1, 0x4000, 0, SimulatedNvml.NO_INSTANCE);
     await().until(() -> halts.get() == 1);
-    assertThat(monitor.sickness().evidence).contains("Xid 119");
+    assertThat(monitor.deviceEvidence().evidence).contains("Xid 119");
   }
 
   @Test
@@ -293,7 +285,7 @@ class GpuMonitorTest {
     gpus.set(0, State.OLD_DRIVER, 1);
     start("2");
     gpus.raiseXid(2, 48);
-    await().until(() -> monitor.sickness() != null);
+    await().until(() -> monitor.deviceEvidence() != null);
   }
 
   @Test
@@ -318,7 +310,7 @@ class GpuMonitorTest {
         };
     gpus.raiseXid(1, 48);
     settle(1);
-    assertThat(monitor.sickness().evidence).contains("Xid 48");
+    assertThat(monitor.deviceEvidence().evidence).contains("Xid 48");
   }
 
   @Test
@@ -328,13 +320,7 @@ class GpuMonitorTest {
     assertThat(monitor.slowedBy()).isNull();
     skipped = 60_000;
     assertThat(monitor.health().slowedBy).containsExactly("heat");
-    assertThat(monitor.sickness()).isNull();
-    ExecutorStatus status = new ExecutorStatus();
-    status.slowedBy = monitor.slowedBy();
-    List<String> warnings = new ArrayList<>();
-    new StatusNews(
-            new Protection(new Settings(new SparkConf(false)), new Features()), warnings::add)
-        .compare(null, status);
-    assertThat(warnings).singleElement().asString().contains("held back for a minute by heat");
+    assertThat(monitor.deviceEvidence()).isNull();
+    assertThat(monitor.slowedBy()).containsExactly("heat");
   }
 }

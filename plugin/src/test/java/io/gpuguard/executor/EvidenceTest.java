@@ -10,19 +10,10 @@ import io.gpuguard.config.Settings;
 import io.gpuguard.device.Assignment;
 import io.gpuguard.device.GpuIdentity;
 import io.gpuguard.device.GpuMonitor;
-import io.gpuguard.executor.evidence.CoreDump;
-import io.gpuguard.executor.evidence.Evidence;
-import io.gpuguard.executor.evidence.Failure;
-import io.gpuguard.executor.evidence.RunningTasks;
-import io.gpuguard.executor.evidence.Verdict;
-import io.gpuguard.executor.halt.Gate;
-import io.gpuguard.executor.isolation.Admission;
-import io.gpuguard.executor.python.ChildFaults;
-import io.gpuguard.executor.python.PythonWorkers;
-import io.gpuguard.incident.Detection;
-import io.gpuguard.incident.Incident;
-import io.gpuguard.incident.Json;
-import io.gpuguard.incident.Summary;
+import io.gpuguard.record.Detection;
+import io.gpuguard.record.Incident;
+import io.gpuguard.record.Json;
+import io.gpuguard.record.Summary;
 import io.gpuguard.spark.Features;
 import io.gpuguard.support.Threads;
 import java.util.ArrayList;
@@ -66,14 +57,14 @@ class EvidenceTest {
       new TaskHooks(
           settings,
           features,
-          new WaysOut(settings, features, check, gate, null),
+          new ResultChecks(settings, features, check, gate, null),
           gate,
-          new Admission(settings, null),
+          new SuspectIsolation(settings, null),
           tasks,
           check,
           new DeviceCheck(settings, identity, monitor, null, null, null),
           python,
-          new Explainer(settings, "1", null, python));
+          new FailureExplainer(settings, "1", null, python));
   private final SparkConf conf = new SparkConf(false);
   private final List<String> logs = new ArrayList<>();
 

@@ -3,12 +3,12 @@ package io.gpuguard.it.benchmark;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.gpuguard.incident.Gpu;
-import io.gpuguard.incident.Json;
-import io.gpuguard.incident.Quarantine;
 import io.gpuguard.it.harness.Commands;
-import io.gpuguard.store.QuarantineStore;
-import io.gpuguard.store.RecordFiles;
+import io.gpuguard.record.Gpu;
+import io.gpuguard.record.Json;
+import io.gpuguard.record.Quarantine;
+import io.gpuguard.record.QuarantineStore;
+import io.gpuguard.record.RecordFiles;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;

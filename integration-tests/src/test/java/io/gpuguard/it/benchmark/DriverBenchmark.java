@@ -2,18 +2,18 @@ package io.gpuguard.it.benchmark;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.gpuguard.incident.Gpu;
-import io.gpuguard.incident.Incident;
-import io.gpuguard.incident.Json;
-import io.gpuguard.incident.Quarantine;
 import io.gpuguard.it.harness.Cluster;
 import io.gpuguard.it.harness.Observer;
 import io.gpuguard.it.remote.Faults;
 import io.gpuguard.it.remote.Saboteur;
 import io.gpuguard.protocol.ExecutorStatus;
 import io.gpuguard.protocol.IncidentReport;
-import io.gpuguard.store.QuarantineStore;
-import io.gpuguard.store.RecordFiles;
+import io.gpuguard.record.Gpu;
+import io.gpuguard.record.Incident;
+import io.gpuguard.record.Json;
+import io.gpuguard.record.Quarantine;
+import io.gpuguard.record.QuarantineStore;
+import io.gpuguard.record.RecordFiles;
 import java.lang.management.ManagementFactory;
 import java.nio.file.Path;
 import java.util.ArrayList;

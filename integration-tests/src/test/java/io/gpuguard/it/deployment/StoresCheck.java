@@ -2,14 +2,14 @@ package io.gpuguard.it.deployment;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.gpuguard.incident.Json;
-import io.gpuguard.incident.Quarantine;
 import io.gpuguard.it.harness.Cluster;
 import io.gpuguard.it.harness.Observer;
 import io.gpuguard.it.harness.ShuffleJob;
 import io.gpuguard.it.harness.Standalone;
-import io.gpuguard.store.Authority;
-import io.gpuguard.store.RecordFiles;
+import io.gpuguard.record.Authority;
+import io.gpuguard.record.Json;
+import io.gpuguard.record.Quarantine;
+import io.gpuguard.record.RecordFiles;
 import java.io.IOException;
 import java.net.Socket;
 import java.net.URI;

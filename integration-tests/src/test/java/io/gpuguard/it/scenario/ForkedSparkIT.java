@@ -58,7 +58,8 @@ class ForkedSparkIT {
         throws ClassNotFoundException {
       if (hidden.contains(name)) {
         throw new ClassNotFoundException(name);
-      } else if (!name.matches("io\\.gpuguard\\.(GpuGuardPlugin|(driver|executor|spark)\\..*)")) {
+      } else if (!name.matches(
+          "io\\.gpuguard\\.(GpuGuardPlugin|(driver|drain|executor|spark)\\..*)")) {
         return super.loadClass(name, resolve);
       }
       Class<?> loaded = findLoadedClass(name);

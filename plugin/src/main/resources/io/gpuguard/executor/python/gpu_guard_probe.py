@@ -29,7 +29,7 @@ def ask_all() -> dict[str, int]:
 
 
 def wait_for_answers() -> dict[str, int]:
-    """A watcher is SILENT if its probe is blocked and the driver's log can't vouch for it."""
+    """A watcher is SILENT if its probe is blocked and the CUDA driver has no error log."""
     answers = ask_all()
     started = told = time.monotonic()
     while SETTINGS["endsWorkers"] and SILENT in answers.values() and max(answers.values()) <= 0:

@@ -1,0 +1,173 @@
+package io.gpuguard.cli;
+
+import com.fasterxml.jackson.databind.JsonNode;
+import io.gpuguard.record.Aftermath;
+import io.gpuguard.record.Drain;
+import io.gpuguard.record.Incident;
+import io.gpuguard.record.Ledger;
+import io.gpuguard.record.Quarantine;
+import io.gpuguard.record.RecordParser;
+import io.gpuguard.record.Stored;
+import io.gpuguard.record.Text;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.util.ArrayList;
+import java.util.Collection;
+import java.util.Comparator;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.TreeMap;
+import java.util.stream.Collectors;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The records read so far, each once however many files hold it, and a count of what was skipped.
+ */
+final class Findings {
+  static final String NOT_A_LOG = "not a log";
+
+  private final @Nullable Spool spool;
+  private final Map<String, IncidentRow> incidents = new HashMap<>();
+  private final Map<String, Drain> drains = new HashMap<>();
+  private final Map<String, Aftermath> aftermaths = new HashMap<>();
+  private final Map<String, Quarantine> quarantines = new HashMap<>();
+  private final Map<String, LoggedApplication> applications = new TreeMap<>();
+  private final Map<String, Integer> skipped = new TreeMap<>();
+
+  /**
+   * The applications of logs whose later files don't say whose they are, by the log's directory.
+   */
+  final Map<String, LoggedApplication> rolledLogs = new HashMap<>();
+
+  /** Whether the file being read lies where only an operator can have put it. */
+  boolean readingOperatorsFiles = true;
+
+  private String firstSkippedIn = "";
+  private boolean skippedARecord;
+
+  /** With no spool, only what the tables need is kept. */
+  Findings(@Nullable Spool spool) {
+    this.spool = spool;
+  }
+
+  void add(JsonNode json, String file) {
+    try {
+      Stored record = RecordParser.record(json);
+      if (record instanceof Incident) {
+        Incident incident = (Incident) record;
+        incidents.merge(
+            incident.id,
+            new IncidentRow(incident, spool == null ? 0 : spool.put(incident)),
+            (first, second) -> first.completeness > second.completeness ? first : second);
+        if (incident.aftermath != null) {
+          addAftermath(incident.id, incident.aftermath);
+        }
+      } else if (readingOperatorsFiles) {
+        quarantines.put(((Quarantine) record).id, (Quarantine) record);
+      } else if (!((Quarantine) record).kind.equals(Quarantine.RELEASE)) {
+        Quarantine quarantine = (Quarantine) record;
+        quarantine.byOperator = null;
+        quarantine.writtenBy = null;
+        quarantines.putIfAbsent(quarantine.id, quarantine);
+      }
+    } catch (RecordParser.Unusable e) {
+      skippedARecord = true;
+      skip(String.valueOf(e.getMessage()), file);
+    } catch (IOException e) {
+      // Unchecked, or it would pass for an input file that can't be read.
+      throw new UncheckedIOException(
+          "can't write to the temporary directory: " + e.getMessage(), e);
+    }
+  }
+
+  void addDrain(String incidentId, Drain drain) {
+    drains.put(incidentId, drain);
+  }
+
+  void addAftermath(String incidentId, Aftermath aftermath) {
+    aftermaths.merge(
+        incidentId, aftermath, (first, second) -> first.size() > second.size() ? first : second);
+  }
+
+  Aftermath aftermathOf(IncidentRow incident) {
+    return aftermaths.getOrDefault(incident.id, new Aftermath());
+  }
+
+  /** Null unless an event log has the job's end. */
+  @Nullable Boolean jobSucceeded(String applicationId, int job) {
+    LoggedApplication logged = applications.get(applicationId);
+    return logged == null ? null : logged.succeeded(job);
+  }
+
+  /** One whose event log is being read. */
+  LoggedApplication application(String id) {
+    return applications.computeIfAbsent(id, LoggedApplication::new);
+  }
+
+  Collection<LoggedApplication> applications() {
+    return applications.values();
+  }
+
+  /** Records of the first release name no user, but their event log does. */
+  String ownerOf(IncidentRow incident) {
+    LoggedApplication logged = applications.get(incident.applicationId);
+    return incident.user != null ? incident.user : logged != null ? logged.user : "";
+  }
+
+  void skip(String why, String file) {
+    if (skipped.isEmpty()) {
+      firstSkippedIn = file;
+    }
+    skipped.merge(why, 1, Integer::sum);
+  }
+
+  /** Oldest first. */
+  List<IncidentRow> incidents() {
+    List<IncidentRow> all = new ArrayList<>(incidents.values());
+    all.sort(
+        Comparator.comparing((IncidentRow incident) -> incident.time).thenComparing(i -> i.id));
+    return all;
+  }
+
+  Incident whole(IncidentRow sighting) {
+    try {
+      Incident incident = Objects.requireNonNull(spool).get(sighting.place);
+      Aftermath aftermath = aftermaths.get(incident.id);
+      incident = aftermath == null ? incident : incident.followedBy(aftermath);
+      Drain drain = drains.get(incident.id);
+      return drain == null ? incident : incident.drained(drain);
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+  }
+
+  Ledger ledger() {
+    return new Ledger(quarantines.values());
+  }
+
+  int skipped() {
+    return skipped.values().stream().mapToInt(Integer::intValue).sum();
+  }
+
+  /** Whether it would mislead to say that there were no incidents. */
+  boolean noneCouldBeRead() {
+    return incidents.isEmpty()
+        && (skippedARecord
+            || (applications.isEmpty() && skipped() > skipped.getOrDefault(NOT_A_LOG, 0)));
+  }
+
+  @Nullable String warning() {
+    return skipped.isEmpty()
+        ? null
+        : "Warning: skipped "
+            + skipped()
+            + " ("
+            + skipped.entrySet().stream()
+                .map(e -> e.getValue() + " " + e.getKey())
+                .collect(Collectors.joining(", "))
+            + "), the first in "
+            + Text.line(firstSkippedIn, 1024);
+  }
+}

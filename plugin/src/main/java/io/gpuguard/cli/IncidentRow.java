@@ -1,0 +1,111 @@
+package io.gpuguard.cli;
+
+import static java.util.stream.Collectors.toList;
+
+import io.gpuguard.device.Blamer;
+import io.gpuguard.record.Blame;
+import io.gpuguard.record.Drain;
+import io.gpuguard.record.Gpu;
+import io.gpuguard.record.Incident;
+import io.gpuguard.record.RootCauses;
+import io.gpuguard.record.Summary;
+import java.time.Instant;
+import java.util.Collections;
+import java.util.List;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The few fields of an incident that the tables need. Equal strings are shared between rows, to
+ * save memory.
+ */
+final class IncidentRow {
+  final String id;
+  final String faultId;
+  final Instant time;
+  final String applicationId;
+  final String applicationName;
+  final @Nullable String user;
+
+  /** The same in each run of a job. */
+  final String job;
+
+  final String host;
+  final @Nullable Gpu gpu;
+  final String gpuKey;
+  final String cause;
+  final String causeKey;
+  final Blame.Target blame;
+  final String evidence;
+  final String advice;
+  final boolean bystander;
+  final boolean isABadRow;
+
+  /** NVML or the CUDA code shows that the device is at fault, as no job could make it do. */
+  final boolean hasEvidence;
+
+  final Incident.Kind kind;
+  final boolean trial;
+
+  /** The jobs that were running, in a trial only. */
+  final List<Integer> trialJobs;
+
+  /** The stage and partition of the first task listed, or -1. */
+  final long partition;
+
+  /** Of two copies of an incident, the driver's says more, and its later one more still. */
+  final int completeness;
+
+  /** Where the whole record is in the {@link Spool}. */
+  final long place;
+
+  IncidentRow(Incident incident, long place) {
+    this.place = place;
+    id = incident.id;
+    faultId = incident.sameFaultAs != null ? incident.sameFaultAs : id;
+    time = Instant.parse(incident.time);
+    applicationId = incident.applicationId.intern();
+    applicationName = incident.applicationName.intern();
+    Incident.Work work =
+        incident.work == null || incident.work.isEmpty()
+            ? new Incident.Work()
+            : incident.work.get(0);
+    String owner = work.connectUser != null ? work.connectUser : incident.user;
+    user = owner == null ? null : owner.intern();
+    job = JobNames.of(incident, work).intern();
+    host = incident.host.intern();
+    gpu = incident.gpu;
+    if (gpu != null) {
+      gpu.uuid = shared(gpu.uuid);
+      gpu.name = shared(gpu.name);
+      gpu.pciBusId = shared(gpu.pciBusId);
+      gpu.address = shared(gpu.address);
+    }
+    gpuKey = Gpu.key(host, gpu).intern();
+    cause = Summary.root(incident).intern();
+    causeKey = new RootCauses.Brief(incident).key.intern();
+    blame = incident.blame.target;
+    evidence = incident.blame.evidence.intern();
+    advice = incident.blame.advice.intern();
+    bystander = incident.blame.bystander;
+    isABadRow = incident.badRow != null;
+    hasEvidence = blame == Blame.Target.HARDWARE || Blamer.nvmlConvicts(incident);
+    kind = incident.what();
+    trial = incident.wasATrial();
+    trialJobs =
+        trial && incident.work != null
+            ? incident.work.stream().flatMap(one -> one.jobIds.stream()).collect(toList())
+            : Collections.emptyList();
+    partition =
+        incident.tasks.stream()
+            .findFirst()
+            .map(task -> ((long) task.stage << 32) + task.partition)
+            .orElse(-1L);
+    completeness =
+        (incident.sameFaultAs != null || incident.user != null ? 1 : 0)
+            + (incident.drain != null && incident.drain.outcome != Drain.Outcome.UNDER_WAY ? 1 : 0);
+  }
+
+  private static @Nullable String shared(@Nullable String text) {
+    return text == null ? null : text.intern();
+  }
+}

@@ -1,0 +1,118 @@
+package io.gpuguard.cli;
+
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import io.gpuguard.cli.Arguments.Misuse;
+import io.gpuguard.record.Json;
+import io.gpuguard.record.Text;
+import java.io.File;
+import java.io.IOException;
+import java.io.PrintStream;
+import java.io.UncheckedIOException;
+import java.io.Writer;
+import java.nio.file.Files;
+import java.nio.file.InvalidPathException;
+import java.nio.file.Paths;
+import java.time.Instant;
+
+/**
+ * The report command. Exits with 0, with 1 for input that it can't read, or with 2 for bad usage.
+ */
+public final class ReportCommand {
+  private static final String USAGE =
+      "Usage: spark-submit --class io.gpuguard.report.Main JAR [OPTION...] PATH...\n"
+          + "Each PATH is an incident file, a Spark event log, a zip or a directory of them, or a glob.\n"
+          + "  --since TIME, --until TIME  such as 7d, 2026-12-01 or 2026-12-01T08:00Z\n"
+          + "  --host NAME, --app ID_OR_NAME, --blame hardware|host|application|unknown\n"
+          + "  --html FILE                 also write a page\n"
+          + "  --json                      print JSON in place of the tables";
+
+  private final PrintStream out;
+  private final PrintStream err;
+  private final boolean terminal;
+
+  ReportCommand(PrintStream out, PrintStream err, boolean terminal) {
+    this.out = out;
+    this.err = err;
+    this.terminal = terminal;
+  }
+
+  public static void runAndExit(String[] args) throws IOException {
+    // Of stderr, since stdout may well be redirected.
+    boolean terminal = new File("/proc/self/fd/2").getCanonicalPath().matches("/dev/(pts/|tty).*");
+    int status = new ReportCommand(System.out, System.err, terminal).run(args);
+    System.out.flush();
+    if (status != 0) {
+      System.exit(status);
+    }
+  }
+
+  int run(String... args) {
+    try {
+      Arguments arguments =
+          new Arguments(
+              args, "--json", "--html", "--since", "--until", "--host", "--app", "--blame");
+      if (arguments.has("--help")) {
+        out.println(USAGE);
+      } else if (arguments.words.isEmpty()) {
+        throw new Misuse("Name at least one path to read.");
+      } else {
+        report(arguments);
+      }
+      return 0;
+    } catch (Misuse e) {
+      err.println("Error: " + Text.line(String.valueOf(e.getMessage()), 512) + "\n" + USAGE);
+      return 2;
+    } catch (IOException | UncheckedIOException e) {
+      err.println("Error: " + Text.line(String.valueOf(e.getMessage()), 2048));
+      return 1;
+    }
+  }
+
+  private void report(Arguments arguments) throws IOException, Misuse {
+    Instant now = Instant.now();
+    Filter filter = new Filter(arguments, now);
+    String html = arguments.get("--html");
+    try (Spool spool = html != null || arguments.has("--json") ? new Spool() : null) {
+      Findings findings = new Findings(spool);
+      try (Progress progress = new Progress(err, terminal)) {
+        new Sources(findings, progress).read(arguments.words);
+      }
+      if (findings.warning() != null) {
+        err.println(findings.warning());
+      }
+      Report report = new Report(findings, filter, now);
+      if (arguments.has("--json")) {
+        Json.print(report.json(), out);
+      } else {
+        print(report);
+      }
+      if (html != null) {
+        writePage(html, report);
+      }
+    }
+  }
+
+  private void print(Report report) {
+    out.println(report.headline());
+    if (!report.advice.isEmpty()) {
+      out.print("\n" + Tables.advice(report).asParagraphs());
+    }
+    if (report.trial != null) {
+      out.print("\n" + Tables.trial(report.trial).asParagraphs());
+    }
+    Tables.details(report).forEach(table -> out.print("\n" + table));
+  }
+
+  private static void writePage(String name, Report report) throws IOException {
+    // With the file name forgotten, the first log would be taken for it.
+    if (new File(name).length() > 0 && !name.matches("(?i).*\\.html?")) {
+      throw new IOException("--html would overwrite " + name + ", which is not an .html file");
+    }
+    try (Writer page = Files.newBufferedWriter(Paths.get(name), UTF_8)) {
+      new HtmlPage(page, report).write();
+    } catch (IOException | InvalidPathException e) {
+      throw new IOException("can't write " + name + " (" + e + ")", e);
+    }
+  }
+}

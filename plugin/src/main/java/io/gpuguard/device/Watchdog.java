@@ -1,0 +1,245 @@
+package io.gpuguard.device;
+
+import io.gpuguard.shim.Cuda;
+import io.gpuguard.support.Threads;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.BooleanSupplier;
+import java.util.function.IntConsumer;
+import java.util.function.LongConsumer;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The only thread that probes CUDA, on a timer and for tasks that end. Tasks that ask at the same
+ * time share a probe, and a probe that blocks costs only this thread.
+ */
+public final class Watchdog {
+  private static final long IDLE = -1;
+  private static final long CLOSE_WAIT_MILLIS = 100;
+  private static final long POLL_MILLIS = 20;
+
+  public final Cuda cuda;
+  private final Probe probe;
+  private final long interval;
+  private final long timeout;
+  private final IntConsumer onDead;
+  private final LongConsumer onDevices;
+  private final List<Request> requests = new ArrayList<>();
+
+  private final CountDownLatch stopped = new CountDownLatch(1);
+  private final AtomicLong timeouts = new AtomicLong();
+  private final Runnable announceDevices = this::announceDevices;
+  private long announcedDevices;
+  private boolean woken;
+  private boolean closed;
+  private volatile long busySince = IDLE;
+  private volatile long lastMicros;
+  private volatile Runnable beforeEachProbe = () -> {};
+
+  private static final class Request {
+    final long context;
+    final IntConsumer onDead;
+    final CountDownLatch answered = new CountDownLatch(1);
+
+    /** Whether the probe under way began after this request was made. */
+    boolean taken;
+
+    Request(long context, IntConsumer onDead) {
+      this.context = context;
+      this.onDead = onDead;
+    }
+  }
+
+  /**
+   * Both callbacks run on the probe's thread.
+   *
+   * @param onDead takes the code of a dead context that no task is asking about
+   * @param onDevices takes {@link #devices} when that changes
+   */
+  public Watchdog(
+      Cuda cuda, long interval, long timeout, IntConsumer onDead, LongConsumer onDevices) {
+    this.cuda = cuda;
+    this.probe = new Probe(cuda);
+    this.interval = interval;
+    this.timeout = timeout;
+    this.onDead = onDead;
+    this.onDevices = onDevices;
+  }
+
+  /** The work runs on the probe's thread, and may call CUDA. */
+  public void beforeEachProbe(Runnable work) {
+    beforeEachProbe = work;
+  }
+
+  public void start() {
+    // Loads the table now: a fault may come with a full heap.
+    CudaCode.is(CudaCode.Kind.STICKY, 0);
+    Threads.start("probe", this::run);
+  }
+
+  /**
+   * Has the primary contexts and the calling thread's looked at, by a probe that begins after this
+   * call. Returns whether that was done within the time-out. A later answer still reaches {@code
+   * ifDead}, or {@code onDead}.
+   */
+  public boolean check(IntConsumer ifDead) {
+    return check(ifDead, () -> false);
+  }
+
+  /** The same, but past the time-out it goes on waiting for as long as the caller insists. */
+  public boolean check(IntConsumer ifDead, BooleanSupplier insists) {
+    if (!cuda.mayBeLoaded()) {
+      return true;
+    }
+    // If the probe under way is already overdue, there is no point in waiting.
+    long deadline = Threads.now() + timeout - blockedMillis();
+    if (!ask(new Request(0, ifDead), deadline, insists)) {
+      return false;
+    }
+    // Only now is the driver known to answer, so that this call won't hold the task.
+    long context = cuda.ownContext();
+    return context == 0 || ask(new Request(context, ifDead), deadline, insists);
+  }
+
+  private boolean ask(Request request, long deadline, BooleanSupplier insists) {
+    synchronized (this) {
+      if (closed) {
+        return false;
+      }
+      requests.add(request);
+      notifyAll();
+    }
+    boolean answered = Threads.await(request.answered, deadline);
+    while (!answered && stopped.getCount() > 0 && insists.getAsBoolean()) {
+      answered = Threads.await(request.answered, Threads.now() + POLL_MILLIS);
+    }
+    if (answered) {
+      return true;
+    }
+    timeouts.incrementAndGet();
+    synchronized (this) {
+      // The context may be gone by the time the probe is free. The primary ones still get a look.
+      woken |= !request.taken && requests.remove(request);
+    }
+    return false;
+  }
+
+  /** Probes now, without waiting for the answer. */
+  public synchronized void wake() {
+    woken = true;
+    notifyAll();
+  }
+
+  /** Lets a probe under way finish, so that none meets the driver's own exit handlers. */
+  public void close() {
+    synchronized (this) {
+      closed = true;
+      notifyAll();
+    }
+    Threads.await(stopped, Threads.now() + CLOSE_WAIT_MILLIS);
+  }
+
+  // Monitors and indexes only, here: the JDK's locks and iterators allocate.
+  private void run() {
+    try {
+      while (awaitWork()) {
+        busySince = Threads.now();
+        beforeEachProbe.run();
+        long start = System.nanoTime();
+        int code = probe.primaryContexts();
+        lastMicros = (System.nanoTime() - start) / 1000;
+
+        if (code != Probe.ALIVE) {
+          announce(code);
+        } else if (probe.devices() != announcedDevices) {
+          Threads.survive(announceDevices);
+        }
+        for (Request request = nextTaken(); request != null; request = nextTaken()) {
+          int own =
+              code == Probe.ALIVE && request.context != 0 ? probe.context(request.context) : code;
+          if (own != Probe.ALIVE) {
+            request.onDead.accept(own);
+          }
+          request.answered.countDown();
+        }
+        busySince = IDLE;
+      }
+    } catch (InterruptedException e) {
+      Thread.currentThread().interrupt();
+    } finally {
+      busySince = IDLE;
+      synchronized (this) {
+        closed = true;
+      }
+      stopped.countDown();
+    }
+  }
+
+  /** Returns false once it is closed. */
+  @SuppressWarnings("WaitNotInLoop") // An early probe does no harm.
+  private synchronized boolean awaitWork() throws InterruptedException {
+    if (requests.isEmpty() && !woken && !closed) {
+      wait(interval);
+    }
+    woken = false;
+
+    for (int i = 0; i < requests.size(); i++) {
+      requests.get(i).taken = true;
+    }
+    return !closed;
+  }
+
+  private synchronized @Nullable Request nextTaken() {
+    return !requests.isEmpty() && requests.get(0).taken ? requests.remove(0) : null;
+  }
+
+  private void announce(int code) {
+    Request witness;
+    // A waiting task is told first, because it may know the exception.
+    synchronized (this) {
+      witness = requests.isEmpty() ? null : requests.get(0);
+    }
+    (witness == null ? onDead : witness.onDead).accept(code);
+  }
+
+  private void announceDevices() {
+    onDevices.accept(probe.devices());
+    announcedDevices = probe.devices();
+  }
+
+  /** Whether the process has a primary context, or the calling thread any. Call after a check. */
+  public boolean seesAContext() {
+    return devices() != 0 || blockedMillis() >= timeout || cuda.ownContext() != 0;
+  }
+
+  /** A sticky code that the probe has met, unless a synchronise has since disproved it. Else 0. */
+  public int stickyCode() {
+    return probe.stickyCode();
+  }
+
+  /** How long the probe under way has taken so far. */
+  public long blockedMillis() {
+    long since = busySince;
+    return since == IDLE ? 0 : Threads.now() - since;
+  }
+
+  /** Until then a blocked probe may be waiting for any library to load, or for CUDA to start. */
+  public boolean cudaHasStarted() {
+    return probe.pastLoading();
+  }
+
+  /** A bit for the device whose context is dead, or else for each that has a context. */
+  public long devices() {
+    return probe.devices();
+  }
+
+  public long lastMicros() {
+    return lastMicros;
+  }
+
+  public long timeouts() {
+    return timeouts.get();
+  }
+}

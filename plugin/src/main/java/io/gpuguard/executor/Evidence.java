@@ -1,0 +1,276 @@
+package io.gpuguard.executor;
+
+import io.gpuguard.config.Redactor;
+import io.gpuguard.cudf.Cudf;
+import io.gpuguard.device.Blamer;
+import io.gpuguard.device.CudaCode;
+import io.gpuguard.device.DeviceEvidence;
+import io.gpuguard.device.GpuIdentity;
+import io.gpuguard.device.GpuMonitor;
+import io.gpuguard.device.Watchdog;
+import io.gpuguard.executor.EvidenceCollector.Unavailable;
+import io.gpuguard.record.Detection;
+import io.gpuguard.record.Health;
+import io.gpuguard.record.Incident;
+import io.gpuguard.record.Text;
+import io.gpuguard.support.Threads;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.LinkedHashSet;
+import java.util.List;
+import java.util.Objects;
+import java.util.Set;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.BiConsumer;
+import java.util.function.BooleanSupplier;
+import java.util.function.Supplier;
+import java.util.stream.Collectors;
+import org.apache.commons.lang3.StringUtils;
+import org.apache.spark.SparkConf;
+import org.jspecify.annotations.Nullable;
+
+/** Turns a verdict into an incident. The limits here add up to less than 64 KiB of JSON. */
+final class Evidence {
+
+  private static final int LOG_CHARACTERS = 512;
+  private static final long CUDA_MILLIS = 200;
+
+  private final SparkConf conf;
+  private final String executorId;
+  private final String host;
+  private final RunningTasks tasks;
+  private final BooleanSupplier heldEveryFailingCall;
+  private final @Nullable Watchdog watchdog;
+  private final GpuIdentity identity;
+  private final GpuMonitor monitor;
+
+  private final CoreDump coreDump;
+  private final @Nullable Supplier<List<String>> logs;
+
+  Evidence(
+      SparkConf conf,
+      String executorId,
+      String host,
+      RunningTasks tasks,
+      BooleanSupplier heldEveryFailingCall,
+      @Nullable Watchdog watchdog,
+      GpuIdentity identity,
+      GpuMonitor monitor,
+      CoreDump coreDump,
+      @Nullable Supplier<List<String>> logs) {
+    this.conf = conf;
+    this.executorId = executorId;
+    this.host = host;
+    this.tasks = tasks;
+    this.heldEveryFailingCall = heldEveryFailingCall;
+    this.watchdog = watchdog;
+    this.identity = identity;
+    this.monitor = monitor;
+    this.coreDump = coreDump;
+    this.logs = logs;
+  }
+
+  /** Returns an incident with only what is known without any call that could block. */
+  Incident outline(Verdict verdict) {
+    Incident incident = outline(verdict.detection(), verdict.code(), executorId);
+    nameCode(incident, verdict.root());
+    return incident;
+  }
+
+  private Incident outline(Detection detection, int code, String process) {
+    Incident incident = new Incident();
+    incident.applicationId = Text.line(conf.get("spark.app.id", ""), 128);
+    incident.stamp(executorId, process, host);
+    incident.detectedBy = detection;
+    incident.gpu = monitor.gpu();
+    incident.ranTasks = tasks.anyStarted();
+    setCodeIfUnknown(incident, code);
+    return incident;
+  }
+
+  private static void nameCode(Incident incident, @Nullable Failure root) {
+    if (incident.cudaCode != null && incident.cudaName == null && root != null) {
+      incident.cudaName = Cudf.codeName(root.shows.cudaException());
+    }
+  }
+
+  /** For a fault in the executor's own process. */
+  Incident gather(Verdict verdict, long deadline) {
+    Incident incident = outline(verdict);
+    incident.stall = verdict.stall();
+    if (!isStuck(incident)) {
+      // CUDA is asked first, because its answer may settle which GPU to ask NVML about.
+      EvidenceCollector cuda =
+          new EvidenceCollector(Math.min(deadline, Threads.now() + CUDA_MILLIS), incident.missing);
+      cuda.add("probe", this::askCuda, code -> setCodeIfUnknown(incident, code));
+      cuda.finish();
+    }
+    return gather(
+        incident,
+        deadline,
+        (pieces, redactor) -> addOwnFault(verdict, incident, pieces, redactor, deadline));
+  }
+
+  /**
+   * For a fault in a Python worker or another child. A worker runs one task at a time, and its
+   * context is its own.
+   */
+  Incident gather(WorkerFault fault, @Nullable String stall, boolean ended, long deadline) {
+    fault.nameGpu(identity);
+    Incident incident =
+        outline(
+            stall != null ? Detection.STALL : fault.detection(),
+            fault.code(),
+            executorId + "-python" + (fault.caught ? fault.process : fault.worker));
+    incident.stall = stall;
+    List<RunningTask> own = tasks.latestFirst();
+    own.removeIf(task -> !Objects.equals(fault.taskId, task.context.taskAttemptId()));
+    gather(
+        incident,
+        deadline,
+        (pieces, redactor) -> fault.addTo(incident, own, ended, pieces, redactor));
+    incident.tasks.forEach(fault::addRowsTo);
+    if (fault.badRow != null) {
+      // Other tasks' failures may have quoted the row.
+      incident.recentLogs = new ArrayList<>();
+    }
+    return incident;
+  }
+
+  /**
+   * Every incident is gathered here. The caller adds what is particular to the process that
+   * faulted.
+   */
+  private Incident gather(
+      Incident incident, long deadline, BiConsumer<EvidenceCollector, Redactor> addFault) {
+    EvidenceCollector pieces = new EvidenceCollector(deadline, incident.missing);
+    Redactor redactor = new Redactor(conf);
+    // The last reading is kept if NVML no longer answers.
+    DeviceEvidence known = monitor.deviceEvidence();
+    incident.health = known != null && known.isOf(monitor.gpu()) ? known.health : null;
+    pieces.add("health", this::health, health -> incident.health = health);
+    pieces.add(
+        "mps", () -> Blamer.isUnderMps(System.getenv()) ? true : null, mps -> incident.mps = mps);
+    pieces.add(
+        "applicationName",
+        () -> redactor.line(conf.get("spark.app.name", ""), 256),
+        name -> incident.applicationName = name);
+    pieces.add("recentLogs", () -> recentLogs(redactor), lines -> incident.recentLogs = lines);
+    addFault.accept(pieces, redactor);
+    pieces.finish();
+    if (incident.mps != null && incident.alone != null) {
+      // Under MPS, a fault of any client of the server reaches this process too.
+      incident.alone = false;
+    }
+    incident.gpu = monitor.gpu();
+    incident.blame = Blamer.judge(incident);
+    return incident;
+  }
+
+  private static boolean isStuck(Incident incident) {
+    return incident.detectedBy == Detection.HANG || incident.stall != null;
+  }
+
+  private void addOwnFault(
+      Verdict verdict,
+      Incident incident,
+      EvidenceCollector pieces,
+      Redactor redactor,
+      long deadline) {
+    boolean stuck = isStuck(incident);
+    pieces.add("coreDump", () -> dumpLocation(redactor), path -> incident.coreDump = path);
+    if (!stuck) {
+      // The watchdog often finds the fault while the task that met it is still throwing its
+      // exception.
+      verdict.awaitRoot(deadline - (deadline - Threads.now()) / 4, tasks::allFinished);
+    }
+    incident.detectedBy = verdict.detection();
+    incident.cudaFunction = verdict.function();
+    Failure root = verdict.root();
+    List<RunningTask> running = tasks.latestFirst();
+    if (root != null && root.unstartedStage != null) {
+      incident.unstartedStage = root.unstartedStage;
+    } else if (!running.isEmpty()) {
+      incident.alone = running.size() == 1 && tasks.ranAlone(running.get(0));
+    }
+    new TaskList(running, root == null ? null : root.task, verdict.reachedAt())
+        .addTo(incident, pieces, redactor, incident.detectedBy == Detection.HANG);
+    if (root != null) {
+      pieces.add(
+          "exception",
+          () -> Stacks.describe(root.shows, redactor, stuck ? 1024 : Stacks.MAX_BYTES),
+          thrown -> incident.exception = thrown);
+    }
+    pieces.add("rmm", () -> rmm(root, running), figures -> incident.rmm = figures);
+    incident.derivedErrors = verdict.derivedErrors();
+    incident.jobsThatMayHaveSentWrongRows =
+        stuck || heldEveryFailingCall.getAsBoolean() ? null : new ArrayList<>();
+  }
+
+  private static void setCodeIfUnknown(Incident incident, int number) {
+    if (incident.cudaCode == null && number > 0) {
+      CudaCode code = CudaCode.of(number);
+      incident.cudaCode = number;
+      incident.cudaName = code == null ? null : code.cudaName;
+    }
+  }
+
+  private @Nullable String dumpLocation(Redactor redactor) throws IOException {
+    String path = coreDump.location();
+    return path == null ? null : redactor.line(path, 512);
+  }
+
+  private List<String> recentLogs(Redactor redactor) throws Unavailable {
+    if (logs == null) {
+      throw new Unavailable("the executor does not log through Log4j 2");
+    }
+    return logs.get().stream()
+        .map(
+            line ->
+                Text.line(
+                    StringUtils.abbreviate(redactor.redact(line), LOG_CHARACTERS),
+                    3 * LOG_CHARACTERS))
+        .collect(Collectors.toList());
+  }
+
+  private static Incident.Rmm rmm(@Nullable Failure root, List<RunningTask> running)
+      throws ReflectiveOperationException, Unavailable {
+    Set<ClassLoader> loaders = new LinkedHashSet<>();
+    Throwable thrown = root == null ? null : root.shows.cudaException();
+    if (thrown != null) {
+      loaders.add(thrown.getClass().getClassLoader());
+    }
+    running.forEach(task -> loaders.add(task.thread.getContextClassLoader()));
+    loaders.add(Evidence.class.getClassLoader());
+    loaders.removeIf(Objects::isNull);
+    Cudf.RmmUsage usage = Cudf.rmm(loaders);
+    if (usage == null) {
+      throw new Unavailable("the job has not initialised RMM");
+    }
+    Incident.Rmm figures = new Incident.Rmm();
+    figures.allocatedBytes = usage.allocatedBytes;
+    figures.peakBytes = usage.peakBytes;
+    return figures;
+  }
+
+  /**
+   * A verdict from cuDF's exception had no probe. The probe can name the device, and the codes that
+   * cuDF's enum lacks.
+   */
+  private int askCuda() {
+    AtomicInteger code = new AtomicInteger();
+    if (watchdog != null) {
+      watchdog.check(code::set);
+      identity.contextsOn(watchdog.cuda, watchdog.devices());
+    }
+    return code.get();
+  }
+
+  private Health health() throws Unavailable {
+    Health health = monitor.health();
+    if (health == null) {
+      throw new Unavailable(monitor.nvmlState());
+    }
+    return health;
+  }
+}

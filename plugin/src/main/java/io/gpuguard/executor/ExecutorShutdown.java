@@ -1,0 +1,66 @@
+package io.gpuguard.executor;
+
+import io.gpuguard.config.Settings;
+import io.gpuguard.device.GpuIdentity;
+import io.gpuguard.record.Detection;
+import io.gpuguard.spark.Introspection;
+import org.apache.hadoop.util.ShutdownHookManager;
+import org.jspecify.annotations.Nullable;
+
+/** Reports and bounds an exit that Spark or another plugin has begun. */
+final class ExecutorShutdown {
+  /**
+   * Hadoop runs its hooks in turn. Spark's, of priority 40, cut the executor off from the driver.
+   */
+  private static final int BEFORE_SPARKS_HOOKS = 1000;
+
+  private final Settings settings;
+  private final GpuIdentity identity;
+  private final Verdict verdict;
+  private final Gate gate;
+  private final IncidentReporter reports;
+  private final ProcessExit exit;
+
+  ExecutorShutdown(
+      Settings settings,
+      GpuIdentity identity,
+      Verdict verdict,
+      Gate gate,
+      IncidentReporter reports,
+      ProcessExit exit) {
+    this.settings = settings;
+    this.identity = identity;
+    this.verdict = verdict;
+    this.gate = gate;
+    this.reports = reports;
+    this.exit = exit;
+  }
+
+  /** Call from the thread that starts the plugins. */
+  void watch(@Nullable RecentLogs logs) {
+    Thread starter = Thread.currentThread();
+    ShutdownHookManager.get().addShutdownHook(() -> begins(starter, logs), BEFORE_SPARKS_HOOKS);
+  }
+
+  private void begins(Thread starter, @Nullable RecentLogs logs) {
+    if (settings.halts && identity.usesGpu()) {
+      exit.limitExitHandlers(settings.haltDeadline);
+    }
+    // A plugin either throws, and Spark logs that, or it logs for itself and exits.
+    RecentLogs.LoggedError error = logs == null ? null : logs.lastErrorOfStarter();
+    if (Introspection.isExitingFromItsStart(starter)
+        || (error != null && Introspection.isBackend(error.logger))) {
+      startFailed(new Failure(error == null ? null : error.thrown, null));
+    }
+  }
+
+  private void startFailed(Failure failure) {
+    if (settings.halts && failure.provesContextDead()) {
+      // Spark's own hook would wait half a minute for the thread that is exiting.
+      verdict.reach(Detection.FAILED_START, failure.code, failure);
+      gate.pass();
+    } else if (identity.usesGpu() || failure.shows.cudaException() != null) {
+      reports.of(Detection.FAILED_START, failure.code, failure);
+    }
+  }
+}

@@ -1,0 +1,71 @@
+package io.gpuguard.executor;
+
+import io.gpuguard.config.Settings;
+import io.gpuguard.protocol.DriverLink;
+import io.gpuguard.protocol.GpuWorksAgain;
+import io.gpuguard.protocol.IncidentReport;
+import io.gpuguard.record.Detection;
+import io.gpuguard.record.Incident;
+import io.gpuguard.support.Background;
+import io.gpuguard.support.BestEffort;
+import io.gpuguard.support.Threads;
+import java.util.Collections;
+import java.util.List;
+import java.util.function.LongFunction;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Sends incidents to the driver, and waits for its answer so that the driver can act before Spark
+ * retries a task.
+ */
+final class IncidentReporter {
+  private final Settings settings;
+  private final DriverLink driver;
+  private final Evidence evidence;
+  private final HaltMessages haltMessages;
+  private final BestEffort telling =
+      new BestEffort("could not tell the driver what followed an incident");
+
+  IncidentReporter(Settings settings, DriverLink driver, Evidence evidence) {
+    this.settings = settings;
+    this.driver = driver;
+    this.evidence = evidence;
+    haltMessages = new HaltMessages(settings);
+  }
+
+  /** Reports a fault in a Python worker or another child, without halting. */
+  Incident of(WorkerFault fault, @Nullable String stall) {
+    return send(deadline -> evidence.gather(fault, stall, settings.halts, deadline));
+  }
+
+  /** Reports an incident without halting. The code is 0 if there is none. */
+  void of(Detection detection, int code, Failure failure) {
+    Verdict finding = new Verdict();
+    finding.reach(detection, code, failure);
+    send(deadline -> evidence.gather(finding, deadline));
+  }
+
+  private Incident send(LongFunction<Incident> gatherBy) {
+    long start = Threads.now();
+    Incident incident = gatherBy.apply(start + settings.evidenceTime);
+    IncidentReport.Receipt receipt = tellDriver(incident, Collections.emptyList(), start);
+    if (receipt == null || !receipt.recorded) {
+      Threads.start("helper", () -> haltMessages.printUnrecorded(incident));
+    }
+    return incident;
+  }
+
+  /** Null unless the driver answers in time. */
+  IncidentReport.@Nullable Receipt tellDriver(
+      Incident incident, List<String> blocks, long foundAt) {
+    IncidentReport report = new IncidentReport(incident);
+    report.blocks.addAll(blocks);
+    return Background.resultBy(
+        Background.start(() -> driver.ask(report)), foundAt + settings.answerTime);
+  }
+
+  /** For action=log. It doesn't wait for the driver. */
+  void gpuWorksAgain(String incidentId) {
+    Threads.start("helper", () -> telling.run(() -> driver.ask(new GpuWorksAgain(incidentId))));
+  }
+}

@@ -1,0 +1,139 @@
+package io.gpuguard.executor;
+
+import io.gpuguard.config.Settings;
+import io.gpuguard.protocol.DrainOrder;
+import io.gpuguard.protocol.DriverLink;
+import io.gpuguard.spark.BarrierRequests;
+import io.gpuguard.spark.BlockReports;
+import io.gpuguard.spark.CommitRequests;
+import io.gpuguard.spark.Counters;
+import io.gpuguard.spark.Feature;
+import io.gpuguard.spark.Features;
+import io.gpuguard.support.BestEffort;
+import io.gpuguard.support.VerifyHook;
+import java.util.concurrent.atomic.AtomicBoolean;
+import org.apache.spark.BarrierTaskContext;
+import org.apache.spark.TaskContext;
+import org.apache.spark.TaskKilledException;
+import org.apache.spark.storage.BlockManagerId;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Checks the CUDA context wherever data leaves a task: its result, a commit, a cached block and a
+ * barrier message. Each check is a probe followed by the {@link Gate}.
+ */
+final class ResultChecks implements BlockReports.Checks {
+  private final Settings settings;
+  private final Features features;
+  private final ContextCheck contexts;
+  private final Gate gate;
+  private final DriverLink driver;
+
+  ResultChecks(
+      Settings settings, Features features, ContextCheck contexts, Gate gate, DriverLink driver) {
+    this.settings = settings;
+    this.features = features;
+    this.contexts = contexts;
+    this.gate = gate;
+    this.driver = driver;
+  }
+
+  void guard() {
+    features.run(Feature.COMMIT_CHECK, () -> CommitRequests.precede(this::beforeSending));
+    features.run(Feature.CACHE_CHECK, () -> BlockReports.precede(this));
+    new BestEffort("can't offer GpuGuard.verify(), which will check nothing")
+        .run(() -> VerifyHook.register(this::beforeSending));
+  }
+
+  void guard(TaskContext task) {
+    if (task instanceof BarrierTaskContext) {
+      // A Python rank asks on another thread, which must be held too.
+      features.run(
+          Feature.BARRIER_CHECK, () -> BarrierRequests.precede(task, () -> check(task, true)));
+    }
+  }
+
+  /** Spark can't be made to fail a task from here, so even a killed task waits for the probe. */
+  void beforeSuccess(TaskContext task) {
+    try {
+      if (settings.verifyResults) {
+        contexts.ofResult(() -> false);
+      }
+    } finally {
+      if (gate.isClosed()) {
+        // Where a failing call may have returned, an accumulator could carry wrong values to the
+        // driver.
+        pass(
+            task,
+            contexts.heldEveryFailingCall()
+                || Boolean.FALSE.equals(
+                    features.get(Feature.STALLS, () -> Counters.hasUsersValues(task))));
+      }
+    }
+  }
+
+  /** Before a commit, and for a job's own call to verify(). */
+  private void beforeSending() {
+    check(TaskContext.get(), true);
+  }
+
+  /** Never returns if what has been computed so far is known to be untrustworthy. */
+  private void check(@Nullable TaskContext task, boolean isPartOfFinishing) {
+    AtomicBoolean killed = new AtomicBoolean();
+    try {
+      contexts.ofResult(
+          () -> {
+            killed.set(
+                Thread.currentThread().isInterrupted() || (task != null && task.isInterrupted()));
+            return killed.get();
+          });
+    } finally {
+      if (task != null) {
+        pass(task, isPartOfFinishing && contexts.heldEveryFailingCall());
+      }
+    }
+    if (killed.get()) {
+      throw new TaskKilledException("killed while spark-gpu-guard was waiting for the CUDA driver");
+    } else if (task == null) {
+      refuseIfHalting();
+    }
+  }
+
+  private void pass(TaskContext task, boolean couldFinish) {
+    if (couldFinish) {
+      gate.passIfAllowedToFinish(task);
+    } else {
+      gate.pass();
+    }
+  }
+
+  /** Spark's own threads are not held: a drain needs them. */
+  private void refuseIfHalting() {
+    if (gate.isClosed()) {
+      throw new IllegalStateException("spark-gpu-guard is halting this executor");
+    }
+  }
+
+  @Override
+  public void beforeCaching() {
+    check(TaskContext.get(), false);
+  }
+
+  /** The driver has been made to forget a halted executor's blocks. */
+  @Override
+  public void beforeRegistering() {
+    refuseIfHalting();
+  }
+
+  @Override
+  public boolean receivedMapOutput(int shuffle, long map, BlockManagerId here) {
+    refuseIfHalting();
+    try {
+      return settings.drainTimeout == 0
+          || driver.ask(new DrainOrder.Arrival(shuffle, map, here))
+              != DrainOrder.Arrival.Sender.A_DRAIN;
+    } catch (Exception e) {
+      throw new IllegalStateException("the driver did not hear of this map output", e);
+    }
+  }
+}

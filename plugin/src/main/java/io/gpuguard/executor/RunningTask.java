@@ -1,0 +1,91 @@
+package io.gpuguard.executor;
+
+import io.gpuguard.record.Incident;
+import io.gpuguard.spark.Feature;
+import io.gpuguard.spark.Features;
+import io.gpuguard.spark.InputFiles;
+import io.gpuguard.spark.Introspection;
+import io.gpuguard.spark.Kills;
+import io.gpuguard.support.Threads;
+import org.apache.spark.TaskContext;
+import org.jspecify.annotations.Nullable;
+
+/** A task between its start hook and its end hook. */
+final class RunningTask {
+  final Thread thread = Thread.currentThread();
+  final TaskContext context;
+  final long startedAt = Threads.now();
+
+  /** Spark's note of the file being read. It starts a new note whenever a scan ends. */
+  private final @Nullable Object input;
+
+  private volatile @Nullable Object inputAtFailure;
+
+  /** What the failure listener saw. Spark may hide it from the end hook. */
+  private volatile @Nullable Failure failure;
+
+  /** The task's work is over or it is held at the gate, and it can no longer fail. */
+  volatile boolean finished;
+
+  /** The plugin has marked the task as killed. */
+  volatile boolean stopped;
+
+  /** The driver has let the task finish on this halted executor. */
+  volatile boolean mayFinish;
+
+  /** The task has met the fault, or is held until the executor exits. */
+  volatile boolean cannotFinish;
+
+  RunningTask(TaskContext context, @Nullable Object input) {
+    this.context = context;
+    this.input = input;
+  }
+
+  /** Call from the failure listener, which need not run on the task's own thread. */
+  void failed(Failure how, @Nullable Object inputOfThisThread) {
+    failure = how;
+    if (thread.equals(Thread.currentThread())) {
+      inputAtFailure = inputOfThisThread;
+    }
+  }
+
+  boolean isFinishing() {
+    return mayFinish && !cannotFinish;
+  }
+
+  /**
+   * Stops the task in the way that Spark kills one: its next read of a row fails, and so does a
+   * wait.
+   */
+  void stop(Features features) {
+    stopped = true;
+    if (Introspection.writesToJdbc(thread.getStackTrace())) {
+      // A task that is past its last row commits whatever is done to it, and must then not run
+      // again.
+      features.run(Feature.STOPPING, () -> Kills.markUntilItCompletes(context));
+    } else if (features.run(Feature.STOPPING, () -> Kills.mark(context))) {
+      thread.interrupt();
+    }
+  }
+
+  @Nullable Failure failure() {
+    return failure;
+  }
+
+  @Nullable String inputFile() throws ReflectiveOperationException {
+    Object last = inputAtFailure;
+    String latest = last == null ? null : InputFiles.nameIn(last);
+    return latest != null || input == null ? latest : InputFiles.nameIn(input);
+  }
+
+  Incident.Task describe(long verdictTime) {
+    Incident.Task task = new Incident.Task();
+    task.ranMillis = Math.max(0, verdictTime - startedAt);
+    task.stage = context.stageId();
+    task.stageAttempt = context.stageAttemptNumber();
+    task.partition = context.partitionId();
+    task.attempt = context.attemptNumber();
+    task.taskId = context.taskAttemptId();
+    return task;
+  }
+}

@@ -1,0 +1,117 @@
+package io.gpuguard.executor;
+
+import io.gpuguard.config.Redactor;
+import io.gpuguard.device.Watchdog;
+import io.gpuguard.protocol.StillTasks;
+import io.gpuguard.record.Text;
+import io.gpuguard.spark.Introspection;
+import io.gpuguard.support.Threads;
+import java.lang.management.ManagementFactory;
+import java.util.Arrays;
+import java.util.Objects;
+import java.util.function.Supplier;
+import org.apache.spark.BarrierTaskContext;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * Measures how long one task has not moved. It counts observations and not seconds, so a long pause
+ * of the whole JVM counts only once.
+ */
+final class TaskMovement {
+  static final int LOOKS_IN_A_TIMEOUT = 20;
+  private static final int MAX_FRAMES = 16;
+
+  private final RunningTask task;
+  private @Nullable Object counters;
+  private int stillLooks;
+  private int looksWithoutARow;
+  private StillTasks.@Nullable Task looping;
+  private StackTraceElement @Nullable [] stack;
+  private long allocated;
+  private @Nullable PythonStacks python;
+
+  TaskMovement(RunningTask task) {
+    this.task = task;
+  }
+
+  /** Stacks cost a pause, so none is taken until the counters have stood for half the time-out. */
+  void look(Object countersNow, PythonWorkers workers, Supplier<Redactor> redactor) {
+    looksWithoutARow = countersNow.equals(counters) ? looksWithoutARow + 1 : 0;
+    looping = looksWithoutARow == 0 ? null : looping;
+    stillLooks = countersNow.equals(counters) ? stillLooks + 1 : 0;
+    counters = countersNow;
+    if (stillLooks < LOOKS_IN_A_TIMEOUT / 2) {
+      stack = null;
+      python = null;
+    } else if (hasMoved(workers)) {
+      looping =
+          looksWithoutARow >= LOOKS_IN_A_TIMEOUT && !isMeantToWait() ? describe(redactor) : null;
+      stillLooks = 0;
+    }
+  }
+
+  private boolean hasMoved(PythonWorkers workers) {
+    StackTraceElement[] before = stack;
+    long allocatedBefore = allocated;
+    stack = task.thread.getStackTrace();
+    python = workers.look(task.context.taskAttemptId(), python);
+    // Spark 3 computes a Python worker's input on a thread of its own.
+    allocated =
+        allocatedBy(task.thread)
+            + (python == null
+                ? 0
+                : Introspection.pythonFeeders().mapToLong(TaskMovement::allocatedBy).sum());
+    if (isMeantToWait()) {
+      return true;
+    } else if (before == null) {
+      return false;
+    }
+    // A loop is nearly always seen in the same call, but it allocates. So does barrier(), which
+    // polls.
+    boolean javaMoved =
+        !Arrays.equals(before, stack)
+            || (allocated != allocatedBefore && !Introspection.waitsAtABarrier(stack));
+    return python == null ? javaMoved : python.moved || (python.waits() && javaMoved);
+  }
+
+  private boolean isMeantToWait() {
+    StackTraceElement[] frames = Objects.requireNonNull(stack);
+    return Introspection.waitsForInput(task.context, frames)
+        || Arrays.stream(frames)
+            .anyMatch(frame -> frame.getClassName().equals(Watchdog.class.getName()));
+  }
+
+  private static long allocatedBy(Thread thread) {
+    return ((com.sun.management.ThreadMXBean) ManagementFactory.getThreadMXBean())
+        .getThreadAllocatedBytes(thread.getId());
+  }
+
+  boolean hasAPythonWorker() {
+    return python != null;
+  }
+
+  /** Null unless two looks have found it in the same place. */
+  StillTasks.@Nullable Task still(Supplier<Redactor> redactor) {
+    return stack == null || stillLooks <= LOOKS_IN_A_TIMEOUT / 2 ? null : describe(redactor);
+  }
+
+  /** Null unless its code has moved, and its counters have not for the whole time-out. */
+  StillTasks.@Nullable Task looping() {
+    return looping;
+  }
+
+  private StillTasks.Task describe(Supplier<Redactor> redactor) {
+    StackTraceElement[] frames = Objects.requireNonNull(stack);
+    StillTasks.Task still = new StillTasks.Task();
+    still.numbers = task.describe(Threads.now());
+    still.timedOut = stillLooks >= LOOKS_IN_A_TIMEOUT;
+    still.barrier = task.context instanceof BarrierTaskContext;
+    still.killed = task.context.isInterrupted();
+    still.waits = python != null ? python.waits() : task.thread.getState() != Thread.State.RUNNABLE;
+    still.stacks =
+        Text.block(redactor.get().redact(python == null ? "" : python.stacks()), 3072)
+            + "Java:"
+            + Stacks.frames(frames, python == null ? MAX_FRAMES : MAX_FRAMES / 4);
+    return still;
+  }
+}

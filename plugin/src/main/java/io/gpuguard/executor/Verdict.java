@@ -1,0 +1,134 @@
+package io.gpuguard.executor;
+
+import io.gpuguard.record.Detection;
+import io.gpuguard.support.Threads;
+import java.util.HashSet;
+import java.util.Set;
+import java.util.function.BooleanSupplier;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The finding that this executor's GPU is unusable. Only the first finding counts. Setting it and
+ * waiting for it allocate nothing, so both work on a full heap.
+ */
+final class Verdict {
+  /** Under action=log, failures keep coming for as long as the executor lives. */
+  private static final int MAX_DERIVED = 1024;
+
+  private static final long ROOT_POLL_MILLIS = 5;
+
+  private final Set<Thread> derived = new HashSet<>();
+  private volatile boolean reached;
+  private boolean retired;
+  private Detection detection = Detection.UNKNOWN;
+  private int code;
+  private long reachedAt;
+  private @Nullable Failure root;
+  private @Nullable String stall;
+  private @Nullable String function;
+
+  /** The code is 0 if there is none. */
+  synchronized void reach(Detection detection, int code, @Nullable Failure failure) {
+    if (isOpen()) {
+      this.detection = detection;
+      this.code = code;
+      root = failure;
+      reachedAt = Threads.now();
+      reached = true;
+      notifyAll();
+    }
+  }
+
+  /**
+   * The driver's error log has reported this call. The probe may have found the fault before it.
+   */
+  synchronized void reachInCall(
+      int code, @Nullable String failedFunction, @Nullable Failure failure) {
+    reach(Detection.DRIVER_LOG, code, null);
+    function = function != null ? function : failedFunction;
+    if (failure != null) {
+      witness(failure);
+    }
+  }
+
+  synchronized @Nullable String function() {
+    return function;
+  }
+
+  /** Takes what the stalled tasks were doing, already redacted. */
+  synchronized void reachForStall(String description) {
+    stall = isOpen() ? description : stall;
+    reach(Detection.STALL, 0, null);
+  }
+
+  synchronized @Nullable String stall() {
+    return stall;
+  }
+
+  /**
+   * Ignores all later findings, because CUDA's errors mean nothing in a process that is shutting
+   * down.
+   */
+  synchronized void retire() {
+    retired = true;
+    notifyAll();
+  }
+
+  synchronized boolean isOpen() {
+    return !reached && !retired;
+  }
+
+  boolean isReached() {
+    return reached;
+  }
+
+  /** Notes a failure that follows the verdict. The first is the root, and the rest are derived. */
+  synchronized void witness(Failure failure) {
+    if (failure.isThePluginsDoing()) {
+      return;
+    } else if (root == null) {
+      root = failure;
+      detection =
+          detection == Detection.DRIVER_LOG && failure.provesContextDead()
+              ? Detection.EXCEPTION
+              : detection;
+    } else if (!root.thread.equals(failure.thread) && derived.size() < MAX_DERIVED) {
+      derived.add(failure.thread);
+    }
+  }
+
+  /** Returns at the first failure, at the deadline, or once no failure can come. */
+  synchronized void awaitRoot(long deadline, BooleanSupplier noneCanCome) {
+    while (root == null && Threads.now() < deadline && !noneCanCome.getAsBoolean()) {
+      Threads.waitThroughInterrupts(this, ROOT_POLL_MILLIS);
+    }
+  }
+
+  /** Returns false if it was retired first. */
+  synchronized boolean await() {
+    while (isOpen()) {
+      Threads.waitThroughInterrupts(this, 0);
+    }
+    return reached;
+  }
+
+  synchronized long reachedAt() {
+    return reachedAt;
+  }
+
+  synchronized Detection detection() {
+    return detection;
+  }
+
+  synchronized int code() {
+    return code;
+  }
+
+  synchronized @Nullable Failure root() {
+    return root;
+  }
+
+  synchronized int derivedErrors() {
+    return derived.size();
+  }
+}

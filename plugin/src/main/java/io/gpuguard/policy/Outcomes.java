@@ -1,0 +1,234 @@
+package io.gpuguard.policy;
+
+import static java.util.stream.Collectors.toList;
+
+import io.gpuguard.policy.GpuFailure.Attempt;
+import io.gpuguard.policy.KnownGpus.KnownGpu;
+import io.gpuguard.record.Incident;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.HashMap;
+import java.util.LinkedHashMap;
+import java.util.LinkedHashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.function.Predicate;
+import java.util.stream.Stream;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The table that every ruling is made from: which partitions ran on which GPU, and how each attempt
+ * ended. It decides nothing itself.
+ */
+final class Outcomes {
+  private static final int MAX_FAILURES = 1000;
+
+  /**
+   * A task that was already running at a GPU's last failure, and fails this soon after it, is taken
+   * to have the same cause.
+   */
+  private static final long SHARED_MILLIS = 10_000;
+
+  /** Successes are only counted: for one stage, or for the whole application. */
+  static final class Counts {
+    private final Map<KnownGpu, Long> successes = new HashMap<>();
+    private long allSuccesses;
+    int failures;
+
+    long on(@Nullable KnownGpu gpu) {
+      return successes.getOrDefault(gpu, 0L);
+    }
+
+    long beside(@Nullable KnownGpu gpu) {
+      return allSuccesses - on(gpu);
+    }
+
+    private void add(KnownGpu gpu) {
+      successes.merge(gpu, 1L, Long::sum);
+      allSuccesses++;
+    }
+  }
+
+  final Counts application = new Counts();
+  private final Map<Integer, Counts> byStage = new HashMap<>();
+  private final Set<GpuFailure> recent = new LinkedHashSet<>();
+  private final Map<KnownGpu, List<GpuFailure>> byGpu = new HashMap<>();
+
+  /** Each partition's tries since it last succeeded, oldest first. */
+  private final Map<Partition, List<Attempt>> open = new HashMap<>();
+
+  /**
+   * The partitions that have failed more than once, each with the executor of its next attempt, or
+   * null before that starts.
+   */
+  private final Map<Partition, @Nullable String> repeated = new LinkedHashMap<>();
+
+  /** Returns the row for work that had begun at that time and has just failed. */
+  GpuFailure rowFor(@Nullable String id, @Nullable KnownGpu gpu, long began, long now) {
+    GpuFailure shared = sharedWith(id != null, gpu, began, now);
+    if (shared != null) {
+      return shared;
+    }
+    GpuFailure row = new GpuFailure(id, gpu, now, application.on(gpu));
+    if (gpu != null) {
+      row.successesSinceLast =
+          row.successesBefore
+              - on(gpu).stream().mapToLong(last -> last.successesBefore).max().orElse(0);
+      recent.add(row);
+      application.failures++;
+      byGpu.computeIfAbsent(gpu, key -> new ArrayList<>()).add(row);
+    }
+    if (recent.size() > MAX_FAILURES) {
+      drop(recent.iterator().next());
+    }
+    return row;
+  }
+
+  @Nullable GpuFailure sharedWith(boolean isFault, @Nullable KnownGpu gpu, long began, long now) {
+    List<GpuFailure> before = on(gpu);
+    GpuFailure last = before.isEmpty() ? null : before.get(before.size() - 1);
+    return last != null
+            && (last.id != null) == isFault
+            && began < last.at
+            && now - last.at <= SHARED_MILLIS
+        ? last
+        : null;
+  }
+
+  Attempt add(GpuFailure row, Partition partition, Incident.Task task) {
+    Counts tally = partition.equals(Partition.START) ? application : tallyOf(partition.stage);
+    tally.failures += tally.equals(application) || row.tallies().contains(tally) ? 0 : 1;
+    Attempt ended = new Attempt(row, partition, tally, task);
+    row.attempts.add(ended);
+    open.computeIfAbsent(partition, key -> new ArrayList<>()).add(ended);
+    if (attemptsOf(partition).size() > 1 && !partition.equals(Partition.START)) {
+      repeated.put(partition, null);
+    }
+    return ended;
+  }
+
+  /**
+   * Spark's event can arrive after the executor's own report of the same task, so attempts are
+   * matched by task id.
+   */
+  void started(Partition partition, String executorId, long taskId) {
+    List<Attempt> attempts = attemptsOf(partition);
+    if (repeated.containsKey(partition) && attempts.get(attempts.size() - 1).task.taskId < taskId) {
+      repeated.put(partition, executorId);
+    }
+  }
+
+  /**
+   * Marks the lost executor's attempts as waiting again. An attempt that had not yet begun is in no
+   * incident.
+   */
+  void lost(String executorId) {
+    repeated.replaceAll((partition, on) -> executorId.equals(on) ? null : on);
+  }
+
+  /** Returns the rows whose work has now all succeeded. */
+  Set<GpuFailure> succeeded(Partition partition, @Nullable KnownGpu gpu) {
+    if (gpu != null) {
+      application.add(gpu);
+      tallyOf(partition.stage).add(gpu);
+    }
+    Set<GpuFailure> passed = new LinkedHashSet<>();
+    for (Partition settled : Arrays.asList(partition, Partition.START)) {
+      for (Attempt earlier : attemptsOf(settled)) {
+        earlier.succeeded = true;
+        earlier.succeededElsewhere = gpu != null && !gpu.equals(earlier.failure.gpu);
+        passed.add(earlier.failure);
+      }
+      open.remove(settled);
+      repeated.remove(settled);
+    }
+    passed.removeIf(row -> !row.hasPassed());
+    return passed;
+  }
+
+  private Counts tallyOf(int stage) {
+    return byStage.computeIfAbsent(stage, key -> new Counts());
+  }
+
+  List<Attempt> attemptsOf(Partition partition) {
+    return open.getOrDefault(partition, Collections.emptyList());
+  }
+
+  /** The partitions that have failed more than once since they last succeeded. */
+  Set<Partition> repeated() {
+    return repeated.keySet();
+  }
+
+  /** The partitions that have failed more than once and whose next attempt has yet to start. */
+  Stream<Partition> awaitingRetry() {
+    return repeated.keySet().stream().filter(partition -> repeated.get(partition) == null);
+  }
+
+  /** Oldest first. */
+  List<GpuFailure> on(@Nullable KnownGpu gpu) {
+    return byGpu.getOrDefault(gpu, Collections.emptyList());
+  }
+
+  Stream<GpuFailure> all() {
+    return recent.stream();
+  }
+
+  /** Stops counting these failures, because a GPU or a partition has taken the blame for them. */
+  void discount(Predicate<GpuFailure> which) {
+    for (GpuFailure row : recent.stream().filter(which).collect(toList())) {
+      row.isExplained = true;
+      retract(row);
+    }
+    // Failures that Spark has counted still count toward spark.task.maxFailures.
+    open.values()
+        .forEach(
+            attempts ->
+                attempts.removeIf(
+                    one ->
+                        (one.strikes || one.partition.equals(Partition.START))
+                            && which.test(one.failure)));
+    open.values().removeIf(List::isEmpty);
+    repeated.keySet().retainAll(open.keySet());
+  }
+
+  /** Work that never succeeded says nothing against its GPU. */
+  void stagesEnded(Set<Integer> stages) {
+    byStage.keySet().removeAll(stages);
+    for (Partition partition : new ArrayList<>(open.keySet())) {
+      if (stages.contains(partition.stage)) {
+        attemptsOf(partition).forEach(one -> retract(one.failure));
+        open.remove(partition);
+        repeated.remove(partition);
+      }
+    }
+  }
+
+  void forget(long before, Predicate<KnownGpu> gone) {
+    recent.stream().filter(row -> row.at <= before).collect(toList()).forEach(this::drop);
+    open.computeIfPresent(
+        Partition.START,
+        (start, attempts) -> {
+          attempts.removeIf(one -> one.failure.at <= before);
+          return attempts.isEmpty() ? null : attempts;
+        });
+
+    application.successes.keySet().removeIf(gone);
+  }
+
+  private void retract(GpuFailure row) {
+    if (recent.contains(row)) {
+      Stream.concat(Stream.of(application), row.tallies().stream())
+          .distinct()
+          .forEach(tally -> tally.failures--);
+      drop(row);
+    }
+  }
+
+  private void drop(GpuFailure row) {
+    recent.remove(row);
+    byGpu.computeIfPresent(
+        row.gpu, (gpu, rows) -> rows.remove(row) && rows.isEmpty() ? null : rows);
+  }
+}

@@ -1,6 +1,0 @@
-package io.gpuguard.protocol;
-
-/** The answer to a message that asks for nothing. */
-public enum Heard {
-  HEARD
-}

@@ -1,0 +1,95 @@
+package io.gpuguard.record;
+
+import com.fasterxml.jackson.annotation.JsonCreator;
+import com.fasterxml.jackson.annotation.JsonValue;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Locale;
+import org.apache.commons.lang3.EnumUtils;
+import org.jspecify.annotations.Nullable;
+
+/** What a halted executor uploaded to its peers. docs/reference.md describes each field. */
+public final class Drain extends Stored {
+  private static final long serialVersionUID = 1;
+
+  /** How it ended, or why it never began. */
+  public enum Outcome {
+    UNDER_WAY("under way"),
+    COMPLETE("complete"),
+    TIMED_OUT("cut short by spark.gpuGuard.drain.timeout"),
+    /** Only in the records of earlier releases. */
+    QUICKER_TO_REDO("cut short, because making the rest again is quicker"),
+    REFUSED("cut short, because no peer would take more"),
+    EXECUTOR_LOST("cut short by the executor's end"),
+    NOTHING_TO_HAND_ON("not needed: there is nothing to hand on"),
+    SHUFFLE_SERVICE("not needed: the shuffle service keeps the files"),
+    NO_PEER("skipped: there is no peer"),
+    CANNOT_MIGRATE("skipped: this shuffle manager or this Spark can't migrate blocks"),
+    UNVERIFIED("skipped: not every result on this executor was verified by a probe"),
+    /** A value from a later release. */
+    UNKNOWN("of unknown outcome");
+
+    private final String phrase;
+
+    Outcome(String phrase) {
+      this.phrase = phrase;
+    }
+
+    @JsonCreator
+    static Outcome parse(String name) {
+      return EnumUtils.getEnumIgnoreCase(Outcome.class, name, UNKNOWN);
+    }
+
+    @JsonValue
+    @Override
+    public String toString() {
+      return name().toLowerCase(Locale.ROOT);
+    }
+  }
+
+  public Outcome outcome = Outcome.UNKNOWN;
+  public int mapOutputs;
+  public int mapOutputsSaved;
+  public int cachedBlocks;
+  public int cachedBlocksSaved;
+  public @Nullable Integer checkpointBlocksLost;
+  public long bytes;
+  public long millis;
+  public List<Long> tasksNotStopped = new ArrayList<>();
+
+  public static Drain of(Outcome outcome) {
+    Drain drain = new Drain();
+    drain.outcome = outcome;
+    return drain;
+  }
+
+  /** Returns a copy in which to record how the drain ended. */
+  public Drain copy() {
+    return copy(this, Drain.class);
+  }
+
+  public String summary() {
+    String state =
+        "The drain is "
+            + outcome.phrase
+            + "."
+            + (checkpointBlocksLost == null
+                ? ""
+                : " It could NOT save "
+                    + Text.count(checkpointBlocksLost, "block")
+                    + " of local checkpoints.");
+    if (outcome == Outcome.UNDER_WAY || mapOutputs + cachedBlocks == 0) {
+      return state;
+    }
+    return String.format(
+        Locale.ROOT,
+        "%s It saved %d of %d map outputs and %d of %d cached blocks: %,d bytes in %,d ms.",
+        state,
+        mapOutputsSaved,
+        mapOutputs,
+        cachedBlocksSaved,
+        cachedBlocks,
+        bytes,
+        millis);
+  }
+}

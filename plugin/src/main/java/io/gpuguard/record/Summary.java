@@ -1,0 +1,224 @@
+package io.gpuguard.record;
+
+import java.util.Arrays;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.Objects;
+import java.util.stream.Collectors;
+import org.apache.commons.lang3.StringUtils;
+import org.jspecify.annotations.Nullable;
+
+/** Describes an incident for the log: the root error first, then whom to blame, then the rest. */
+public final class Summary {
+  public static final int MAX_BYTES = 8192;
+  private static final int MAX_TASKS = 8;
+  private static final int MAX_FRAMES = 4;
+
+  /**
+   * A held call's stack begins inside a CUDA library, and the job's own line comes further down.
+   */
+  private static final int MAX_FRAMES_OF_A_CALL = 16;
+
+  private Summary() {}
+
+  /** The error, with its CUDA name and number where it has them. */
+  public static String error(Incident incident) {
+    if (incident.cudaCode != null) {
+      String name = incident.cudaName == null ? "CUDA error" : Text.line(incident.cudaName, 80);
+      return name + " (" + incident.cudaCode + ")";
+    }
+    Incident.Exit exit = incident.exit;
+    if (exit != null) {
+      return "Exit code "
+          + exit.code
+          + (exit.signal == null ? "" : " (" + Text.line(exit.signal, 16) + ")");
+    } else if (incident.detectedBy == Detection.FAILED_START) {
+      return "Failed start";
+    }
+    return incident.detectedBy == Detection.HANG
+        ? "GPU hang"
+        : incident.detectedBy == Detection.STALL ? "Stall" : "GPU failure";
+  }
+
+  /** The error and the exception that came with it, on one line. */
+  public static String root(Incident incident) {
+    Incident.Thrown thrown = incident.exception;
+    return thrown == null
+        ? error(incident)
+        : Text.line(error(incident) + ": " + thrown.type + ": " + thrown.message, 512);
+  }
+
+  public static String of(Incident incident) {
+    StringBuilder out = new StringBuilder(root(incident));
+    line(
+        out,
+        "spark-gpu-guard "
+            + action(incident)
+            + " executor "
+            + incident.executorId
+            + " on "
+            + incident.host
+            + ", "
+            + Gpu.label(incident.gpu)
+            + ". Found by "
+            + incident.detectedBy.phrase
+            + ". Incident "
+            + incident.id
+            + ".");
+    line(out, "Blame: " + incident.blame.target + ". " + incident.blame.evidence);
+    line(out, "Next: " + incident.blame.advice);
+    if (incident.work != null) {
+      incident.work.forEach(work -> line(out, whose(work)));
+    }
+    if (incident.sameFaultAs != null) {
+      line(
+          out, "It shares its GPU with incident " + incident.sameFaultAs + ": the two count once.");
+    }
+    if (incident.exit != null && incident.exit.crashFile != null) {
+      line(out, "The JVM's crash file, if it wrote one, on that host: " + incident.exit.crashFile);
+    }
+    addWrongRows(incident, out);
+    if (incident.drain != null) {
+      line(out, incident.drain.summary());
+    }
+    if (incident.coreDump != null) {
+      line(out, "GPU core dump: " + incident.coreDump);
+    }
+    if (incident.derivedErrors > 0) {
+      line(out, "Errors derived from this one: " + incident.derivedErrors);
+    }
+    if (incident.alone != null && incident.badRow == null && !incident.blame.convictsGpu()) {
+      line(
+          out,
+          incident.alone
+              ? "The partition faulted alone."
+              : "No partition faulted alone, so the culprit is unproven.");
+    }
+    incident.tasks.stream().limit(MAX_TASKS).forEach(task -> addTask(task, out));
+    int unlisted = Math.max(0, incident.tasks.size() - MAX_TASKS) + incident.tasksOmitted;
+    if (unlisted > 0) {
+      line(out, "Also running: " + unlisted + " more");
+    }
+    if (incident.exception != null) {
+      // The stack's first line is the root again.
+      int frames = incident.cudaFunction == null ? MAX_FRAMES : MAX_FRAMES_OF_A_CALL;
+      List<String> lines = Arrays.asList(incident.exception.stack.split("\n", -1));
+      // A Python traceback ends with the job's own lines, and begins with PySpark's.
+      int first =
+          lines.get(0).startsWith("Traceback")
+              ? Math.max(1, lines.size() - MAX_FRAMES_OF_A_CALL)
+              : 1;
+      lines.stream()
+          .skip(first)
+          .limit(lines.get(0).startsWith("Traceback") ? MAX_FRAMES_OF_A_CALL : frames)
+          .forEach(frame -> line(out, "  " + frame.trim()));
+    }
+    return Text.block(
+        incident.stall == null ? out.toString() : out + "\n" + incident.stall, MAX_BYTES);
+  }
+
+  private static void addTask(Incident.Task task, StringBuilder out) {
+    line(out, task(task));
+    List<String> files = task.inputFiles;
+    if (files != null) {
+      int unlisted = Math.max(0, files.size() - MAX_TASKS);
+      line(
+          out,
+          "Its rows are from one of these files"
+              + (unlisted == 0 ? ":" : ", or from an earlier one in the incident's inputFiles:"));
+      files.stream().skip(unlisted).forEach(file -> line(out, "  " + file));
+    }
+  }
+
+  private static void addWrongRows(Incident incident, StringBuilder out) {
+    List<Integer> jobs = incident.jobsThatMayHaveSentWrongRows;
+    if (jobs != null && !jobs.isEmpty()) {
+      line(
+          out,
+          "A failing CUDA call may have returned. If their tasks ignore CUDA errors and send rows out themselves, these jobs may have sent wrong rows: "
+              + StringUtils.join(jobs, ", "));
+    }
+    if (incident.unverified != null) {
+      line(
+          out,
+          "Results may be WRONG. The probe was blocked while these tasks handed theirs on: "
+              + unverified(incident.unverified, incident.unverifiedOmitted));
+    }
+  }
+
+  private static String action(Incident incident) {
+    Incident.Worker worker = incident.pythonWorker;
+    if (incident.what() == Incident.Kind.NO_CONTEXT) {
+      return "found no way to use the GPU of";
+    } else if (worker != null && (incident.wasForgiven() || worker.startedByJvmTask != null)) {
+      return (incident.wasATrial() ? "would have ended" : "ended")
+          + " child process "
+          + worker.childPid
+          + " ("
+          + worker.childCommand
+          + ")"
+          + (incident.wasForgiven() ? ", and let its task go on," : "")
+          + " under";
+    } else if (worker != null) {
+      return (worker.ended ? "ended" : "would have ended")
+          + " Python worker "
+          + worker.pid
+          + (worker.childPid == null
+              ? ""
+              : ", for its child " + worker.childPid + " (" + worker.childCommand + "),")
+          + " of";
+    }
+    return incident.what() != Incident.Kind.HALT
+        ? "saw the end of"
+        : incident.halted ? "halted" : "would have halted";
+  }
+
+  private static String unverified(List<Incident.Task> tasks, @Nullable Integer omitted) {
+    int more = Math.max(0, tasks.size() - MAX_TASKS) + (omitted == null ? 0 : omitted);
+    return tasks.stream()
+            .limit(MAX_TASKS)
+            .map(task -> "stage " + task.stage + ", partition " + task.partition)
+            .collect(Collectors.joining("; "))
+        + (more == 0 ? "" : "; and " + more + " more");
+  }
+
+  public static String whose(Incident.Work work) {
+    Map<String, @Nullable Object> parts = new LinkedHashMap<>();
+    parts.put("job", work.jobIds.isEmpty() ? null : StringUtils.join(work.jobIds, " and "));
+    parts.put("user", work.connectUser);
+    parts.put("group", work.group);
+    parts.put("tags", work.tags);
+    parts.put("SQL execution", work.sqlExecutionId);
+    parts.put("streaming query", work.streamingQueryId);
+    parts.put("from", Incident.Work.ifTelling(work.callSite));
+    parts.put("described as", Incident.Work.ifTelling(work.description));
+    parts.values().removeIf(Objects::isNull);
+    return "Whose: stage "
+        + work.stage
+        + parts.entrySet().stream()
+            .map(part -> ", " + part.getKey() + " " + part.getValue())
+            .collect(Collectors.joining());
+  }
+
+  public static String task(Incident.Task task) {
+    return String.format(
+        Locale.ROOT,
+        "%s: stage %d, partition %d, attempt %d%s%s",
+        task.reporter ? "Reported by" : "Running",
+        task.stage,
+        task.partition,
+        task.attempt,
+        task.firstRow == null
+            ? ""
+            : task.firstRow.equals(task.lastRow)
+                ? ", row " + task.firstRow
+                : ", rows " + task.firstRow + " to " + task.lastRow,
+        task.inputFile == null ? "" : ", reading " + task.inputFile);
+  }
+
+  private static void line(StringBuilder out, String text) {
+    out.append("\n  ").append(Text.line(text, 768));
+  }
+}
