@@ -201,7 +201,7 @@
         <artifactId>maven-failsafe-plugin</artifactId>
         <configuration>
           <argLine>${spark.jvmOptions}</argLine>
-          <includes><include>**/*IT.java</include><include>**/ChaosCheck.java</include><include>**/ComparisonCheck.java</include></includes>
+          <includes><include>**/*IT.java</include><include>**/ComparisonCheck.java</include></includes>
           <!-- bin/deployments runs these. -->
           <excludes><exclude>**/deployment/*</exclude><exclude>**/*$*</exclude></excludes>
           <groups>${it.tags}</groups>

@@ -1,6 +1,5 @@
 package io.gpuguard.policy;
 
-import static java.util.stream.Collectors.joining;
 import static java.util.stream.Collectors.toList;
 
 import io.gpuguard.config.Settings;
@@ -44,7 +43,7 @@ import org.jspecify.annotations.Nullable;
  *       a time.
  *   <li>Halts keep undoing a job's work, with nobody to blame. {@link NoProgressLimit} fails the
  *       job.
- *   <li>A job lacks only quarantined GPUs. {@link GpuWaits} times its wait, and this class ends it.
+ *   <li>A job lacks only quarantined GPUs. {@link GpuWaitLimit} ends its wait.
  * </ul>
  *
  * <p>Threading: only the thread of the driver's event queue calls it, so nothing in this package
@@ -60,28 +59,31 @@ public final class Policy {
 
   private final Settings settings;
   private final Scheduler scheduler;
-  private final Actions actions;
+
   private final Outcomes table = new Outcomes();
   private final Jobs jobs = new Jobs();
   private final Executors executors = new Executors();
   private final EccHistory eccHistory = new EccHistory();
-  private final GpuWaits gpuWaits = new GpuWaits();
+
   private final KnownGpus gpus;
   private final Cancellations cancellations;
   private final Quarantines quarantines;
   private final GpuRulings onGpus;
   private final JobRulings onJobs;
+  private final GpuWaitLimit gpuWaitLimit;
 
   public Policy(Settings settings, Scheduler scheduler, Actions actions) {
     this.settings = settings;
     this.scheduler = scheduler;
-    this.actions = actions;
+
     gpus = new KnownGpus(settings.hostsArePods);
     cancellations = new Cancellations(jobs, actions);
     quarantines = new Quarantines(settings, actions);
     onGpus =
         new GpuRulings(settings, scheduler, actions, table, jobs, executors, gpus, quarantines);
     onJobs = new JobRulings(settings, table, jobs, cancellations);
+    gpuWaitLimit =
+        new GpuWaitLimit(settings, actions, jobs, executors, quarantines, onGpus, cancellations);
   }
 
   /**
@@ -311,46 +313,8 @@ public final class Policy {
     onGpus.tick(now);
     gpus.forget(gone);
     eccHistory.forget(gone);
-    gpuWaits.note(stages, onGpus.capacity::lacksOnlyHeld, now);
-    stages.forEach(stage -> endWaitIfOverdue(stage, now));
+    gpuWaitLimit.enforce(stages, now);
     cancellations.enforce(stages, now);
-  }
-
-  /**
-   * For a stage that has waited too long for GPUs, ends the quarantines that may be ended, or else
-   * fails its jobs.
-   */
-  private void endWaitIfOverdue(Stage stage, long now) {
-    if (!gpuWaits.hasLasted(stage, settings.waitForGpu)) {
-      return;
-    }
-    String waited = " within spark.gpuGuard.quarantine.waitForGpu (" + settings.waitForGpu + " ms)";
-    List<String> back = onGpus.giveBack(now);
-    String reason =
-        "spark-gpu-guard found no usable GPU, or too few,"
-            + waited
-            + ". Quarantined:"
-            + executors.gpusInUse().stream()
-                .filter(quarantines::holds)
-                .map(gpu -> "\n  " + quarantines.describe(gpu))
-                .distinct()
-                .collect(joining());
-    if (!back.isEmpty()) {
-      actions.warn(
-          "No other GPU came for job "
-              + stage.job
-              + waited
-              + ", so spark-gpu-guard is using these again:\n  "
-              + String.join("\n  ", back));
-      gpuWaits.restart();
-    } else if (!onGpus.capacity.awaitingAnExecutor(Long.MIN_VALUE).allMatch(quarantines::holds)) {
-      // The job is in the cluster manager's queue, and that wait is not the plugin's to end.
-      return;
-    } else if (stage.isSubmitted()) {
-      jobs.using(stage.id).forEach(job -> cancellations.cancelJob(job, reason, now));
-    } else {
-      actions.refuseJob(stage.job, reason);
-    }
   }
 
   /** A job's absence means that it has ended only on a Spark whose scheduler can be read. */

@@ -21,7 +21,6 @@ import org.apache.spark.resource.ExecutorResourceRequests;
 import org.apache.spark.resource.ResourceProfile;
 import org.apache.spark.resource.ResourceProfileBuilder;
 import org.apache.spark.resource.TaskResourceRequests;
-import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -75,7 +74,6 @@ class BadGpuIT {
 
   /** The good GPU is busy at first, so Spark would send the same partition back to the bad one. */
   @Test
-  @Tag("promise")
   void aGpuThatFaultsEveryTaskWithNoSign() throws Exception {
     try (Cluster cluster = gpus(2, false).start()) {
       cluster.awaitExecutors(2);

@@ -24,7 +24,6 @@ import org.apache.spark.SparkException;
 import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaFutureAction;
 import org.apache.spark.api.java.JavaRDD;
-import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -47,7 +46,6 @@ class BarrierRetryIT {
   }
 
   @Test
-  @Tag("promise")
   void theCallerGetsItsAnswer() throws Exception {
     try (Cluster cluster = new Cluster(2, 1).start()) {
       cluster.awaitExecutors(2);

@@ -73,7 +73,7 @@ class BreakerIT {
    */
   @Test
   @Tag("promise")
-  void backstopEndsAJobThatNeverGetsAsFarAsAPartition() throws Exception {
+  void theNoProgressLimitEndsAJobThatNeverGetsAsFarAsAPartition() throws Exception {
     try (Cluster cluster =
         new Cluster(1, 2).set("maxIncidentsPerPartition", 1).set("watchdog.interval", 0).start()) {
       Marks marks = cluster.marks();
@@ -142,7 +142,7 @@ class BreakerIT {
   /** The one executor dies idle each time that it holds the map output, or else every time. */
   @ParameterizedTest(name = "only after a map: {0}")
   @ValueSource(booleans = {true, false})
-  void backstopEndsAJobWhoseLateKernelKeepsLosingItsMapOutput(boolean onlyAfterAMap)
+  void theNoProgressLimitEndsAJobWhoseLateKernelKeepsLosingItsMapOutput(boolean onlyAfterAMap)
       throws Exception {
     try (Cluster cluster =
         new Cluster(1, 1)

@@ -24,7 +24,6 @@ import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaFutureAction;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.util.LongAccumulator;
-import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** Tasks that stand still, and tasks that only seem to. */
@@ -133,7 +132,6 @@ class StallIT {
   }
 
   @Test
-  @Tag("promise")
   void underHaltTheJobFinishesAndNoTaskIsCharged() throws Exception {
     try (Cluster cluster = watched(1, 3, "halt").start()) {
       assertThat(queueBehindAStuckTask(cluster, fifo(cluster)).collect()).containsExactly(0, 1, 2);

@@ -42,7 +42,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
 /** A task swallows a fault and goes on with garbage. The watchdog is off, so luck can't help. */
-class WaysOutIT extends SharedCluster {
+class ResultChecksIT extends SharedCluster {
   private static final String COMMITTER = "mapreduce.fileoutputcommitter.algorithm.version";
   private static SparkSession session;
   private Marks marks;

@@ -1,0 +1,79 @@
+package io.gpuguard.policy;
+
+import static java.util.stream.Collectors.joining;
+
+import io.gpuguard.config.Settings;
+import java.util.List;
+
+/**
+ * Ends the wait of a job that has lacked only paused or quarantined GPUs for quarantine.waitForGpu.
+ */
+final class GpuWaitLimit {
+  private final GpuWaits gpuWaits = new GpuWaits();
+  private final Settings settings;
+  private final Actions actions;
+  private final Jobs jobs;
+  private final Executors executors;
+  private final Quarantines quarantines;
+  private final GpuRulings onGpus;
+  private final Cancellations cancellations;
+
+  GpuWaitLimit(
+      Settings settings,
+      Actions actions,
+      Jobs jobs,
+      Executors executors,
+      Quarantines quarantines,
+      GpuRulings onGpus,
+      Cancellations cancellations) {
+    this.settings = settings;
+    this.actions = actions;
+    this.jobs = jobs;
+    this.executors = executors;
+    this.quarantines = quarantines;
+    this.onGpus = onGpus;
+    this.cancellations = cancellations;
+  }
+
+  void enforce(List<Stage> stages, long now) {
+    gpuWaits.note(stages, onGpus.capacity::lacksOnlyHeld, now);
+    stages.forEach(stage -> endWaitIfOverdue(stage, now));
+  }
+
+  /**
+   * For a stage that has waited too long for GPUs, ends the quarantines that may be ended, or else
+   * fails its jobs.
+   */
+  private void endWaitIfOverdue(Stage stage, long now) {
+    if (!gpuWaits.hasLasted(stage, settings.waitForGpu)) {
+      return;
+    }
+    String waited = " within spark.gpuGuard.quarantine.waitForGpu (" + settings.waitForGpu + " ms)";
+    List<String> back = onGpus.giveBack(now);
+    String reason =
+        "spark-gpu-guard found no usable GPU, or too few,"
+            + waited
+            + ". Quarantined:"
+            + executors.gpusInUse().stream()
+                .filter(quarantines::holds)
+                .map(gpu -> "\n  " + quarantines.describe(gpu))
+                .distinct()
+                .collect(joining());
+    if (!back.isEmpty()) {
+      actions.warn(
+          "No other GPU came for job "
+              + stage.job
+              + waited
+              + ", so spark-gpu-guard is using these again:\n  "
+              + String.join("\n  ", back));
+      gpuWaits.restart();
+    } else if (!onGpus.capacity.awaitingAnExecutor(Long.MIN_VALUE).allMatch(quarantines::holds)) {
+      // The job is in the cluster manager's queue, and that wait is not the plugin's to end.
+      return;
+    } else if (stage.isSubmitted()) {
+      jobs.using(stage.id).forEach(job -> cancellations.cancelJob(job, reason, now));
+    } else {
+      actions.refuseJob(stage.job, reason);
+    }
+  }
+}
