@@ -213,6 +213,10 @@ class WithNoLog(MapsBatches, OnCluster):
         self.assertNotIn("top secret", json.dumps(self.incidents()) + self.driver_log())
 
 
+class InATrial(MapsBatches, OnCluster):
+    settings = {"spark.gpuGuard.action": "log"}
+
+
 class WithThePluginOff(MapsBatches, OnCluster):
     settings = {"spark.plugins": ""}
 

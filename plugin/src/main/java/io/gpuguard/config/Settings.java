@@ -13,6 +13,12 @@ import scala.Tuple2;
 
 /** The plugin's settings, checked. Times are in milliseconds. Internal to the plugin. */
 public final class Settings {
+  /**
+   * How many incidents make a partition run alone. Every task on a halted executor is in its
+   * incident, so one is no reason to suspect a partition.
+   */
+  public static final int STRIKES_TO_SUSPECT = 2;
+
   static final List<Setting<?>> ALL = new ArrayList<>();
 
   private static final Setting<Boolean> ACTION =
@@ -271,7 +277,7 @@ public final class Settings {
             MAX_INCIDENTS_PER_PARTITION,
             conf.get(MAX_INCIDENTS_PER_PARTITION.shownDefault, "4"));
     isolationMaxWait = read(conf, ISOLATION_MAX_WAIT);
-    isolates = halts && isolationMaxWait > 0 && maxIncidentsPerPartition > 2;
+    isolates = halts && isolationMaxWait > 0 && maxIncidentsPerPartition > STRIKES_TO_SUSPECT;
     incidentDir = read(conf, INCIDENT_DIR);
     quarantineEnabled = read(conf, QUARANTINE_ENABLED);
     quarantines = halts && quarantineEnabled && !local;

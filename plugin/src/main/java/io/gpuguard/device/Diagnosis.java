@@ -13,11 +13,11 @@ final class Diagnosis {
   /** Each level implies those before it. */
   enum Level {
     CLEAR,
-    /** Explains a dead context, and means nothing beside a live one. */
+    /** Quarantines the GPU if a context on it has died, and is ignored otherwise. */
     EXPLAINS_A_FAULT,
-    /** The GPU should get no new tasks. */
+    /** Quarantines the GPU. Running tasks finish. */
     UNFIT,
-    /** The GPU is gone or needs a reset. */
+    /** Quarantines the GPU and halts its executor, because the GPU is gone or needs a reset. */
     UNUSABLE
   }
 

@@ -111,13 +111,13 @@ public final class GpuMonitor {
 
   /** How many uncorrected ECC errors {@link #gpu} already had when it was first watched. */
   public @Nullable Long eccAtStart() {
-    NvmlDevice device = focus();
+    NvmlDevice device = currentDevice();
     return device == null ? null : device.eccAtStart();
   }
 
   /** What has been holding {@link #gpu} back, by the last reading. */
   public @Nullable List<String> slowedBy() {
-    NvmlDevice device = focus();
+    NvmlDevice device = currentDevice();
     return device == null ? null : device.slowdown.causes();
   }
 
@@ -125,7 +125,7 @@ public final class GpuMonitor {
   public @Nullable Health health() {
     NvmlSession open = session;
     String bareUuid = identity.cudaUuid();
-    NvmlDevice device = focus();
+    NvmlDevice device = currentDevice();
     if (open != null && open.lacksTheAssignedGpu && bareUuid == null) {
       Health none = new Health();
       none.missing = true;
@@ -141,7 +141,7 @@ public final class GpuMonitor {
   /** The MiB that each of the largest users of {@link #gpu} holds, by process id. May block. */
   public Map<Integer, Long> memoryByProcess() {
     NvmlSession open = session;
-    NvmlDevice device = focus();
+    NvmlDevice device = currentDevice();
     String text =
         open == null || device == null || device.handle <= 0 ? null : open.processes(device);
     Map<Integer, Long> users = new LinkedHashMap<>();
@@ -153,7 +153,7 @@ public final class GpuMonitor {
     return users;
   }
 
-  private @Nullable NvmlDevice focus() {
+  private @Nullable NvmlDevice currentDevice() {
     NvmlSession open = session;
     Gpu gpu = gpu();
     return open == null || gpu == null
@@ -190,7 +190,7 @@ public final class GpuMonitor {
     DeviceEvidence found = new DeviceEvidence(device.gpu, health, diagnosis);
     deviceEvidence = found;
     // A GPU that is unusable from the first is parked. Halting would only relaunch onto it.
-    if (justBroke && device.equals(focus())) {
+    if (justBroke && device.equals(currentDevice())) {
       onUnusable.run();
     }
     return found;
@@ -207,7 +207,7 @@ public final class GpuMonitor {
       }
     } finally {
       started.countDown();
-      letGo();
+      closeSession();
     }
   }
 
@@ -222,7 +222,7 @@ public final class GpuMonitor {
       watch(open);
       return;
     }
-    letGo();
+    closeSession();
     started.countDown();
     pause();
   }
@@ -239,7 +239,7 @@ public final class GpuMonitor {
     }
   }
 
-  private void letGo() {
+  private void closeSession() {
     NvmlSession open = session;
     if (open != null) {
       open.close();

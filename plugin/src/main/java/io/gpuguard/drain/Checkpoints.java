@@ -92,7 +92,7 @@ final class Checkpoints {
     } else if (!answer.moving
         && Threads.now() - ObjectUtils.defaultIfNull(missing.task.ranMillis, 0L) <= held.movedAt) {
       features.run(
-          Feature.SPARING,
+          Feature.UNCHARGED_RETRIES,
           () ->
               Removals.rerunTasks(
                   spark,

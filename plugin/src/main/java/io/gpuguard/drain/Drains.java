@@ -143,8 +143,8 @@ public final class Drains {
 
   /**
    * A task may finish on the halted executor if running it again would send its rows to an outside
-   * system twice, which is not so where Spark collects or commits them. A rank of a barrier job's
-   * last stage may finish too, because Spark fails a job that loses one.
+   * system twice. Output that Spark collects or commits is safe to compute again. A rank of a
+   * barrier job's last stage may finish too, because Spark fails a job that loses one.
    */
   private static boolean mayFinish(TaskAttempt task, Incident incident) {
     boolean metTheFault =
@@ -194,7 +194,7 @@ public final class Drains {
    * Has Spark run the stopped tasks again. Returns whether the executor should stay, and removes it
    * if not.
    */
-  public boolean hear(DrainOrder.Progress progress) {
+  public boolean onProgress(DrainOrder.Progress progress) {
     String id = progress.executorId;
     UnderWay drain = underWay.get(id);
     if (drain == null) {
@@ -216,7 +216,7 @@ public final class Drains {
     return false;
   }
 
-  public Arrival.Sender take(Arrival arrival) {
+  public Arrival.Sender onMapOutputArrived(Arrival arrival) {
     MapOutput output =
         ordered.getOrDefault(arrival.shuffle, Collections.emptyMap()).get(arrival.map);
     if (output == null) {
@@ -268,7 +268,7 @@ public final class Drains {
     UnderWay drain = forget(executorId, Outcome.TIMED_OUT);
     if (drain != null) {
       features.run(
-          Feature.SPARING,
+          Feature.UNCHARGED_RETRIES,
           () -> Removals.remove(spark, executorId, Incident.EXIT_CODE, Summary.of(drain.incident)));
     }
   }

@@ -48,7 +48,7 @@ final class BarrierRetries {
     @Nullable String incident;
     @Nullable Long failedAt;
     boolean announced;
-    boolean metAHold;
+    boolean sawPausedOrParkedExecutors;
 
     Run(int number) {
       this.number = number;
@@ -173,9 +173,9 @@ final class BarrierRetries {
     if (run.incident == null
         || run.number > (long) RUNS_FOR_EACH_STRIKE * settings.maxIncidentsPerPartition) {
       // An executor that lives reports its incident before Spark hears of its rank's end.
-      boolean noneCanCome =
+      boolean noIncidentCanArrive =
           !ranksAlive && run.executors.stream().allMatch(id -> scheduler.suits(id, job.profile()));
-      if (waited >= GRACE_MILLIS || noneCanCome) {
+      if (waited >= GRACE_MILLIS || noIncidentCanArrive) {
         job.giveUp(null);
       }
       return;
@@ -190,7 +190,7 @@ final class BarrierRetries {
     }
     // If GPUs are paused or quarantined, the policy either fails the job or releases them, and
     // their executors then take a while to start.
-    run.metAHold |= holdsExecutors.getAsBoolean();
+    run.sawPausedOrParkedExecutors |= holdsExecutors.getAsBoolean();
     if (waited < GRACE_MILLIS) {
       return;
     } else if (!ranksAlive && scheduler.slots(job.profile()) >= job.ranks()) {
@@ -198,7 +198,7 @@ final class BarrierRetries {
       if (!features.run(Feature.BARRIER_RETRY, job::runAgain)) {
         job.giveUp(null);
       }
-    } else if (waited / (run.metAHold ? 2 : 1) >= settings.waitForGpu) {
+    } else if (waited / (run.sawPausedOrParkedExecutors ? 2 : 1) >= settings.waitForGpu) {
       job.giveUp(
           "spark-gpu-guard could not run job "
               + job.id

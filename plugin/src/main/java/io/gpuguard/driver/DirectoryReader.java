@@ -54,7 +54,7 @@ final class DirectoryReader {
           do {
             Threads.survive(this::look);
           } while (!Threads.await(stopped, Threads.now() + interval));
-          letGo();
+          closeFiles();
         });
   }
 
@@ -63,7 +63,7 @@ final class DirectoryReader {
     Ledger seen = reading.get(this::read);
     if (seen == null) {
       // The job may since have set the keys that this store needs.
-      letGo();
+      closeFiles();
     }
     lookingSince = IDLE;
     if (seen != null || ledger == null) {
@@ -87,7 +87,7 @@ final class DirectoryReader {
         : new Ledger(Collections.emptyList());
   }
 
-  private void letGo() {
+  private void closeFiles() {
     RecordFiles open = files;
     files = null;
     store = null;

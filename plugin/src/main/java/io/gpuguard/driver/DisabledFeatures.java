@@ -40,10 +40,11 @@ public final class DisabledFeatures {
     note("isolation", settings.isolationMaxWait > 0, "isolation.maxWait=0");
     note(
         "isolation",
-        settings.maxIncidentsPerPartition > 2,
+        settings.maxIncidentsPerPartition > Settings.STRIKES_TO_SUSPECT,
         "maxIncidentsPerPartition, which follows spark.task.maxFailures, is "
             + settings.maxIncidentsPerPartition
-            + ", and isolation needs 3");
+            + ", and isolation needs "
+            + (Settings.STRIKES_TO_SUSPECT + 1));
     note(Feature.DRAIN.phrase, settings.drainTimeout > 0 || !settings.halts, "drain.timeout=0");
     note(Feature.PYTHON.phrase, settings.pythonEnabled, "python.enabled=false");
     note(

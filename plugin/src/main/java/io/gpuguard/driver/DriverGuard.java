@@ -191,9 +191,9 @@ final class DriverGuard {
     } else if (message instanceof MissingCheckpoint) {
       return state.drains.answer((MissingCheckpoint) message);
     } else if (message instanceof DrainOrder.Arrival) {
-      return state.drains.take((DrainOrder.Arrival) message);
+      return state.drains.onMapOutputArrived((DrainOrder.Arrival) message);
     } else if (message instanceof DrainOrder.Progress) {
-      return state.drains.hear((DrainOrder.Progress) message);
+      return state.drains.onProgress((DrainOrder.Progress) message);
     } else if (message instanceof DrainOrder.End) {
       state.drains.end((DrainOrder.End) message);
     }
@@ -203,13 +203,15 @@ final class DriverGuard {
   /** Returns once the records have been written, so that the process does not exit first. */
   void stop() {
     stopped.countDown();
+    long deadline = Threads.now() + Records.CLOSE_MILLIS;
     queue.stop(
         () -> {
+          incidents.receiveCrashesInTransit();
           state.barriers.close();
           state.drains.close();
-          state.records.close(limits.budgetReminder());
+          state.records.close(limits.budgetReminder(), deadline);
         },
-        Records.CLOSE_MILLIS + TICK_MILLIS);
+        deadline + TICK_MILLIS);
     if (!ShutdownHookManager.get().isShutdownInProgress()) {
       ShutdownHookManager.get().removeShutdownHook(atExit);
     }

@@ -11,26 +11,26 @@ import io.gpuguard.record.Incident;
 import io.gpuguard.record.Text;
 import io.gpuguard.spark.Features;
 import io.gpuguard.support.BestEffort;
+import io.gpuguard.support.Latest;
 import io.gpuguard.support.Threads;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashSet;
 import java.util.List;
+import java.util.Map;
 import java.util.Set;
 import java.util.function.Predicate;
 import java.util.function.Supplier;
 import java.util.stream.Collectors;
 import org.apache.spark.SparkContext;
 import org.apache.spark.api.plugin.PluginContext;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
 
 /**
  * Holds and connects the parts of the driver's state. Only the thread of the {@link EventQueue} may
  * use them.
  */
 final class DriverState {
-  private static final Logger LOG = LoggerFactory.getLogger(DriverState.class);
+
   final Records records;
   final Policy policy;
   final LaunchedTasks tasks = new LaunchedTasks();
@@ -43,6 +43,13 @@ final class DriverState {
   final LimitAdjustments limitAdjustments;
   final DisabledFeatures disabled;
   final ExecutorWarnings warnings;
+
+  /**
+   * By executor id, the incidents of crashes that have been sent to Spark's RPC inbox and have not
+   * come back yet.
+   */
+  final Map<String, Incident> crashesInTransit = Latest.map(1000);
+
   private final SparkActions actions;
   private final Scheduler scheduler;
   private final BestEffort reporting = new BestEffort("could not record an executor's crash");
@@ -78,7 +85,13 @@ final class DriverState {
         };
     // The incident goes through Spark's RPC inbox, so that an executor's own report of the same
     // death comes first if it is already there.
-    exits = new UnreportedExits(blank, incident -> reporting.run(() -> context.send(incident)));
+    exits =
+        new UnreportedExits(
+            blank,
+            incident -> {
+              crashesInTransit.put(incident.executorId, incident);
+              reporting.run(() -> context.send(incident));
+            });
   }
 
   /**
@@ -97,7 +110,7 @@ final class DriverState {
                 barriers
                     .tick(
                         scheduler,
-                        () -> !executorIds(state -> state != ExecutorState.WORKING).isEmpty(),
+                        () -> !executorIds(how -> how != ExecutorState.WORKING).isEmpty(),
                         Threads.now())
                     .forEach(this::jobFailed)));
   }
@@ -111,7 +124,8 @@ final class DriverState {
   void jobFailed(int job) {
     String incident = policy.jobEnded(job, Threads.now());
     if (incident != null) {
-      LOG.warn("Job {} failed after GPU incident {}. The two may be unrelated.", job, incident);
+      records.warn(
+          "Job " + job + " failed after GPU incident " + incident + ". The two may be unrelated.");
     }
   }
 }

@@ -6,6 +6,7 @@ import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
@@ -13,6 +14,7 @@ import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.BooleanSupplier;
 import java.util.function.Predicate;
 import java.util.function.Supplier;
+import org.apache.commons.lang3.exception.ExceptionUtils;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -28,15 +30,16 @@ final class EventQueue {
   private static final Logger LOG = LoggerFactory.getLogger(EventQueue.class);
 
   /**
-   * Ten times the capacity of Spark's listener queues. Past it, events are dropped as Spark drops
-   * them, and the policy reads what it has missed from the scheduler.
+   * Ten times the capacity of Spark's listener queues. Past it, the scheduler's events are dropped
+   * as Spark drops them, and the policy reads what it has missed from the scheduler. Questions are
+   * never dropped.
    */
   private static final int CAPACITY = 100_000;
 
   /** Spark's default network time-out, after which the executor that asked has given up too. */
   private static final long ANSWER_SECONDS = 120;
 
-  private final BlockingQueue<Runnable> events = new LinkedBlockingQueue<>(CAPACITY);
+  private final BlockingQueue<Runnable> events = new LinkedBlockingQueue<>();
   private final ThreadPoolExecutor thread =
       new ThreadPoolExecutor(
           0,
@@ -48,7 +51,9 @@ final class EventQueue {
           new ThreadPoolExecutor.DiscardPolicy());
   private final Map<BooleanSupplier, CompletableFuture<Boolean>> conditions = new LinkedHashMap<>();
   private final AtomicBoolean warnedOfDrops = new AtomicBoolean();
-  private final BestEffort answering = new BestEffort("could not answer a question on the driver");
+  private final CountDownLatch finished = new CountDownLatch(1);
+  private final BestEffort answering =
+      new BestEffort("is too far behind on the driver to answer a question");
 
   void post(Runnable event) {
     postWithoutWaking(event);
@@ -61,9 +66,18 @@ final class EventQueue {
    * that does wake the thread.
    */
   void postWithoutWaking(Runnable event) {
-    if (!events.offer(event) && !thread.isShutdown() && !warnedOfDrops.getAndSet(true)) {
+    if (events.size() < CAPACITY) {
+      events.add(event);
+    } else if (!thread.isShutdown() && !warnedOfDrops.getAndSet(true)) {
       LOG.warn(
           "spark-gpu-guard is dropping events, because its thread on the driver is too far behind.");
+    }
+  }
+
+  private void postEvenIfFull(Runnable event) {
+    if (!thread.isShutdown()) {
+      events.add(event);
+      thread.execute(this::handleAll);
     }
   }
 
@@ -78,8 +92,14 @@ final class EventQueue {
   /** The same, for a question that only a later event can answer. */
   <T> @Nullable T askAndAwait(Supplier<CompletableFuture<T>> question) {
     CompletableFuture<Void> turn = new CompletableFuture<>();
-    CompletableFuture<T> answer = turn.thenCompose(unused -> question.get());
-    post(() -> turn.complete(null));
+    CompletableFuture<@Nullable T> answer =
+        turn.thenCompose(unused -> question.get())
+            .exceptionally(
+                error -> {
+                  Threads.warnOnce(ExceptionUtils.getRootCause(error));
+                  return null;
+                });
+    postEvenIfFull(() -> turn.complete(null));
     return thread.isShutdown() && !answer.isDone()
         ? null
         : answering.get(() -> answer.get(ANSWER_SECONDS, TimeUnit.SECONDS));
@@ -113,17 +133,19 @@ final class EventQueue {
   }
 
   /**
-   * Handles the events so far and then this last one. Every caller waits for that, up to the limit.
+   * Handles the events so far and then this last one. Every caller waits for that, up to the
+   * deadline.
    */
-  synchronized void stop(Runnable lastEvent, long limitMillis) {
-    if (!thread.isShutdown()) {
-      post(
-          () -> {
-            complete(any -> true);
-            lastEvent.run();
-          });
-    }
+  synchronized void stop(Runnable lastEvent, long deadline) {
+    postEvenIfFull(
+        () -> {
+          complete(any -> true);
+          lastEvent.run();
+        });
+    postEvenIfFull(finished::countDown);
     thread.shutdown();
-    answering.run(() -> thread.awaitTermination(limitMillis, TimeUnit.MILLISECONDS));
+    if (!Threads.await(finished, deadline)) {
+      LOG.warn("spark-gpu-guard did not stop in time, so its last incidents may not be on record.");
+    }
   }
 }

@@ -77,8 +77,19 @@ final class Incidents {
     return !firstChildFaults.contains(fault.task.taskId);
   }
 
+  /**
+   * Call at stop. A crash that fails the last job would otherwise arrive after the records are
+   * closed.
+   */
+  void receiveCrashesInTransit() {
+    for (Incident crash : new ArrayList<>(state.crashesInTransit.values())) {
+      CompletableFuture<Receipt> unused = receive(new IncidentReport(crash));
+    }
+  }
+
   CompletableFuture<Receipt> receive(IncidentReport report) {
     Incident reported = report.incident;
+    state.crashesInTransit.remove(reported.executorId, reported);
     // One death is one incident, whether the executor or the driver reports it first.
     if (reported.what().endsExecutor && !reportedDead.add(reported.executorId)) {
       return CompletableFuture.completedFuture(new Receipt(false, null));
@@ -87,7 +98,7 @@ final class Incidents {
     if (reported.badRow != null && !state.badRows.isNew(reported)) {
       return CompletableFuture.completedFuture(new Receipt(true, null));
     }
-    Incident incident = completed(reported);
+    Incident incident = withDriverDetails(reported);
     state.drains.plan(incident, report.blocks, this::peers);
     String summary = Summary.of(incident);
     // The incident is recorded first, because a ruling may fail a job, and the application may then
@@ -122,7 +133,7 @@ final class Incidents {
     state.barriers.incident(incident);
     if (incident.stall != null && incident.pythonWorker != null) {
       features.run(
-          Feature.SPARING,
+          Feature.UNCHARGED_RETRIES,
           () ->
               Removals.rerunTasks(
                   spark,
@@ -134,20 +145,21 @@ final class Incidents {
       return null;
     }
     state.limitAdjustments.halted(executorId);
-    features.run(Feature.SPARING, () -> Removals.forgetBlocksOf(spark, executorId));
+    features.run(Feature.UNCHARGED_RETRIES, () -> Removals.forgetBlocksOf(spark, executorId));
     DrainOrder order = state.drains.begin(executorId, summary);
     if (order == null) {
       features.run(
-          Feature.SPARING, () -> Removals.remove(spark, executorId, Incident.EXIT_CODE, summary));
+          Feature.UNCHARGED_RETRIES,
+          () -> Removals.remove(spark, executorId, Incident.EXIT_CODE, summary));
     }
     return order;
   }
 
-  private Incident completed(Incident reported) {
+  private Incident withDriverDetails(Incident reported) {
     Incident incident =
         reported.completed(
             counting.get(() -> state.policy.sameFaultAs(reported, Threads.now())),
-            this::completed,
+            this::withDriverDetails,
             reported.tasks.stream()
                 .flatMap(task -> state.policy.jobsUsing(task.stage).stream())
                 .distinct()
@@ -183,7 +195,7 @@ final class Incidents {
     return last;
   }
 
-  private Incident.Work completed(Incident.Work work) {
+  private Incident.Work withDriverDetails(Incident.Work work) {
     Option<SparkStageInfo> stage =
         work.callSite == null && !spark.isStopped()
             ? spark.statusTracker().getStageInfo(work.stage)
@@ -194,7 +206,7 @@ final class Incidents {
   }
 
   private List<BlockManagerId> peers() {
-    return state.policy.executors(state -> state != ExecutorState.PARKED).stream()
+    return state.policy.executors(how -> how != ExecutorState.PARKED).stream()
         .map(status -> status.takesBlocksAt)
         .filter(Objects::nonNull)
         .collect(toList());

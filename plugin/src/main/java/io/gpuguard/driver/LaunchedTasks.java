@@ -5,6 +5,7 @@ import io.gpuguard.support.Latest;
 import java.util.Collection;
 import java.util.Comparator;
 import java.util.Map;
+import java.util.Set;
 import java.util.TreeMap;
 import org.apache.spark.ExecutorLostFailure;
 import org.apache.spark.scheduler.SparkListenerTaskEnd;
@@ -17,6 +18,8 @@ final class LaunchedTasks {
   /** Bounded, because a task's start can be announced after its executor's removal. */
   private final Map<String, Map<Long, Incident.Task>> byExecutor = Latest.map(20_000);
 
+  private final Set<Long> lost = Latest.set();
+
   void started(SparkListenerTaskStart event) {
     TaskInfo info = event.taskInfo();
     Incident.Task task = new Incident.Task();
@@ -25,16 +28,21 @@ final class LaunchedTasks {
     task.partition = info.partitionId();
     task.attempt = info.attemptNumber();
     task.taskId = info.taskId();
-    byExecutor
-        .computeIfAbsent(info.executorId(), id -> new TreeMap<>(Comparator.reverseOrder()))
-        .put(task.taskId, task);
+    Map<Long, Incident.Task> tasks =
+        byExecutor.computeIfAbsent(
+            info.executorId(), id -> new TreeMap<>(Comparator.reverseOrder()));
+    // The executor is alive, so its lost tasks were only ones that the plugin had Spark run again.
+    tasks.keySet().removeIf(lost::remove);
+    tasks.put(task.taskId, task);
   }
 
   void ended(SparkListenerTaskEnd event) {
     Map<Long, Incident.Task> tasks = byExecutor.get(event.taskInfo().executorId());
     // A task that was lost with its executor stays listed for that executor's incident, because
     // Spark may announce the task's end first.
-    if (tasks != null && !(event.reason() instanceof ExecutorLostFailure)) {
+    if (event.reason() instanceof ExecutorLostFailure) {
+      lost.add(event.taskInfo().taskId());
+    } else if (tasks != null) {
       tasks.remove(event.taskInfo().taskId());
     }
   }

@@ -15,7 +15,6 @@ import io.gpuguard.record.RecordFiles;
 import io.gpuguard.record.RootCauses;
 import io.gpuguard.record.Summary;
 import io.gpuguard.record.Text;
-import io.gpuguard.support.Threads;
 import java.time.Duration;
 import org.apache.hadoop.conf.Configuration;
 import org.jspecify.annotations.Nullable;
@@ -117,9 +116,9 @@ final class Records {
     }
   }
 
-  void close(String closingAdvice) {
+  void close(String closingAdvice, long deadline) {
     closed = true;
-    long deadline = Threads.now() + CLOSE_MILLIS;
+
     log.close(deadline);
     if (incidents.getCount() > 0) {
       LOG.warn(

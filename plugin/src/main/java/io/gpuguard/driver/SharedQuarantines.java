@@ -37,7 +37,7 @@ final class SharedQuarantines {
 
     List<Quarantine> others = ledger.inForce(now);
     others.removeIf(isOwn);
-    policy.directorySays(others, ledger.releasedIds(), Threads.now());
+    policy.applySharedQuarantines(others, ledger.releasedIds(), Threads.now());
     told = ledger;
     nextEnd =
         others.stream().map(Quarantine::end).min(Comparator.naturalOrder()).orElse(Instant.MAX);

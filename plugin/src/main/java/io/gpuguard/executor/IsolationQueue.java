@@ -1,5 +1,6 @@
 package io.gpuguard.executor;
 
+import io.gpuguard.config.Settings;
 import io.gpuguard.protocol.Suspect;
 import java.util.ArrayList;
 import java.util.Comparator;
@@ -21,7 +22,7 @@ final class IsolationQueue {
    * The suspect's next fault can fail its job, so no other task may be running that could be the
    * cause.
    */
-  private static final int STRIKES_TO_WAIT_FOR_ALL_TASKS = 3;
+  private static final int STRIKES_TO_WAIT_FOR_ALL_TASKS = Settings.STRIKES_TO_SUSPECT + 1;
 
   /** One task's place, from its arrival to its end. */
   static final class Turn {

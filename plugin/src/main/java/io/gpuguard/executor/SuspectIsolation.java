@@ -17,7 +17,10 @@ import org.slf4j.LoggerFactory;
 final class SuspectIsolation {
   private static final Logger LOG = LoggerFactory.getLogger(SuspectIsolation.class);
 
-  /** A kill need not interrupt the thread, and a window ends unannounced. */
+  /**
+   * Tasks poll, because a kill need not interrupt the thread and nothing signals the end of a
+   * suspect's window.
+   */
   private static final long POLL_MILLIS = 20;
 
   private final Settings settings;

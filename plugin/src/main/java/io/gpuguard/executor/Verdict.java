@@ -98,8 +98,8 @@ final class Verdict {
   }
 
   /** Returns at the first failure, at the deadline, or once no failure can come. */
-  synchronized void awaitRoot(long deadline, BooleanSupplier noneCanCome) {
-    while (root == null && Threads.now() < deadline && !noneCanCome.getAsBoolean()) {
+  synchronized void awaitRoot(long deadline, BooleanSupplier noIncidentCanArrive) {
+    while (root == null && Threads.now() < deadline && !noIncidentCanArrive.getAsBoolean()) {
       Threads.waitThroughInterrupts(this, ROOT_POLL_MILLIS);
     }
   }

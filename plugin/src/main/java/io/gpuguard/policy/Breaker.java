@@ -20,11 +20,6 @@ import java.util.function.Predicate;
  * suspect while it must run alone.
  */
 final class Breaker {
-  /**
-   * Every task on a halted executor gets a strike, so one strike is no reason to suspect a
-   * partition.
-   */
-  private static final int STRIKES_TO_SUSPECT = 2;
 
   /**
    * Added to twice the longest run, for a replacement executor that has yet to load its classes.
@@ -54,7 +49,7 @@ final class Breaker {
             .mapToLong(one -> one.task.ranMillis == null ? 0 : one.task.ranMillis)
             .max()
             .orElse(0);
-    return strikes.size() < STRIKES_TO_SUSPECT
+    return strikes.size() < Settings.STRIKES_TO_SUSPECT
         ? Suspect.NONE
         : new Suspect(strikes.size(), 2 * longest + WINDOW_MARGIN_MILLIS);
   }

@@ -137,7 +137,7 @@ final class GpuRulings {
     }
   }
 
-  void directorySays(List<Quarantine> records, long now) {
+  void applySharedQuarantines(List<Quarantine> records, long now) {
     othersHeardFrom = true;
     quarantines.shared.replace(records);
     tick(now);
@@ -151,17 +151,17 @@ final class GpuRulings {
     List<KnownGpu> inQuestion =
         executors.gpusInUse().stream().filter(quarantines::isInQuestion).collect(toList());
     capacity.affordable(inQuestion, now).forEach(quarantines::spare);
-    steerAll(now);
+    placeAllRetries(now);
     changeAllStates();
   }
 
   /** Decides anew where every partition that has failed may run. */
-  void steerAll(long now) {
+  void placeAllRetries(long now) {
     if (settings.quarantines) {
       pause(now);
       Set<Partition> all = new HashSet<>(keptOff.keySet());
       all.addAll(table.repeated());
-      all.forEach(partition -> steer(partition, now));
+      all.forEach(partition -> placeRetry(partition, now));
     }
   }
 
@@ -170,7 +170,7 @@ final class GpuRulings {
    * failed, and no other task waits. The exclusion stays while an attempt runs elsewhere, since
    * that attempt may be lost.
    */
-  void steer(Partition partition, long now) {
+  void placeRetry(Partition partition, long now) {
     boolean waits =
         settings.quarantines
             && table.repeated().contains(partition)
@@ -282,7 +282,7 @@ final class GpuRulings {
   Duty assign(Executor executor, long now) {
     changeState(executor);
     if (executor.status.starting) {
-      steerAll(now);
+      placeAllRetries(now);
     }
     boolean undecided =
         now - executor.joinedAt < PATIENCE_MILLIS

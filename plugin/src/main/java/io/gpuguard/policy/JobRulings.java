@@ -107,7 +107,7 @@ final class JobRulings {
       if (stops) {
         cancellations.cancelStage(
             task.stage, Breaker.explain(partition, strikes, settings, incident), now);
-        clearOthersOf(
+        stopCountingAgainstOtherJobs(
             strikes.stream()
                 .map(one -> Objects.requireNonNull(one.fault).incidentId)
                 .collect(toSet()));
@@ -123,13 +123,13 @@ final class JobRulings {
           || (everyGpuFailsToStart && job.noProgressLimit.hasOnlyIdenticalFailedStarts())) {
         cancellations.cancelJob(job, job.noProgressLimit.explain(incident), now);
         // A job that had only been waiting for executors explains nothing.
-        clearOthersOf(
+        stopCountingAgainstOtherJobs(
             incident.ranTasks ? job.noProgressLimit.incidentIds() : Collections.emptySet());
       }
     }
   }
 
-  private void clearOthersOf(Set<String> ids) {
+  private void stopCountingAgainstOtherJobs(Set<String> ids) {
     Predicate<GpuFailure> explained =
         row ->
             row.attempts.stream()

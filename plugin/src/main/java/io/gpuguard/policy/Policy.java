@@ -146,7 +146,7 @@ public final class Policy {
           everyGpuFailsToStart(),
           now);
     }
-    onGpus.steerAll(now);
+    onGpus.placeAllRetries(now);
   }
 
   /**
@@ -204,7 +204,7 @@ public final class Policy {
       row.health = failure.health;
       row.touchedTheGpu |= failure.gpuUsedInstead == null;
       table.add(row, partition, task);
-      onGpus.steer(partition, now);
+      onGpus.placeRetry(partition, now);
     }
   }
 
@@ -270,9 +270,9 @@ public final class Policy {
    * Takes all the quarantines in force that aren't this application's own, and the ids that
    * operators have released.
    */
-  public void directorySays(List<Quarantine> records, Set<String> released, long now) {
+  public void applySharedQuarantines(List<Quarantine> records, Set<String> released, long now) {
     quarantines.release(released);
-    onGpus.directorySays(records, now);
+    onGpus.applySharedQuarantines(records, now);
   }
 
   public void jobStarted(int id, Set<Integer> stages, long now) {
@@ -291,7 +291,7 @@ public final class Policy {
       return null;
     }
     table.stagesEnded(jobs.remove(job));
-    onGpus.steerAll(now);
+    onGpus.placeAllRetries(now);
 
     return cancellations.forget(job) ? null : job.lastIncident;
   }

@@ -24,7 +24,8 @@ public interface DriverLink {
       public <A extends Serializable> A ask(Question<A> question) throws Exception {
         byte[] answer = (byte[]) context.ask(question);
         if (answer == null) {
-          throw new IOException("spark-gpu-guard is not running on the driver");
+          throw new IOException(
+              "spark-gpu-guard is not running on the driver, or has logged an error there");
         }
         return (A) new ObjectInputStream(new ByteArrayInputStream(answer)).readObject();
       }

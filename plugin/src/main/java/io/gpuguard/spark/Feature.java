@@ -5,7 +5,7 @@ public enum Feature {
   COMMIT_CHECK("the check before a commit", "CommitRequests"),
   CACHE_CHECK("the check before a block is cached", "BlockReports"),
   BARRIER_CHECK("the check before a barrier", "BarrierRequests"),
-  SPARING("sparing a halted executor's tasks", "Removals"),
+  UNCHARGED_RETRIES("sparing a halted executor's tasks", "Removals"),
   STOPPING("stopping a halted executor's tasks", "Kills"),
   DRAIN(
       "the drain",

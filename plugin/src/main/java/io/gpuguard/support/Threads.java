@@ -1,5 +1,6 @@
 package io.gpuguard.support;
 
+import java.util.Arrays;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CountDownLatch;
@@ -57,11 +58,22 @@ public final class Threads {
       // The job's own threads meet it too, and it is theirs to report.
       return false;
     } catch (RuntimeException | LinkageError e) {
-      String thread = Thread.currentThread().getName();
-      if (WARNED.add(thread)) {
-        LOG.warn("spark-gpu-guard met an error on its thread {}, and will go on", thread, e);
-      }
+      warnOnce(e);
       return false;
+    }
+  }
+
+  /** Warns once for each place in the plugin's code, so that one error hides no other. */
+  public static void warnOnce(Throwable error) {
+    String thread = Thread.currentThread().getName();
+    String place =
+        Arrays.stream(error.getStackTrace())
+            .map(String::valueOf)
+            .filter(frame -> frame.contains("io.gpuguard."))
+            .findFirst()
+            .orElse(thread);
+    if (WARNED.add(place)) {
+      LOG.warn("spark-gpu-guard met an error on its thread {}, and will go on", thread, error);
     }
   }
 

@@ -2,6 +2,7 @@ package io.gpuguard.driver;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
+import io.gpuguard.support.Threads;
 import java.util.ArrayList;
 import java.util.List;
 import org.junit.jupiter.api.AfterEach;
@@ -15,7 +16,7 @@ class EventQueueTest {
 
   @AfterEach
   void stop() {
-    queue.stop(() -> {}, 10_000);
+    queue.stop(() -> {}, Threads.now() + 10_000);
   }
 
   @Test
@@ -44,9 +45,26 @@ class EventQueueTest {
   @Test
   void stoppingEndsEveryWaitAndThenAnswersNothing() {
     queue.ask(() -> queue.when(() -> false).thenRun(() -> handled.add("wait ended")));
-    queue.stop(() -> handled.add("closed"), 10_000);
-    queue.stop(() -> handled.add("closed again"), 10_000);
+    queue.stop(() -> handled.add("closed"), Threads.now() + 10_000);
+    queue.stop(() -> handled.add("closed again"), Threads.now() + 10_000);
     assertThat(queue.<Boolean>ask(() -> handled.add("too late"))).isNull();
     assertThat(handled).containsExactly("wait ended", "closed");
+  }
+
+  @Test
+  void aFullQueueDropsEventsButNoQuestionAndNotTheLastEvent() {
+    for (int i = 0; i <= 100_000; i++) {
+      queue.postWithoutWaking(() -> handled.add("event"));
+    }
+    assertThat(queue.<Integer>ask(handled::size)).isEqualTo(100_000);
+
+    for (int i = 0; i <= 100_000; i++) {
+      queue.postWithoutWaking(handled::clear);
+    }
+    Thread.currentThread().interrupt();
+    queue.stop(() -> handled.add("closed"), Threads.now() + 10_000);
+
+    assertThat(Thread.interrupted()).isTrue();
+    assertThat(handled).containsExactly("closed");
   }
 }

@@ -171,7 +171,9 @@ class LocalModeTest {
     try (JavaSparkContext spark = start()) {
       Features features = new Features();
       for (String id : Arrays.asList("1", "2")) {
-        assertThat(features.run(Feature.SPARING, () -> Removals.remove(spark.sc(), id, 20, "")))
+        assertThat(
+                features.run(
+                    Feature.UNCHARGED_RETRIES, () -> Removals.remove(spark.sc(), id, 20, "")))
             .isFalse();
       }
       assertThat(log.toString()).containsOnlyOnce("failed at sparing");

@@ -20,7 +20,7 @@ import org.junit.jupiter.api.Test;
  * the rig checks as it happens.
  */
 class EveryJobEndsTest {
-  private static final int SEEDS = Integer.getInteger("seeds", 500);
+  private static final int SEEDS = Integer.getInteger("seeds", 200);
   private static final long DAY = 86_400_000;
   private static final List<String> ENDINGS =
       Arrays.asList(

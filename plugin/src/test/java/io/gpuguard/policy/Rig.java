@@ -191,12 +191,12 @@ class Rig implements Scheduler, Actions {
 
   /** As an operator does, for all of this application's quarantines. */
   void releaseAll() {
-    policy.directorySays(
+    policy.applySharedQuarantines(
         Collections.emptyList(), announced.stream().map(record -> record.id).collect(toSet()), now);
   }
 
   void hear(List<Quarantine> records) {
-    policy.directorySays(records, Collections.emptySet(), now);
+    policy.applySharedQuarantines(records, Collections.emptySet(), now);
   }
 
   @Override

@@ -13,18 +13,18 @@ class FeaturesTest {
     Features features = new Features();
     assertThat(
             features.run(
-                Feature.SPARING,
+                Feature.UNCHARGED_RETRIES,
                 () -> {
                   throw new InvocationTargetException(new IllegalStateException("stopping"));
                 }))
         .isFalse();
-    assertThat(features.has(Feature.SPARING)).isTrue();
+    assertThat(features.has(Feature.UNCHARGED_RETRIES)).isTrue();
     features.run(
-        Feature.SPARING,
+        Feature.UNCHARGED_RETRIES,
         () -> {
           throw new NoSuchMethodException("gone");
         });
-    assertThat(features.off()).containsOnlyKeys(Feature.SPARING.phrase);
+    assertThat(features.off()).containsOnlyKeys(Feature.UNCHARGED_RETRIES.phrase);
   }
 
   @ParameterizedTest
