@@ -71,7 +71,7 @@
     <allow class="org\.apache\.spark\.(SparkConf|(Barrier)?TaskContext|TaskFailedReason|ExceptionFailure|TaskKilledException)" regex="true"/>
     <allow class="org\.apache\.spark\.(resource\.ResourceInformation|storage\.BlockManagerId|util\.TaskFailureListener)" regex="true"/>
     <allow class="org.apache.hadoop.util.ShutdownHookManager"/>
-    <allow pkg="(com\.codahale\.metrics|com\.fasterxml\.jackson\.databind|org\.apache\.logging\.log4j)" regex="true"/>
+    <allow pkg="(com\.codahale\.metrics|com\.fasterxml\.jackson|org\.apache\.logging\.log4j)" regex="true"/>
   </subpackage>
 
   <subpackage name="driver">

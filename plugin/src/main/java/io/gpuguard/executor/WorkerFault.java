@@ -1,5 +1,6 @@
 package io.gpuguard.executor;
 
+import com.fasterxml.jackson.annotation.JsonProperty;
 import io.gpuguard.config.Redactor;
 import io.gpuguard.device.GpuIdentity;
 import io.gpuguard.record.Detection;
@@ -18,23 +19,26 @@ import org.apache.commons.lang3.StringUtils;
 import org.apache.commons.lang3.math.NumberUtils;
 import org.jspecify.annotations.Nullable;
 
-/** What is known of a fault in a process under the executor, not yet redacted. */
+/**
+ * What is known of a fault in a process under the executor, not yet redacted. The annotated fields
+ * are read from the JSON that a Python worker sends.
+ */
 final class WorkerFault {
   /** The Python worker that the process is or descends from, and else the process itself. */
   final int worker;
 
   final int process;
   private final Properties word = new Properties();
-  @Nullable Long taskId;
+  @JsonProperty @Nullable Long taskId;
   boolean foundByTimer;
-  boolean forgiven;
+  @JsonProperty boolean forgiven;
   boolean hung;
 
   /** The fault was in a child of map_batches. */
   boolean caught;
 
   /** The position in its partition of the row that map_batches has set aside. */
-  @Nullable Long badRow;
+  @JsonProperty @Nullable Long badRow;
 
   /** The first and the last of the rows that the worker was working on. */
   long @Nullable [] rows;
@@ -43,16 +47,14 @@ final class WorkerFault {
    * The incident's id. Null until the fault has been reported, except for a bad row, whose worker
    * chooses the id.
    */
-  @Nullable String incidentId;
+  @JsonProperty @Nullable String incidentId;
 
-  // These, and the task's id, are the JSON of a worker whose task has failed or is held.
-
-  @Nullable String heldIn;
+  @JsonProperty @Nullable String heldIn;
 
   /** The process has no context, and this is why CUDA could not start. */
-  int startError;
+  @JsonProperty int startError;
 
-  Incident.@Nullable Thrown exception;
+  @JsonProperty Incident.@Nullable Thrown exception;
 
   private WorkerFault(int worker, int process) {
     this.worker = worker;
