@@ -81,9 +81,10 @@ final class Incidents {
    * Call at stop. A crash that fails the last job would otherwise arrive after the records are
    * closed.
    */
+  @SuppressWarnings("FutureReturnValueIgnored") // A dead executor needs no receipt.
   void receiveCrashesInTransit() {
     for (Incident crash : new ArrayList<>(state.crashesInTransit.values())) {
-      CompletableFuture<Receipt> unused = receive(new IncidentReport(crash));
+      receive(new IncidentReport(crash));
     }
   }
 
