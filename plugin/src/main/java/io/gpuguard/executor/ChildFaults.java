@@ -125,7 +125,7 @@ final class ChildFaults {
     if (piped || fault.forgiven || Introspection.waitsForAChild(stack)) {
       report(fault);
       if (owner != null && !piped && !fault.forgiven) {
-        owner.stop(features);
+        owner.kill(features);
       }
       family.end(true);
     } else {

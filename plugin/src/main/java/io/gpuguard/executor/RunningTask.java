@@ -53,17 +53,22 @@ final class RunningTask {
     return mayFinish && !cannotFinish;
   }
 
+  /** Kills the task as Spark does: its next read of a row fails, and so does a wait. */
+  void kill(Features features) {
+    if (features.run(Feature.STOPPING, () -> Kills.mark(context))) {
+      thread.interrupt();
+    }
+  }
+
   /**
-   * Stops the task in the way that Spark kills one: its next read of a row fails, and so does a
-   * wait.
+   * The same for a halt, except that a task whose rows have left goes on to the {@link Gate}, where
+   * the driver decides whether it runs again.
    */
   void stop(Features features) {
     stopped = true;
-    if (Introspection.writesToJdbc(thread.getStackTrace())) {
-      // A task that is past its last row commits whatever is done to it, and must then not run
-      // again.
-      features.run(Feature.STOPPING, () -> Kills.markUntilItCompletes(context));
-    } else if (features.run(Feature.STOPPING, () -> Kills.mark(context))) {
+    Boolean marked = features.get(Feature.STOPPING, () -> Kills.markUnlessItsRowsLeave(context));
+    // An interrupt during a commit could fail the task after the database has taken its rows.
+    if (Boolean.TRUE.equals(marked) && !Introspection.writesToJdbc(thread.getStackTrace())) {
       thread.interrupt();
     }
   }

@@ -1,6 +1,7 @@
 package io.gpuguard.spark;
 
 import java.lang.reflect.Field;
+import java.util.concurrent.atomic.AtomicBoolean;
 import org.apache.spark.TaskContext;
 import org.apache.spark.TaskContextImpl;
 import org.apache.spark.util.TaskCompletionListener;
@@ -16,21 +17,41 @@ public final class Kills {
     task.markInterrupted("spark-gpu-guard found a dead GPU context");
   }
 
-  /** The same, but a task that reads no more rows and returns is a success. */
-  public static void markUntilItCompletes(TaskContext task) {
-    if (task instanceof TaskContextImpl && !task.isInterrupted()) {
+  /**
+   * The same, but a task that gets all of its rows out still succeeds, because running it again
+   * would double them. Returns false if the task had already completed.
+   */
+  public static boolean markUnlessItsRowsLeave(TaskContext task) {
+    if (!(task instanceof TaskContextImpl) || task.isInterrupted()) {
       mark(task);
-      TaskCompletionListener unmark =
-          completed -> {
-            try {
-              REASON.set(completed, Option.empty());
-            } catch (IllegalAccessException e) {
-              throw new IllegalStateException(e);
+      return true;
+    }
+    AtomicBoolean completed = new AtomicBoolean();
+    TaskCompletionListener listener =
+        unused -> {
+          synchronized (completed) {
+            completed.set(true);
+            // Spark's JDBC writer sets this count when it has committed. Any other task that
+            // returns may have caught the kill's exception, and left rows out.
+            if (task.taskMetrics().outputMetrics().recordsWritten() > 0) {
+              unmark(task);
             }
-          };
-      task.addTaskCompletionListener(unmark);
-    } else {
-      mark(task);
+          }
+        };
+    task.addTaskCompletionListener(listener);
+    synchronized (completed) {
+      if (!completed.get()) {
+        mark(task);
+      }
+      return !completed.get();
+    }
+  }
+
+  private static void unmark(TaskContext task) {
+    try {
+      REASON.set(task, Option.empty());
+    } catch (IllegalAccessException e) {
+      throw new IllegalStateException(e);
     }
   }
 }

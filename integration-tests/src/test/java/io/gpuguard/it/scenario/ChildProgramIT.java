@@ -7,6 +7,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import com.fasterxml.jackson.databind.JsonNode;
 import io.gpuguard.it.harness.Artifacts;
 import io.gpuguard.it.harness.Cluster;
+import io.gpuguard.it.harness.Postgres;
 import io.gpuguard.it.harness.SharedCluster;
 import io.gpuguard.it.remote.EchoProgram;
 import io.gpuguard.it.remote.Marks;
@@ -16,6 +17,10 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.stream.IntStream;
 import org.apache.commons.io.IOUtils;
+import org.apache.spark.api.java.function.MapFunction;
+import org.apache.spark.sql.Dataset;
+import org.apache.spark.sql.Encoders;
+import org.apache.spark.sql.SparkSession;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
@@ -78,6 +83,19 @@ class ChildProgramIT extends SharedCluster {
         .extracting(incident -> incident.at("/pythonWorker/forgiven").asBoolean())
         .containsExactly(false, true);
     assertThat(cluster.seen.removals).hasSize(removed);
+  }
+
+  @Test
+  void aJdbcTaskThatWaitsForAFaultingChildCommitsNoBlank() throws Exception {
+    List<String> command = program(marks.file("fault"));
+    MapFunction<Long, Long> blankOnFailure = value -> start(command).waitFor() == 0 ? value : -1;
+    Dataset<Long> rows =
+        SparkSession.builder().getOrCreate().range(7, 8, 1, 1).map(blankOnFailure, Encoders.LONG());
+    try (Postgres postgres = new Postgres()) {
+      assertThat(postgres.writeAndReadBack(rows)).containsExactly(7L);
+    }
+    cluster.settle();
+    assertThat(cluster.seen.incidents).hasSize(1);
   }
 
   @Test

@@ -9,10 +9,14 @@ import io.gpuguard.it.harness.Postgres;
 import io.gpuguard.it.harness.SharedServer;
 import io.gpuguard.it.remote.Faults;
 import io.gpuguard.it.remote.Marks;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
+import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.api.java.function.MapFunction;
+import org.apache.spark.api.java.function.MapPartitionsFunction;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Encoders;
 import org.apache.spark.sql.SparkSession;
@@ -104,6 +108,40 @@ class InnocentJobsIT {
                       },
                   Encoders.LONG());
       assertThat(postgres.writeAndReadBack(rows)).hasSize(2000).doesNotHaveDuplicates();
+      cluster.assertOneCleanHalt();
+    }
+  }
+
+  @Test
+  void withNoLogAJdbcTaskThatCommitsAfterItWasStoppedIsNotRunAgain() throws Exception {
+    try (Postgres postgres = new Postgres();
+        Cluster cluster =
+            new Cluster(1, 2).withoutDriverLog().set("watchdog.interval", 0).start()) {
+      Marks marks = cluster.marks();
+      // Partition 1 has read its input before the writer starts, so no read shows it the kill.
+      MapPartitionsFunction<Long, Long> readAhead =
+          values -> {
+            List<Long> all = new ArrayList<>();
+            values.forEachRemaining(all::add);
+            TaskContext task = TaskContext.get();
+            if (task.partitionId() == 1 && marks.set("read")) {
+              while (!task.isInterrupted()) {
+                Thread.yield();
+              }
+            } else if (task.partitionId() == 0) {
+              marks.await("read");
+              if (marks.set("fault")) {
+                Faults.killContext();
+              }
+            }
+            return all.iterator();
+          };
+      Dataset<Long> rows =
+          SparkSession.builder()
+              .getOrCreate()
+              .range(0, 100, 1, 2)
+              .mapPartitions(readAhead, Encoders.LONG());
+      assertThat(postgres.writeAndReadBack(rows)).hasSize(100).doesNotHaveDuplicates();
       cluster.assertOneCleanHalt();
     }
   }
