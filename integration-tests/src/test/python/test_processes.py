@@ -22,7 +22,19 @@ def meet(directory, count):
     return [int(name) for name in os.listdir(directory)]
 
 
-class WithoutTheTimer(OnCluster):
+class ActsInOneTask(OnCluster):
+    def once(self, act):
+        mark = self.mark
+
+        def work(value):
+            if simulated.first(mark):
+                act()
+            return value
+
+        self.assertEqual(self.sc.range(0, 4, 1, 1).map(work).sum(), 6)
+
+
+class WithoutTheTimer(ActsInOneTask):
     settings = {"spark.gpuGuard.watchdog.interval": "0", **NO_LOG}
 
     def test_an_error_that_a_child_swallows(self):
@@ -62,6 +74,23 @@ class WithoutTheTimer(OnCluster):
         first = self.spark.createDataFrame(rows, "id long").head(3)
         self.assertEqual([row.id for row in first], [0, 1, 2])
 
+    def test_a_library_aborts_on_a_dead_context(self):
+        """The timer could find the dead context before the abort."""
+
+        def abort():
+            simulated.compute(0)
+            import gpu_guard
+
+            gpu_guard.verify()
+            simulated.kill()
+            os.abort()
+
+        self.once(abort)
+        (incident,) = self.incidents()
+        self.assertEqual(incident["exit"]["signal"], "SIGABRT")
+        self.assertEqual(incident["gpu"]["name"], "simulated GPU")
+        self.assertEqual(len(incident["tasks"]), 1)
+
     def test_idle_workers_whose_contexts_die_get_no_task(self):
         mark = self.mark
 
@@ -90,17 +119,7 @@ class WithoutTheTimer(OnCluster):
         until(lambda: all(map(has_ended, doomed)))
 
 
-class WithTheTimer(OnCluster):
-    def once(self, act):
-        mark = self.mark
-
-        def work(value):
-            if simulated.first(mark):
-                act()
-            return value
-
-        self.assertEqual(self.sc.range(0, 4, 1, 1).map(work).sum(), 6)
-
+class WithTheTimer(ActsInOneTask):
     def test_a_context_dies_while_a_library_holds_the_gil(self):
         helper = self.mark + ".helper"
 
@@ -118,21 +137,6 @@ class WithTheTimer(OnCluster):
         self.once(lambda: subprocess.run([sys.executable, "-c", code]))
         (incident,) = self.incidents()
         until(lambda: has_ended(incident["pythonWorker"]["childPid"]))
-
-    def test_a_library_aborts_on_a_dead_context(self):
-        def abort():
-            simulated.compute(0)
-            import gpu_guard
-
-            gpu_guard.verify()
-            simulated.kill()
-            os.abort()
-
-        self.once(abort)
-        (incident,) = self.incidents()
-        self.assertEqual(incident["exit"]["signal"], "SIGABRT")
-        self.assertEqual(incident["gpu"]["name"], "simulated GPU")
-        self.assertEqual(len(incident["tasks"]), 1)
 
     def test_the_memory_killer_makes_no_incident(self):
         self.once(lambda: simulated.compute(0) or os.kill(os.getpid(), signal.SIGKILL))

@@ -255,13 +255,13 @@ public final class Cluster implements AutoCloseable {
   }
 
   public void awaitExecutors(int live) {
-    await()
-        .until(
-            () ->
-                metric("executors.watching")
-                        + metric("executors.noContext")
-                        + metric("executors.typesOnly")
-                    == live);
+    await().until(() -> liveExecutors() == live);
+  }
+
+  public long liveExecutors() {
+    return metric("executors.watching")
+        + metric("executors.noContext")
+        + metric("executors.typesOnly");
   }
 
   public long metric(String name) {

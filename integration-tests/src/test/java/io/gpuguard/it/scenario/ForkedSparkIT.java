@@ -40,7 +40,8 @@ import org.junit.jupiter.params.provider.MethodSource;
  * one.
  */
 class ForkedSparkIT {
-  private static final Pattern SPARK_CLASS = Pattern.compile("org/apache/spark/[\\w/$]+");
+  /** Leaves out type arguments, which the JVM never loads. */
+  private static final Pattern SPARK_CLASS = Pattern.compile("org/apache/spark/[\\w/$]++(?!;>)");
 
   /** Loads the plugin's own copy of each class that may touch Spark. */
   private static final class Without extends URLClassLoader {

@@ -163,7 +163,9 @@ class StallIT {
         Cluster.withGpus(2, 1).set("stall.timeout", "500ms").set("stall.action", "halt").start()) {
       while (cluster.seen.quarantines.isEmpty()) {
         assertThat(cluster.seen.incidents).hasSizeLessThan(5);
-        cluster.awaitExecutors(2);
+        // The quarantine can come just after a job has ended, and then no second executor does.
+        Cluster.await()
+            .until(() -> cluster.liveExecutors() == 2 || !cluster.seen.quarantines.isEmpty());
         cluster.run(
             20,
             i -> {
