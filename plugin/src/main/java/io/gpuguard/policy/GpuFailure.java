@@ -1,6 +1,6 @@
 package io.gpuguard.policy;
 
-import static java.util.stream.Collectors.toSet;
+import static java.util.stream.Collectors.toList;
 
 import io.gpuguard.policy.KnownGpus.KnownGpu;
 import io.gpuguard.record.Health;
@@ -8,7 +8,6 @@ import io.gpuguard.record.Incident;
 import io.gpuguard.record.RootCauses;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -91,7 +90,8 @@ final class GpuFailure {
     return hasPassed() && attempts.stream().anyMatch(one -> one.succeededElsewhere);
   }
 
-  Set<Outcomes.Counts> tallies() {
-    return attempts.stream().map(one -> one.tally).collect(toSet());
+  /** In the attempts' order, so that the same table always gives the same ruling. */
+  List<Outcomes.Counts> tallies() {
+    return attempts.stream().map(one -> one.tally).distinct().collect(toList());
   }
 }

@@ -108,12 +108,12 @@ final class GpuRulings {
               && !quarantines.holds(gpu)
               && !capacity.affordable(Arrays.asList(gpu), now).isEmpty();
       LOG.debug(
-          "Compared {}: {} recent failures and {} successes there, and {} failures and {} successes in the whole application. {}",
+          "Compared {}: {} recent failures and {} successes there, and {} failures and {} successes on the other GPUs. {}",
           gpu,
           table.on(gpu).size(),
           table.application.on(gpu),
-          table.application.failures,
-          table.application.beside(null),
+          table.application.failuresBeside(gpu),
+          table.application.beside(gpu),
           !awaits && proof.isEmpty()
               ? "It does not stand out."
               : !affordable

@@ -31,11 +31,12 @@ final class Outcomes {
    */
   private static final long SHARED_MILLIS = 10_000;
 
-  /** Successes are only counted: for one stage, or for the whole application. */
+  /** Successes and failures by GPU, for one stage or for the whole application. */
   static final class Counts {
     private final Map<KnownGpu, Long> successes = new HashMap<>();
+    private final Map<@Nullable KnownGpu, Long> failures = new HashMap<>();
     private long allSuccesses;
-    int failures;
+    private long allFailures;
 
     long on(@Nullable KnownGpu gpu) {
       return successes.getOrDefault(gpu, 0L);
@@ -43,6 +44,15 @@ final class Outcomes {
 
     long beside(@Nullable KnownGpu gpu) {
       return allSuccesses - on(gpu);
+    }
+
+    long failuresBeside(KnownGpu gpu) {
+      return allFailures - failures.getOrDefault(gpu, 0L);
+    }
+
+    private void addFailures(@Nullable KnownGpu gpu, long count) {
+      failures.merge(gpu, count, Long::sum);
+      allFailures += count;
     }
 
     private void add(KnownGpu gpu) {
@@ -77,7 +87,7 @@ final class Outcomes {
           row.successesBefore
               - on(gpu).stream().mapToLong(last -> last.successesBefore).max().orElse(0);
       recent.add(row);
-      application.failures++;
+      application.addFailures(gpu, 1);
       byGpu.computeIfAbsent(gpu, key -> new ArrayList<>()).add(row);
     }
     if (recent.size() > MAX_FAILURES) {
@@ -99,7 +109,9 @@ final class Outcomes {
 
   Attempt add(GpuFailure row, Partition partition, Incident.Task task) {
     Counts tally = partition.equals(Partition.START) ? application : tallyOf(partition.stage);
-    tally.failures += tally.equals(application) || row.tallies().contains(tally) ? 0 : 1;
+    if (!tally.equals(application) && !row.tallies().contains(tally)) {
+      tally.addFailures(row.gpu, 1);
+    }
     Attempt ended = new Attempt(row, partition, tally, task);
     row.attempts.add(ended);
     open.computeIfAbsent(partition, key -> new ArrayList<>()).add(ended);
@@ -215,13 +227,14 @@ final class Outcomes {
         });
 
     application.successes.keySet().removeIf(gone);
+    application.failures.keySet().removeIf(gone);
   }
 
   private void retract(GpuFailure row) {
     if (recent.contains(row)) {
       Stream.concat(Stream.of(application), row.tallies().stream())
           .distinct()
-          .forEach(tally -> tally.failures--);
+          .forEach(tally -> tally.addFailures(row.gpu, -1));
       drop(row);
     }
   }

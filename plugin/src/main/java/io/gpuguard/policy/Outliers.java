@@ -43,12 +43,14 @@ final class Outliers {
   private static List<GpuFailure> standingOut(
       Outcomes table, KnownGpu gpu, Predicate<GpuFailure> counts) {
     List<GpuFailure> stretch = new ArrayList<>();
-    List<GpuFailure> rows = table.on(gpu);
+    List<GpuFailure> recent = table.on(gpu);
+    List<GpuFailure> rows =
+        recent.subList(Math.max(0, recent.size() - MAX_CONSIDERED), recent.size());
 
     Set<Counts> alike = new HashSet<>();
     Counts all = table.application;
     int elsewhere = 0;
-    for (int i = rows.size() - 1; i >= Math.max(0, rows.size() - MAX_CONSIDERED); i--) {
+    for (int i = rows.size() - 1; i >= 0; i--) {
       GpuFailure row = rows.get(i);
       if (counts.test(row) && row.touchedTheGpu && !row.attempts.isEmpty()) {
         stretch.add(row);
@@ -59,10 +61,12 @@ final class Outliers {
         alike.add(
             Collections.min(row.tallies(), Comparator.comparingLong(tally -> tally.beside(gpu))));
         long tries = stretch.size() + table.application.on(gpu) - row.successesBefore;
+        // The GPU's other recent failures count as the usual rate, so that a burst must be large
+        // to stand out. Its old ones don't, or a GPU that has long been bad would hide behind them.
+        long usual = all.failuresBeside(gpu) + rows.size() - stretch.size();
         if (elsewhere >= Comparison.FEWEST
-            && Comparison.standsOut(
-                stretch.size(), tries, Math.max(0, all.failures - stretch.size()), all.beside(gpu))
-            && standsOut(stretch, tries, alike, gpu)
+            && Comparison.standsOut(stretch.size(), tries, usual, all.beside(gpu))
+            && standsOut(stretch, rows, tries, alike, gpu)
             && isMoreThanARun(table, stretch, tries, gpu)) {
           return stretch;
         }
@@ -75,13 +79,21 @@ final class Outliers {
    * Compares on the same stages only, since a GPU may simply have been given the job that faults.
    */
   private static boolean standsOut(
-      List<GpuFailure> stretch, long tries, Set<Counts> stages, KnownGpu gpu) {
-    long own =
-        stretch.stream().flatMap(row -> row.tallies().stream()).filter(stages::contains).count();
+      List<GpuFailure> stretch,
+      List<GpuFailure> recent,
+      long tries,
+      Set<Counts> stages,
+      KnownGpu gpu) {
+    long besideTheStretch =
+        recent.stream()
+            .filter(row -> !stretch.contains(row))
+            .flatMap(row -> row.tallies().stream())
+            .filter(stages::contains)
+            .count();
     return Comparison.standsOut(
         stretch.size(),
         tries,
-        Math.max(0, stages.stream().mapToLong(tally -> tally.failures).sum() - own),
+        stages.stream().mapToLong(tally -> tally.failuresBeside(gpu)).sum() + besideTheStretch,
         stages.stream().mapToLong(tally -> tally.beside(gpu)).sum());
   }
 

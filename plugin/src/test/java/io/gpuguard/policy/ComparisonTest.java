@@ -82,7 +82,8 @@ class ComparisonTest {
   void aGpuThatFaultsTenTimesAsOftenIsFound(int gpus) {
     List<Integer> faults = new ArrayList<>();
     for (int seed = 0; seed < APPLICATIONS / 2; seed++) {
-      ClusterModel cluster = busy(seed, gpus, 0.01, 1500 * gpus);
+      // The application must outlast the search, which is slowest for two-task jobs on two GPUs.
+      ClusterModel cluster = busy(seed, gpus, 0.01, Math.max(9000, 1500 * gpus));
       cluster.gpus[0] = Hardware.FLAKY;
       cluster.run(() -> !cluster.quarantinedGpus.isEmpty());
       assertThat(cluster.quarantinedGpus).as("seed %d", seed).containsExactly(0);

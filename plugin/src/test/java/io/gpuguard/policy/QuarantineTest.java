@@ -58,6 +58,25 @@ class QuarantineTest {
   }
 
   @Test
+  void aGpuThatHasLongBeenFlakyIsFoundOnceThereIsAnotherToCompareWith() {
+    rig.stages.add(Rig.stage(10, 0, 0, 1, 1));
+    int partition = 0;
+    String good = null;
+    for (int fault = 0; fault < 340 && rig.quarantined.isEmpty(); fault++) {
+      good = fault == 300 ? rig.launch(1) : good;
+      rig.fault(0, 10, partition);
+      String flaky = rig.launch(0);
+      for (int task = 0; task < 20; task++) {
+        rig.succeed(good != null && task % 2 == 0 ? good : flaky, 10, partition++);
+      }
+      rig.leave(flaky);
+      rig.pass(HOUR / 12);
+    }
+    assertThat(good).as("the only GPU was not quarantined").isNotNull();
+    assertThat(rig.quarantined).containsExactly("host-0 COMPARISON " + HOUR);
+  }
+
+  @Test
   void aComparisonExpiresAndDoublesOnARelapseWithinADay() {
     String good = rig.launch(1);
     for (long later : new long[] {HOUR, 27 * HOUR, 0}) {
