@@ -277,6 +277,8 @@ class StalledRanks(OnCluster):
 
     def test_one_warning_has_all_their_stacks(self):
         until(lambda: self.metric("executors.noContext") == 2)
+        # Starting Python's daemon can take longer than this time-out, and would be the stall.
+        self.sc.range(0, 2, 1, 2).barrier().mapPartitions(lambda rows: rows).collect()
 
         def all_reduce(_):
             threading.Event().wait()
