@@ -227,7 +227,11 @@
   <profiles>
     <profile>
       <id>rest</id>
-      <properties><it.tags>!promise</it.tags></properties>
+      <properties><it.tags>!promise &amp; !slow</it.tags></properties>
+    </profile>
+    <profile>
+      <id>slow</id>
+      <properties><it.tags>slow</it.tags></properties>
     </profile>
   </profiles>
 </project>

@@ -11,11 +11,13 @@ import java.io.Serializable;
 import java.util.Arrays;
 import java.util.concurrent.Future;
 import org.apache.spark.TaskContext;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** What must not wait for a suspect, and that nothing waits for ever. */
 class AdmissionIT {
   @Test
+  @Tag("slow")
   void aSuspectThatCannotBeAloneHoldsUpNoBarrierOrKilledTaskAndRunsAtTheLimit() throws Exception {
     try (Cluster cluster = new Cluster(1, 4).set("isolation.maxWait", "15s").start()) {
       Marks marks = cluster.marks();

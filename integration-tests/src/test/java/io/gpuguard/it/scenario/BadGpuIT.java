@@ -21,6 +21,7 @@ import org.apache.spark.resource.ExecutorResourceRequests;
 import org.apache.spark.resource.ResourceProfile;
 import org.apache.spark.resource.ResourceProfileBuilder;
 import org.apache.spark.resource.TaskResourceRequests;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -106,6 +107,7 @@ class BadGpuIT {
   }
 
   @Test
+  @Tag("slow")
   void aJobThatNeedsANewerDriverFailsAndTheNextRuns() throws Exception {
     try (Cluster cluster = gpus(2, false).start()) {
       cluster.awaitExecutors(2);
@@ -173,6 +175,7 @@ class BadGpuIT {
   }
 
   @Test
+  @Tag("slow")
   void allGpusBadUnderDynamicAllocation() throws Exception {
     try (Cluster cluster =
         gpus(2, true)
@@ -194,6 +197,7 @@ class BadGpuIT {
   }
 
   @Test
+  @Tag("slow")
   void aGpuThatIsSickAtStartTakesTasksOnceItIsRepairedAndReleased(@TempDir Path shared)
       throws Exception {
     try (Cluster cluster =

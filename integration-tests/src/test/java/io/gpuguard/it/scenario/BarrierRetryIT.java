@@ -24,6 +24,7 @@ import org.apache.spark.SparkException;
 import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaFutureAction;
 import org.apache.spark.api.java.JavaRDD;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
@@ -150,6 +151,7 @@ class BarrierRetryIT {
   }
 
   @Test
+  @Tag("slow")
   void aRankThatAlwaysFaultsEndsTheJob() throws Exception {
     try (Cluster cluster = new Cluster(2, 1).set("maxIncidentsPerPartition", 3).start()) {
       cluster.awaitExecutors(2);
@@ -167,6 +169,7 @@ class BarrierRetryIT {
   }
 
   @Test
+  @Tag("slow")
   void cancellingReachesItBetweenRunsAndInTheNextRun() throws Exception {
     try (Cluster cluster = new Cluster(2, 1).start()) {
       SparkContext spark = cluster.spark.sc();
@@ -215,6 +218,7 @@ class BarrierRetryIT {
 
   @ParameterizedTest
   @ValueSource(ints = {2, 3})
+  @Tag("slow")
   void afterAQuarantineItWaitsForAnotherGpuWithinTheLimit(int gpus) throws Exception {
     try (Cluster cluster =
         Cluster.withGpus(gpus, 1)

@@ -25,6 +25,7 @@ import scala.Tuple2;
 class BreakerIT {
   /** Four incidents are also where Spark gives up on fetch failures. */
   @Test
+  @Tag("slow")
   void withoutIsolationItGoesByTheReporterAndSparesAJobThatSharesTheExecutor() throws Exception {
     try (Cluster cluster = new Cluster(1, 2).set("isolation.maxWait", 0).start()) {
       Marks marks = cluster.marks();

@@ -15,6 +15,7 @@ import java.io.RandomAccessFile;
 import java.time.Instant;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** A thread of the test stands in for the writer of the dump. */
@@ -80,6 +81,7 @@ class CoreDumpIT extends SharedCluster {
   }
 
   @Test
+  @Tag("slow")
   void aCopyFromSparkRapidsPipeThatNeverEndsIsCutOff() throws Exception {
     JsonNode incident = faultWhileDumping(cluster.marks(), true);
     cluster.assertOneCleanHalt();

@@ -178,6 +178,7 @@ class DrainIT extends SharedCluster {
 
   @Test
   @Order(Integer.MAX_VALUE)
+  @Tag("slow")
   void twoThatDrainAtOnceBothExit() throws Exception {
     ShuffleJob job = new ShuffleJob(cluster);
     Marks marks = job.marks;

@@ -8,11 +8,13 @@ import io.gpuguard.it.harness.Cluster;
 import io.gpuguard.it.remote.Faults;
 import io.gpuguard.it.remote.Marks;
 import io.gpuguard.it.remote.Saboteur;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** A later plugin's init fails. The real spark-rapids does so in PeerCheck. */
 class FailedStartIT {
   @Test
+  @Tag("slow")
   void onOneGpuOfTwo() throws Exception {
     try (Cluster cluster = Cluster.withGpus(2, 1)) {
       Marks marks = cluster.marks();

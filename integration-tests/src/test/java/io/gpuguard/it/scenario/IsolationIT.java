@@ -55,6 +55,7 @@ class IsolationIT extends SharedCluster {
 
   @ParameterizedTest(name = "nobody throws: {0}")
   @ValueSource(booleans = {false, true})
+  @Tag("slow")
   void onlyTheBadJobFails(boolean silent) throws Exception {
     Marks marks = cluster.marks();
     Future<?> healthy = healthyJob(4, marks, silent);
@@ -113,6 +114,7 @@ class IsolationIT extends SharedCluster {
   }
 
   @Test
+  @Tag("slow")
   void aLongJobFinishesBesideJobsThatEachFaultOnce() throws Exception {
     Marks marks = cluster.marks();
     Future<?> healthy = healthyJob(1, marks, false);

@@ -14,6 +14,7 @@ import java.util.concurrent.locks.LockSupport;
 import org.apache.spark.SparkEnv;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.storage.StorageLevel;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import scala.Tuple2;
 
@@ -47,6 +48,7 @@ class ObstructedDrainIT {
   }
 
   @Test
+  @Tag("slow")
   void itExitsAtTheTimeOutThoughItsPeerIsSlowAndItsDriverStuck() throws Exception {
     try (Cluster cluster = new Cluster(2, 1).draining("3s").start()) {
       JavaRDD<Integer> kept = irreplaceable(cluster, 2, 2);
@@ -142,6 +144,7 @@ class ObstructedDrainIT {
 
   /** The heartbeat is short, because one would have the executor offer all its blocks again. */
   @Test
+  @Tag("slow")
   void itsTasksRunAgainOnceStoppedAndWhatTheyStoreLateIsNeverOffered() throws Exception {
     try (Cluster cluster =
         new Cluster(2, 3)

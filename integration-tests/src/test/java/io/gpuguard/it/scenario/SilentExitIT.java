@@ -72,6 +72,7 @@ class SilentExitIT extends SharedCluster {
   }
 
   @Test
+  @Tag("slow")
   void anExitThatSticksInALibrarysHandlerEndsAfterTheShutdownHooks() throws Exception {
     Marks marks = cluster.marks();
     cluster.runOnce(

@@ -18,6 +18,7 @@ import org.apache.spark.MapOutputTrackerMaster;
 import org.apache.spark.SparkEnv;
 import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaRDD;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** Uploads wait until the test lets them go, behind a shuffle manager of spark-rapids' shape. */
@@ -37,6 +38,7 @@ class SlowDrainIT {
   }
 
   @Test
+  @Tag("slow")
   void itHandsOnThroughTheWrapper() throws Exception {
     try (Cluster cluster = holdingUploads(new Cluster(2, 1)).draining("1h").start()) {
 
@@ -49,6 +51,7 @@ class SlowDrainIT {
   }
 
   @Test
+  @Tag("slow")
   void anOutputThatSparkHasDiscardedNeverComesBack() throws Exception {
     try (Cluster cluster = holdingUploads(new Cluster(3, 2)).start()) {
       cluster.awaitExecutors(3);

@@ -8,12 +8,14 @@ import io.gpuguard.it.harness.SharedServer;
 import org.apache.spark.SparkEnv;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.shuffle.FetchFailedException;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import scala.Tuple2;
 
 /** Halts lose shuffle files, and Spark aborts a stage that has failed to fetch four times. */
 class StageAttemptsIT {
   @Test
+  @Tag("slow")
   void aHealthyJobOutlivesAnothersHaltsAndTheLimitThenHoldsAgain() throws Exception {
     try (Cluster cluster = SharedServer.on(new Cluster(2, 1)).start()) {
       assertThat(limit(cluster)).isEqualTo(4);

@@ -24,6 +24,7 @@ import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaFutureAction;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.util.LongAccumulator;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 
 /** Tasks that stand still, and tasks that only seem to. */
@@ -158,6 +159,7 @@ class StallIT {
   }
 
   @Test
+  @Tag("slow")
   void aGpuOnWhichTasksAlwaysStallIsQuarantined() throws Exception {
     try (Cluster cluster =
         Cluster.withGpus(2, 1).set("stall.timeout", "500ms").set("stall.action", "halt").start()) {

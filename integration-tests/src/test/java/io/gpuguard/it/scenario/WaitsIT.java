@@ -19,6 +19,7 @@ import org.apache.spark.resource.ExecutorResourceRequests;
 import org.apache.spark.resource.ResourceProfile;
 import org.apache.spark.resource.ResourceProfileBuilder;
 import org.apache.spark.resource.TaskResourceRequests;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import scala.collection.immutable.Map$;
@@ -86,6 +87,7 @@ class WaitsIT {
   }
 
   @Test
+  @Tag("slow")
   void releasingAGpuLetsItsBusyExecutorFinish(@TempDir Path shared) throws Exception {
     try (Cluster cluster =
         Cluster.withGpus(1, 2)
@@ -127,6 +129,7 @@ class WaitsIT {
   }
 
   @Test
+  @Tag("slow")
   void substitutesAddToTheTotalThatTheUserAskedFor() throws Exception {
     try (Cluster cluster = firstGpuSick(3).start()) {
       cluster.awaitExecutors(2);
