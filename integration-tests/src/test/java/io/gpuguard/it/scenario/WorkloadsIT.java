@@ -71,9 +71,13 @@ class WorkloadsIT extends SharedCluster {
     assertThat(incident.at("/tasks/0/inputFile").asText()).contains("/table/part-");
     assertThat(incident.at("/exception/message").asText())
         .isEqualTo("cuCtxSynchronize failed with code 700");
+    // Spark 4 gives an adaptive stage the call site of its own thread pool, which is left out.
+    String callSite = session.version().startsWith("3.") ? "from .* at .*, " : "";
     assertThat(cluster.log.text())
         .containsPattern(
-            "Whose: stage \\d+, job \\d+, group etl, SQL execution \\d+, from .* at .*, described as nightly load, password=\\*+\\(redacted\\)");
+            "Whose: stage \\d+, job \\d+, group etl, SQL execution \\d+, "
+                + callSite
+                + "described as nightly load, password=\\*+\\(redacted\\)");
   }
 
   @Test
