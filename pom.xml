@@ -3,7 +3,7 @@
   <modelVersion>4.0.0</modelVersion>
   <groupId>io.gpuguard</groupId>
   <artifactId>spark-gpu-guard-parent</artifactId>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <packaging>pom</packaging>
   <name>spark-gpu-guard parent</name>
   <description>Halts a Spark executor whose GPU context is dead, and lets the job finish.</description>

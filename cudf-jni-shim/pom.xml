@@ -4,7 +4,7 @@
   <parent>
     <groupId>io.gpuguard</groupId>
     <artifactId>spark-gpu-guard-parent</artifactId>
-    <version>0.2.0</version>
+    <version>0.3.0</version>
   </parent>
   <artifactId>cudf-jni-shim</artifactId>
   <name>spark-gpu-guard JNI shim</name>

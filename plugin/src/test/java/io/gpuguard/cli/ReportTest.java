@@ -117,6 +117,20 @@ class ReportTest {
         .isEqualTo(logged.json().get("quarantines"));
   }
 
+  @Test
+  void readsWhat8521557WroteWhole() throws IOException {
+    Path released = V1.resolveSibling("v1-8521557");
+    ReportRun stored = new ReportRun("--json", released.resolve("directory"));
+    ReportRun logged = new ReportRun("--json", released.resolve("event-log"));
+
+    assertThat(stored.err + logged.err).isEmpty();
+    assertThat(logged.json().get("incidents")).hasSize(4);
+    assertThat(stored.json().get("incidents"))
+        .hasSize(5)
+        .containsAll(logged.json().get("incidents"));
+    assertThat(stored.json().findValuesAsText("forgiven")).containsExactly("true", "true");
+  }
+
   @ParameterizedTest
   @ValueSource(strings = {"lz4", "lzf", "snappy", "zstd"})
   void readsEachOfSparksCodecsWholeOrStillBeingWritten(String codec) throws IOException {

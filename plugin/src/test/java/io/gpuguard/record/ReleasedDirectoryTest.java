@@ -19,7 +19,7 @@ import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
-/** The directories that the releases eb3ac28 and cd5fc27 wrote. They are never edited. */
+/** The directories that the releases eb3ac28, cd5fc27 and 8521557 wrote. They are never edited. */
 class ReleasedDirectoryTest {
   private static final File RELEASED = new File("src/test/resources/v1-eb3ac28/directory");
   private static final Instant WRITTEN = Instant.parse("2026-12-27T12:16:00Z");
@@ -65,7 +65,12 @@ class ReleasedDirectoryTest {
   }
 
   @ParameterizedTest
-  @CsvSource({"eb3ac28/directory,10", "cd5fc27/directory,7", "cd5fc27/shared-directory,5"})
+  @CsvSource({
+    "eb3ac28/directory,10",
+    "cd5fc27/directory,7",
+    "cd5fc27/shared-directory,5",
+    "8521557/directory,9"
+  })
   void eachRecordOpensWhole(String release, int records) throws Exception {
     File directory = new File("src/test/resources/v1-" + release);
     assertThat(FileUtils.listFiles(directory, new String[] {"json"}, true))
