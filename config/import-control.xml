@@ -61,7 +61,7 @@
   <!-- Both ends of the drain. The driver and the executor call it, and it calls neither. -->
   <subpackage name="drain">
     <allow pkg="io\.gpuguard\.(config|record|protocol|spark|drain)" regex="true"/>
-    <allow class="org\.apache\.spark\.(SparkContext|scheduler\.SparkListenerJobStart|storage\.BlockManagerId)" regex="true"/>
+    <allow class="org\.apache\.spark\.(SparkContext|storage\.BlockManagerId)" regex="true"/>
   </subpackage>
 
   <subpackage name="executor">
@@ -98,6 +98,7 @@
   <!-- The only user of Spark's private API. -->
   <subpackage name="spark">
     <allow pkg="io.gpuguard.spark"/>
-    <allow pkg="(org\.apache\.(spark|hadoop|xbean)|org\.objenesis|net\.jpountz|io\.fabric8|scala)" regex="true"/>
+    <allow class="io.gpuguard.protocol.MovedOutputs"/>
+    <allow pkg="(org\.apache\.(spark|hadoop|xbean)|com\.codahale\.metrics|org\.objenesis|net\.jpountz|io\.fabric8|scala)" regex="true"/>
   </subpackage>
 </import-control>

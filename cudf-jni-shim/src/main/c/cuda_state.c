@@ -96,6 +96,7 @@ static CUresult run(enum cuda_step step) {
     case STEP_FREE_NOTHING: return cu.cuMemFree_v2(0);
     case STEP_QUERY_STREAM: return cu.cuStreamQuery(STREAM_PER_THREAD);
     case STEP_SYNCHRONIZE: return cu.cuCtxSynchronize();
+    case STEP_FIND: return 0;
   }
   return NO_CONTEXT;
 }
@@ -132,6 +133,7 @@ int cuda_call_in_primary(int ordinal, enum cuda_step step) {
     return NO_CONTEXT;
   }
   seen_active |= bit;
+  if (step == STEP_FIND) return 0;
   CUcontext context;
   code = cu.cuDevicePrimaryCtxRetain(&context, device);
   if (code) return code;

@@ -7,7 +7,8 @@
 
 // These numbers are shared with Cuda.java.
 enum { NO_CONTEXT = -1 };
-enum cuda_step { STEP_FREE_NOTHING, STEP_QUERY_STREAM, STEP_SYNCHRONIZE };
+// STEP_FIND only asks whether a primary context exists. That can't fail, so no held call blocks it.
+enum cuda_step { STEP_FREE_NOTHING, STEP_QUERY_STREAM, STEP_SYNCHRONIZE, STEP_FIND };
 enum cuda_text { CUDA_UUID, CUDA_NAME, CUDA_PCI_BUS_ID };
 
 // False only if the process has not loaded the driver. It never blocks, and is quick.

@@ -1,5 +1,6 @@
 #include "driver_log.h"
 
+#include <ctype.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
@@ -14,6 +15,16 @@ static const struct log_listener *_Atomic listener;
 static _Atomic enum log_state state;
 static atomic_bool starting, registered, test_passed;
 static atomic_llong last_wake;
+static atomic_int calls_without_a_code;
+static __thread bool next_code_is_sticky;
+static __thread enum own_lines own_lines;
+
+static bool says_sticky(const char *message, size_t length) {
+  static const char LINE[] = "Sticky error detected";
+  size_t end = strnlen(message, length);
+  while (end && isspace((unsigned char)message[end - 1])) end--;
+  return end == strlen(LINE) && !memcmp(message, LINE, end);
+}
 
 // Returns the code in "Returning 700 (CUDA_ERROR_ILLEGAL_ADDRESS) from cuCtxSynchronize", the form
 // that NVIDIA documents, or 0 for any other line.
@@ -53,8 +64,19 @@ static void on_line(__attribute__((unused)) void *data, __attribute__((unused)) 
   if (cuda_call_is_ours()) {
     // Only the calling thread is inside our call, so this also shows that the callback runs there.
     if (code == ERROR_INVALID_VALUE && !strcmp(function, "cuLogsDumpToMemory")) test_passed = true;
+    if (says_sticky(message, length)) own_lines = OWN_STICKY_ERROR;
+    if (code && own_lines == OWN_NOTHING) own_lines = OWN_AN_ERROR;
   } else if (state < LOG_PARTIAL) {
     return;
+  } else if (says_sticky(message, length)) {
+    next_code_is_sticky = true;
+    calls_without_a_code++;
+    listener->on_sticky(0, "");
+  } else if (code && next_code_is_sticky) {
+    // Whatever the code is: even "out of memory" can be sticky.
+    next_code_is_sticky = false;
+    calls_without_a_code--;
+    listener->on_sticky(code, function);
   } else if (is_among(listener->sticky, code)) {
     listener->on_sticky(code, function);
   } else if (is_among(listener->doubtful, code) && state == LOG_COMPLETE) {
@@ -85,9 +107,18 @@ void driver_log_start(const struct log_listener *wanted, bool inside_cu_init) {
   }
 }
 
-enum log_state driver_log_state(void) { return state; }
+enum log_state driver_log_state(void) {
+  return state == LOG_COMPLETE && calls_without_a_code ? LOG_NO_CODE : state;
+}
+
+enum own_lines driver_log_take_own_lines(void) {
+  enum own_lines lines = own_lines;
+  own_lines = OWN_NOTHING;
+  return lines;
+}
 
 void driver_log_after_fork(void) {
   state = LOG_UNTRIED;
   starting = test_passed = false;
+  calls_without_a_code = 0;
 }

@@ -11,12 +11,18 @@ enum log_state {
   LOG_MISSING,   // the driver has no log, or its log failed the test at start
   LOG_PARTIAL,   // it works, but a failing call may have returned: see driver_log_start
   LOG_COMPLETE,  // every call that failed with a sticky code has gone to on_sticky
+  LOG_NO_CODE,   // "Sticky error detected" has had no "Returning" line. If that lasts, the call got away
 };
+
+// What the driver has logged of the shim's own calls. These numbers are shared with Cuda.java.
+enum own_lines { OWN_NOTHING, OWN_AN_ERROR, OWN_STICKY_ERROR };
 
 struct log_listener {
   // Both lists end with 0. A doubtful code is sticky only if the probe confirms it.
   int sticky[MAX_CODES], doubtful[MAX_CODES];
-  // Both run inside the failing call, on its thread, and must call no CUDA function.
+  // Both run inside the failing call, on its thread, and must call no CUDA function. The driver
+  // holds a lock meanwhile, so a call that never returns from here blocks every later failing call.
+  // For "Sticky error detected" the code is 0, and the same call usually comes again with its code.
   void (*on_sticky)(int code, const char *function);
   void (*wake_probe)(void);
 };
@@ -26,6 +32,9 @@ struct log_listener {
 void driver_log_start(const struct log_listener *listener, bool inside_cu_init);
 
 enum log_state driver_log_state(void);
+
+// For the calling thread, since it last asked.
+enum own_lines driver_log_take_own_lines(void);
 
 bool is_among(const int *codes, int code);
 

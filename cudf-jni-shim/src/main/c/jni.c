@@ -13,7 +13,9 @@
 #include <unistd.h>
 
 #include "cuda_state.h"
+#include "driver_log.h"
 #include "jvm_log.h"
+#include "jvm_threads.h"
 #include "nvml_state.h"
 #include "watcher.h"
 
@@ -52,6 +54,12 @@ static void flush_output(METHOD) {
   fflush(NULL);
 }
 
+static jboolean can_suspend(METHOD) { return jvm_can_suspend(env); }
+
+static jboolean suspend(METHOD, jthread thread) { return jvm_suspend(env, thread); }
+
+static void resume(METHOD, jthread thread) { jvm_resume(env, thread); }
+
 static jboolean may_be_loaded(METHOD) { return cuda_may_be_loaded(); }
 
 static jint device_count(METHOD) { return cuda_device_count(); }
@@ -65,6 +73,8 @@ static jint call_in_primary(METHOD, jint ordinal, jint step) {
 static jint call_in(METHOD, jlong context, jint step) {
   return cuda_call_in(POINTER(context), step);
 }
+
+static jint take_logged(METHOD) { return driver_log_take_own_lines(); }
 
 static jlong own_context(METHOD) { return (intptr_t)cuda_own_context(); }
 
@@ -155,6 +165,9 @@ static const JNINativeMethod SHIM[] = {
     {"exitAfter", "(JI)V", exit_after},
     {"limitExitHandlers", "(J)V", limit_exit_handlers},
     {"flushOutput", "()V", flush_output},
+    {"canSuspend", "()Z", can_suspend},
+    {"suspend", "(Ljava/lang/Thread;)Z", suspend},
+    {"resume", "(Ljava/lang/Thread;)V", resume},
 };
 
 static const JNINativeMethod CUDA[] = {
@@ -163,6 +176,7 @@ static const JNINativeMethod CUDA[] = {
     {"startError", "()I", start_error},
     {"callInPrimary", "(II)I", call_in_primary},
     {"callIn", "(JI)I", call_in},
+    {"takeLogged", "()I", take_logged},
     {"ownContext", "()J", own_context},
     {"text", "(II)Ljava/lang/String;", cuda_text},
 };

@@ -1,28 +1,45 @@
+// Hands each failing CUDA call of the JVM to one Java thread, and does as that thread answers. The
+// calling thread runs no Java here, so it may be suspended, or be one that the JVM doesn't know.
 #include "jvm_log.h"
 
+#include <errno.h>
+#include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "driver_log.h"
+#include "jvm_threads.h"
 #include "watcher.h"
 
 #define METHOD JNIEnv *env __attribute__((unused)), jobject self __attribute__((unused))
 
 // In the order of DriverLog.Answer.
 enum answer { RETURN, HOLD, HOLD_AT_THROW };
+// In the order of DriverLog.Mode.
+enum mode { NOT_LISTENING, WATCHING, HOLDING };
+// As in DriverLog.java.
+enum { NO_CALL = -1 };
 
 static JavaVM *jvm;
 static jclass driver_log;
-static jmethodID call_failed, exception_thrown;
+static jmethodID exception_thrown;
+static _Atomic enum mode mode;
 
-// For the Java thread in await_news.
+// Wakes the Java thread in await_news.
 static sem_t news;
-static atomic_int native_code;
-static char native_function[FUNCTION_SIZE];
-static atomic_bool holds_native_threads;
+
+// The failing call that waits for its answer.
+static struct {
+  pthread_mutex_t turn;
+  sem_t answered;
+  atomic_int code;
+  char function[FUNCTION_SIZE];
+  jthread thread;
+  enum answer answer;
+} call = {.turn = PTHREAD_MUTEX_INITIALIZER, .code = NO_CALL};
 
 static _Noreturn void hold(void) {
   for (;;) pause();
@@ -45,44 +62,45 @@ static jint hold_at_throw_new(JNIEnv *env, jclass type, const char *message) {
   return hold_at_throw(env, (*env)->ExceptionOccurred(env));
 }
 
-static void on_native_thread(int code, const char *function) {
-  static atomic_flag told = ATOMIC_FLAG_INIT;
-  if (!atomic_flag_test_and_set(&told)) {
-    strcpy(native_function, function);
-    native_code = code;
-    sem_post(&news);
-  }
-  if (holds_native_threads) hold();
+// A JVM that is exiting answers no more, and a call that is not to be held must not wait for it.
+static void await_the_answer(void) {
+  struct timespec limit;
+  int failed;
+  do {
+    clock_gettime(CLOCK_REALTIME, &limit);
+    limit.tv_sec++;
+    failed = sem_timedwait(&call.answered, &limit);
+  } while (failed && (errno == EINTR || mode == HOLDING));
 }
 
 static void on_sticky(int code, const char *function) {
+  // Looked up once, because the thread may be suspended by the time of its next line.
+  static __thread jthread this_thread;
   JNIEnv *env;
-  if ((*jvm)->GetEnv(jvm, (void **)&env, JNI_VERSION_1_8) != JNI_OK) {
-    on_native_thread(code, function);
-    return;
-  }
-  jthrowable pending = (*env)->ExceptionOccurred(env);
-  (*env)->ExceptionClear(env);
-  // Null on a full heap.
-  jstring name = (*env)->NewStringUTF(env, function);
-  (*env)->ExceptionClear(env);
-  enum answer answer = (*env)->CallStaticIntMethod(env, driver_log, call_failed, code, name);
-  bool unanswered = (*env)->ExceptionCheck(env);
-  (*env)->ExceptionClear(env);
-  (*env)->DeleteLocalRef(env, name);
-  if (unanswered) on_native_thread(code, function);
+  if (mode == NOT_LISTENING) return;
+  bool is_java = (*jvm)->GetEnv(jvm, (void **)&env, JNI_VERSION_1_8) == JNI_OK;
+  if (is_java && !this_thread) this_thread = jvm_current_thread(env);
+
+  pthread_mutex_lock(&call.turn);
+  strcpy(call.function, function);
+  call.thread = is_java ? this_thread : NULL;
+  call.answer = RETURN;
+  call.code = code;
+  sem_post(&news);
+  await_the_answer();
+  enum answer answer = call.answer;
+  pthread_mutex_unlock(&call.turn);
+
   if (answer == HOLD) hold();
-  if (answer == HOLD_AT_THROW) *env = &intercepting;
-  if (pending) (*env)->Throw(env, pending);
+  if (answer == HOLD_AT_THROW && is_java) *env = &intercepting;
 }
 
 static void wake_probe(void) { sem_post(&news); }
 
 static struct log_listener listener = {.on_sticky = on_sticky, .wake_probe = wake_probe};
-static atomic_bool wanted;
 
 bool jvm_log_start(bool inside_cu_init) {
-  if (wanted) driver_log_start(&listener, inside_cu_init);
+  if (mode != NOT_LISTENING) driver_log_start(&listener, inside_cu_init);
   return jvm;
 }
 
@@ -94,27 +112,34 @@ static void copy_codes(JNIEnv *env, jintArray from, int *to) {
 static void configure(METHOD, jintArray sticky, jintArray doubtful) {
   copy_codes(env, sticky, listener.sticky);
   if (!(*env)->ExceptionCheck(env)) copy_codes(env, doubtful, listener.doubtful);
-  wanted = true;
 }
 
-static void hold_native_threads(METHOD, jboolean holds) { holds_native_threads = holds; }
+static void set_mode(METHOD, jint wanted) { mode = wanted; }
 static void register_if_loaded(METHOD) { jvm_log_start(false); }
 static jint state_number(METHOD) { return driver_log_state(); }
 
 static jint await_news(METHOD) {
   sem_wait(&news);
-  return atomic_exchange(&native_code, 0);
+  return atomic_exchange(&call.code, NO_CALL);
 }
 
-static jstring function_of_news(METHOD) { return (*env)->NewStringUTF(env, native_function); }
+static jobject thread_of_call(METHOD) { return (*env)->NewLocalRef(env, call.thread); }
+static jstring function_of_call(METHOD) { return (*env)->NewStringUTF(env, call.function); }
+
+static void answer_call(METHOD, jint answer) {
+  call.answer = answer;
+  sem_post(&call.answered);
+}
 
 static const JNINativeMethod METHODS[] = {
     {"configure", "([I[I)V", configure},
-    {"holdNativeThreads", "(Z)V", hold_native_threads},
+    {"setMode", "(I)V", set_mode},
     {"registerIfLoaded", "()V", register_if_loaded},
     {"stateNumber", "()I", state_number},
     {"awaitNews", "()I", await_news},
-    {"functionOfNews", "()Ljava/lang/String;", function_of_news},
+    {"threadOfCall", "()Ljava/lang/Thread;", thread_of_call},
+    {"functionOfCall", "()Ljava/lang/String;", function_of_call},
+    {"answerCall", "(I)V", answer_call},
 };
 
 bool jvm_log_bind(JavaVM *vm, JNIEnv *env) {
@@ -124,13 +149,11 @@ bool jvm_log_bind(JavaVM *vm, JNIEnv *env) {
   }
   // A global reference, which also keeps this library loaded for as long as the driver may call it.
   driver_log = (*env)->NewGlobalRef(env, type);
-  call_failed = (*env)->GetStaticMethodID(env, type, "callFailed", "(ILjava/lang/String;)I");
-  if (!call_failed) return false;
   exception_thrown = (*env)->GetStaticMethodID(env, type, "exceptionThrown", "(Ljava/lang/Throwable;)V");
   intercepting = **env;
   throw_new = intercepting.ThrowNew;
   intercepting.Throw = hold_at_throw;
   intercepting.ThrowNew = hold_at_throw_new;
   jvm = vm;
-  return exception_thrown && !sem_init(&news, 0, 0);
+  return exception_thrown && !sem_init(&news, 0, 0) && !sem_init(&call.answered, 0, 0);
 }

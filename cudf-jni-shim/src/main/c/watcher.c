@@ -245,8 +245,13 @@ static void wake_probe(void) {
 static void on_sticky(int code, const char *function) {
   static atomic_flag told = ATOMIC_FLAG_INIT;
   if (!own || leaving) return;
+  if (!code) {
+    own->log_state = driver_log_state();
+    return;
+  }
   if (!atomic_flag_test_and_set(&told)) {
     strcpy(own->function, function);
+    own->log_state = driver_log_state();
     wake_probe();
     for (int i = 0; i < NAMING_MILLIS && (!own->code || own->unconfirmed); i++) usleep(1000);
     declare_dead(own, code);

@@ -271,6 +271,10 @@ static atomic_int logged_code;
 static atomic_bool holds;
 
 static void on_sticky(int code, const char *function) {
+  if (!code) {
+    puts("  the log has \"Sticky error detected\"");
+    return;
+  }
   printf("  the log has %d from %s\n", code, function);
   logging_thread = pthread_self();
   logged_code = code;

@@ -23,7 +23,8 @@ struct CUctx_st {
 };
 
 static struct {
-  bool initialised, capturing, capture_invalid, logs_under_lock;
+  bool initialised, capturing, capture_invalid;
+  enum sticky_lines sticky_lines;
   int next_kernels_fault;
   int hanging, fault_reach, fail_once, fail_init, own_contexts, refusals, synchronizes, queries;
   struct CUctx_st contexts[DEVICES + OWN_CONTEXTS];  // the primary ones first
@@ -39,14 +40,16 @@ static __thread CUresult answered;
 
 static CUresult answer(CUresult code) { return answered = code; }
 
-// Runs as a call returns. Whether NVIDIA's driver holds a lock while it logs is not known.
+// Runs as a call returns. The log has a lock of its own, so calls that log nothing go on.
 static void leave(const char **function) {
   CUresult code = answered;
-  bool under_lock = gpu.logs_under_lock;
+  enum sticky_lines lines = gpu.sticky_lines;
+  bool is_sticky = code && code == (depth ? stack[depth - 1] : gpu.contexts)->fault;
   answered = 0;
-  if (!under_lock) pthread_mutex_unlock(&lock);
+  pthread_mutex_unlock(&lock);
+  if (is_sticky && lines != NO_LINE) simulated_log("Sticky error detected");
+  if (is_sticky && lines != BOTH_LINES) return;
   if (code && code != ERROR_NOT_INITIALIZED) log_failure(*function, code);
-  if (under_lock) pthread_mutex_unlock(&lock);
 }
 
 #define LOCK                 \
@@ -104,7 +107,7 @@ int simulated_control(enum control control, int value) {
     case FAIL_ONCE: gpu.fail_once = value; break;
     case FAIL_INIT: gpu.fail_init = value; break;
     case FAIL_NEXT_KERNEL: gpu.next_kernels_fault = value; break;
-    case LOG_UNDER_LOCK: gpu.logs_under_lock = value; break;
+    case STICKY_LINES: gpu.sticky_lines = value; break;
     case MAKE_GREEN: context->green = true; break;
     case HANG: gpu.hanging = value; break;
     case FAULT_REACH: gpu.fault_reach = value; break;
@@ -120,6 +123,7 @@ static void after_fork(void) {
   lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
   if (gpu.initialised) gpu.fail_init = ERROR_NOT_INITIALIZED;
   gpu.initialised = false;
+  log_after_fork();
 }
 
 // NVIDIA's does this first, even where it then fails to start.

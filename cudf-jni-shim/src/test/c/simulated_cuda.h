@@ -9,6 +9,7 @@ CUDA_FUNCTIONS(DECLARE)
 
 CUresult cuGetErrorName(CUresult code, const char **name);
 void log_failure(const char *function, CUresult code);
+void log_after_fork(void);
 
 // Passes any line to the log's callbacks.
 void simulated_log(const char *line);

@@ -15,7 +15,11 @@ static struct {
   _Atomic CUlogsCallback function;
   void *data;
 } callbacks[MAX_CALLBACKS];
-static atomic_int registered;
+static int registered;
+// As NVIDIA's driver does, this one holds a lock while it calls a callback. bin/real-driver shows that.
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+void log_after_fork(void) { lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER; }
 
 static bool log_is(const char *kind) {
   const char *setting = getenv("SIMULATED_CUDA_LOG");
@@ -24,7 +28,9 @@ static bool log_is(const char *kind) {
 
 CUresult cuLogsRegisterCallback(CUlogsCallback function, void *data, CUlogsCallbackHandle *handle) {
   if (log_is("off")) return ERROR_NOT_SUPPORTED;
+  pthread_mutex_lock(&lock);
   int place = registered++;
+  pthread_mutex_unlock(&lock);
   if (place >= MAX_CALLBACKS) return ERROR_OUT_OF_MEMORY;
   callbacks[place].data = data;
   callbacks[place].function = function;
@@ -33,9 +39,11 @@ CUresult cuLogsRegisterCallback(CUlogsCallback function, void *data, CUlogsCallb
 }
 
 static void *deliver(void *line) {
+  pthread_mutex_lock(&lock);
   for (int i = 0; i < MAX_CALLBACKS; i++) {
     if (callbacks[i].function) callbacks[i].function(callbacks[i].data, 0, line, strlen(line));
   }
+  pthread_mutex_unlock(&lock);
   return NULL;
 }
 

@@ -61,7 +61,9 @@ enum control {
   COUNT_QUERIES,
   FAIL_INIT,
   FAIL_NEXT_KERNEL,
-  LOG_UNDER_LOCK,
+  STICKY_LINES,
   MAKE_GREEN,
 };
+// What a call on a dead context logs.
+enum sticky_lines { BOTH_LINES, ONLY_THE_FIRST_LINE, NO_LINE };
 int simulated_control(enum control control, int value);

@@ -15,6 +15,13 @@ public final class Cuda {
   public static final int QUERY_STREAM = 1;
   public static final int SYNCHRONIZE = 2;
 
+  /** Only asks whether a primary context exists, which no held call blocks. */
+  public static final int FIND = 3;
+
+  // What the driver's error log has said of these calls.
+  public static final int LOGGED_NOTHING = 0;
+  public static final int LOGGED_STICKY_ERROR = 2;
+
   // Texts.
   public static final int UUID = 0;
   public static final int NAME = 1;
@@ -34,6 +41,9 @@ public final class Cuda {
   public native int callInPrimary(int ordinal, int step);
 
   public native int callIn(long context, int step);
+
+  /** What the error log has said of the calling thread's calls since that thread last asked. */
+  public native int takeLogged();
 
   /** The calling thread's context, or 0 if it has none but a primary one that has been probed. */
   public native long ownContext();

@@ -3,13 +3,15 @@ package io.gpuguard.shim;
 import org.jspecify.annotations.Nullable;
 
 /** The CUDA driver's error log, which tells of each failing call before that call returns. */
+@SuppressWarnings("EnumOrdinal") // The C has the same enums.
 public final class DriverLog {
   /** In the order of {@code enum log_state} in driver_log.h, which explains them. */
   public enum State {
     UNTRIED,
     MISSING,
     PARTIAL,
-    COMPLETE
+    COMPLETE,
+    NO_CODE
   }
 
   /** What becomes of a call that has failed with a sticky code. */
@@ -21,22 +23,35 @@ public final class DriverLog {
     HOLD_AT_THROW
   }
 
+  private enum Mode {
+    NOT_LISTENING,
+    WATCHING,
+    HOLDING
+  }
+
   /** None of these may call CUDA. */
   public interface Listener {
-    /** Runs on the thread that made the call. The function is null if the heap is full. */
-    Answer callFailed(int code, @Nullable String function);
+    /**
+     * The thread that made the call waits for the answer.
+     *
+     * @param thread null if the JVM doesn't know it
+     * @param code 0 for "Sticky error detected", after which the call usually comes again with its
+     *     code
+     * @param function null if the code is 0, or the heap is full
+     */
+    Answer callFailed(@Nullable Thread thread, int code, @Nullable String function);
 
     /** Runs on a thread that got {@link Answer#HOLD_AT_THROW}, just before it is held. */
     void exceptionThrown(Throwable thrown);
-
-    /** A call has failed with a sticky code on a thread that the JVM doesn't know. */
-    void nativeCallFailed(int code, String function);
 
     /** The log has shown something else, which may be harmless. */
     void otherLineLogged();
   }
 
+  private static final int NO_CALL = -1;
+  // Loaded now, because a fault may come with a full heap.
   private static final State[] STATES = State.values();
+  private static final Answer WITHOUT_A_LISTENER = Answer.RETURN;
   private static volatile @Nullable Listener listener;
   private boolean relaying;
 
@@ -46,17 +61,17 @@ public final class DriverLog {
   public synchronized void listen(Listener wanted, int[] sticky, int[] doubtful, boolean holds) {
     listener = wanted;
     configure(sticky, doubtful);
-    holdNativeThreads(holds);
     if (!relaying) {
       relaying = true;
       Thread relay = new Thread(this::relayNews, "gpu-guard-driver-log");
       relay.setDaemon(true);
       relay.start();
     }
+    setMode((holds ? Mode.HOLDING : Mode.WATCHING).ordinal());
   }
 
   public void stopListening() {
-    holdNativeThreads(false);
+    setMode(Mode.NOT_LISTENING.ordinal());
     listener = null;
   }
 
@@ -73,24 +88,27 @@ public final class DriverLog {
     while (true) {
       int code = awaitNews();
       Listener current = listener;
-      try {
-        if (current != null && code == 0) {
-          current.otherLineLogged();
-        } else if (current != null) {
-          current.nativeCallFailed(code, functionOfNews());
-        }
-      } catch (OutOfMemoryError e) {
-        // Spark's handler would end the executor for it. The probe still finds the fault.
+      if (code != NO_CALL) {
+        Answer answer =
+            current == null
+                ? WITHOUT_A_LISTENER
+                : current.callFailed(threadOfCall(), code, function(code));
+        answerCall(answer.ordinal());
+      } else if (current != null) {
+        current.otherLineLogged();
       }
     }
   }
 
-  /** Called from jvm_log.c, as is the next. */
-  static int callFailed(int code, @Nullable String function) {
-    Listener current = listener;
-    return current == null ? 0 : numberOf(current.callFailed(code, function));
+  private @Nullable String function(int code) {
+    try {
+      return code == 0 ? null : functionOfCall();
+    } catch (OutOfMemoryError fullHeap) {
+      return null;
+    }
   }
 
+  /** Called from jvm_log.c. */
   static void exceptionThrown(Throwable thrown) {
     Listener current = listener;
     if (current != null) {
@@ -98,20 +116,20 @@ public final class DriverLog {
     }
   }
 
-  private static int numberOf(Answer answer) {
-    return answer == Answer.RETURN ? 0 : answer == Answer.HOLD ? 1 : 2;
-  }
-
   /** For a process in which a profiler, and not the shim, is told when CUDA starts. May block. */
   public native void registerIfLoaded();
 
   private native void configure(int[] sticky, int[] doubtful);
 
-  private native void holdNativeThreads(boolean holds);
+  private native void setMode(int mode);
 
   private native int stateNumber();
 
   private native int awaitNews();
 
-  private native String functionOfNews();
+  private native @Nullable Thread threadOfCall();
+
+  private native String functionOfCall();
+
+  private native void answerCall(int answer);
 }

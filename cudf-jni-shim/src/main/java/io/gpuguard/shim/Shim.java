@@ -86,4 +86,12 @@ public final class Shim {
 
   /** Ends the process after a wait, running no shutdown hook and no C exit handler. */
   public native void exitAfter(long millis, int status);
+
+  /** False where a debugger has taken that right. Ask only in a halt: it turns JVMTI on. */
+  public native boolean canSuspend();
+
+  /** A thread in native code runs on until it returns to Java. Returns whether this worked. */
+  public native boolean suspend(Thread thread);
+
+  public native void resume(Thread thread);
 }

@@ -9,6 +9,7 @@ import java.nio.file.Paths;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Objects;
+import java.util.concurrent.locks.LockSupport;
 
 /** Calls every native method and exits with 20. For JVMs that Maven doesn't run: Arm, sanitized. */
 final class ShimExercise {
@@ -30,7 +31,13 @@ final class ShimExercise {
     expect(700, shim.cuda.callInPrimary(1, Cuda.QUERY_STREAM));
     expect(700, shim.cuda.callInPrimary(1, Cuda.SYNCHRONIZE));
     expect(700, Workload.synchronize());
-    expect("[700 from cuCtxSynchronize]", heard.toString());
+    expect("[0 from null, 700 from cuCtxSynchronize]", heard.toString());
+    expect(Cuda.LOGGED_STICKY_ERROR, shim.cuda.takeLogged());
+    expect(Cuda.LOGGED_NOTHING, shim.cuda.takeLogged());
+    Thread other = new Thread(LockSupport::park);
+    other.start();
+    expect(true, shim.canSuspend() && shim.suspend(other));
+    shim.resume(other);
     shim.driverLog.stopListening();
 
     SimulatedNvml gpus = SimulatedNvml.loadHealthy();
@@ -80,16 +87,14 @@ final class ShimExercise {
     log.listen(
         new DriverLog.Listener() {
           @Override
-          public DriverLog.Answer callFailed(int code, String function) {
+          public DriverLog.Answer callFailed(Thread thread, int code, String function) {
+            expect("main", thread.getName());
             heard.add(code + " from " + function);
             return DriverLog.Answer.RETURN;
           }
 
           @Override
           public void exceptionThrown(Throwable thrown) {}
-
-          @Override
-          public void nativeCallFailed(int code, String function) {}
 
           @Override
           public void otherLineLogged() {}

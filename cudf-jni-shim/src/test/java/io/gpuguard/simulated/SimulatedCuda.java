@@ -22,8 +22,8 @@ public final class SimulatedCuda {
     FAIL_INIT,
     /** The next kernel faults with the given code. */
     FAIL_NEXT_KERNEL,
-    /** At 1 the driver keeps its lock while it logs, so a held call blocks every other. */
-    LOG_UNDER_LOCK,
+    /** What a call on a dead context logs: 0 both lines, 1 only "Sticky error detected", 2 none. */
+    STICKY_LINES,
     /** The calling thread's context becomes a green one, which no other thread may push. */
     MAKE_GREEN;
 

@@ -102,7 +102,8 @@ final class IncidentRow {
             .orElse(-1L);
     completeness =
         (incident.sameFaultAs != null || incident.user != null ? 1 : 0)
-            + (incident.drain != null && incident.drain.outcome != Drain.Outcome.UNDER_WAY ? 1 : 0);
+            + (incident.drain != null && incident.drain.outcome != Drain.Outcome.UNDER_WAY ? 1 : 0)
+            + (incident.drain != null && incident.drain.stayedMillis != null ? 1 : 0);
   }
 
   private static @Nullable String shared(@Nullable String text) {

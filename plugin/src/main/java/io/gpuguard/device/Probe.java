@@ -13,6 +13,8 @@ final class Probe {
   private volatile long devices;
   private volatile boolean pastLoading;
   private volatile int stickyCode;
+  private volatile boolean faultWasNotLogged;
+  private int logged;
 
   Probe(Cuda cuda) {
     this.cuda = cuda;
@@ -50,6 +52,10 @@ final class Probe {
     return stickyCode;
   }
 
+  boolean faultWasNotLogged() {
+    return faultWasNotLogged;
+  }
+
   boolean pastLoading() {
     return pastLoading;
   }
@@ -67,14 +73,21 @@ final class Probe {
     }
     stickyCode = code;
     stickyCode = sticky(call(ordinal, context, Cuda.SYNCHRONIZE)) ? code : ALIVE;
+    if (stickyCode != ALIVE && logged == Cuda.LOGGED_NOTHING) {
+      faultWasNotLogged = true;
+    }
     return stickyCode;
   }
 
   private int call(int ordinal, long context, int step) {
-    return context == 0 ? cuda.callInPrimary(ordinal, step) : cuda.callIn(context, step);
+    int code = context == 0 ? cuda.callInPrimary(ordinal, step) : cuda.callIn(context, step);
+    logged = cuda.takeLogged();
+    return code;
   }
 
-  private static boolean sticky(int code) {
-    return CudaCode.is(CudaCode.Kind.STICKY, code);
+  /** For the latest call. Any code is sticky if the driver's log says so, even "out of memory". */
+  private boolean sticky(int code) {
+    return CudaCode.is(CudaCode.Kind.STICKY, code)
+        || (code > ALIVE && logged == Cuda.LOGGED_STICKY_ERROR);
   }
 }

@@ -9,6 +9,7 @@ import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.BooleanSupplier;
 import java.util.function.IntConsumer;
 import java.util.function.LongConsumer;
+import org.apache.commons.lang3.ArrayUtils;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -34,9 +35,10 @@ public final class Watchdog {
   private long announcedDevices;
   private boolean woken;
   private boolean closed;
+  private volatile boolean abandoned;
   private volatile long busySince = IDLE;
   private volatile long lastMicros;
-  private volatile Runnable beforeEachProbe = () -> {};
+  private volatile Runnable[] beforeEachProbe = {};
 
   private static final class Request {
     final long context;
@@ -69,8 +71,8 @@ public final class Watchdog {
   }
 
   /** The work runs on the probe's thread, and may call CUDA. */
-  public void beforeEachProbe(Runnable work) {
-    beforeEachProbe = work;
+  public synchronized void beforeEachProbe(Runnable work) {
+    beforeEachProbe = ArrayUtils.add(beforeEachProbe, work);
   }
 
   public void start() {
@@ -105,18 +107,17 @@ public final class Watchdog {
 
   private boolean ask(Request request, long deadline, BooleanSupplier insists) {
     synchronized (this) {
-      if (closed) {
+      if (closed || abandoned) {
         return false;
       }
       requests.add(request);
       notifyAll();
     }
-    boolean answered = Threads.await(request.answered, deadline);
-    while (!answered && stopped.getCount() > 0 && insists.getAsBoolean()) {
-      answered = Threads.await(request.answered, Threads.now() + POLL_MILLIS);
-    }
-    if (answered) {
-      return true;
+    while (!abandoned
+        && (Threads.now() < deadline || (stopped.getCount() > 0 && insists.getAsBoolean()))) {
+      if (Threads.await(request.answered, Threads.now() + POLL_MILLIS)) {
+        return true;
+      }
     }
     timeouts.incrementAndGet();
     synchronized (this) {
@@ -124,6 +125,28 @@ public final class Watchdog {
       woken |= !request.taken && requests.remove(request);
     }
     return false;
+  }
+
+  /** From now on nobody waits for the probe, which is blocked for good. */
+  public void abandon() {
+    abandoned = true;
+  }
+
+  /** Whether the driver's error log said nothing of the probe's own calls on a dead context. */
+  public boolean foundAFaultThatWasNotLogged() {
+    return probe.faultWasNotLogged();
+  }
+
+  /**
+   * A bit for each device that has a context. It asks on the calling thread, and no held call
+   * blocks it.
+   */
+  public long findDevices() {
+    long found = 0;
+    for (int ordinal = 0; ordinal < Math.min(cuda.deviceCount(), Long.SIZE); ordinal++) {
+      found |= cuda.callInPrimary(ordinal, Cuda.FIND) == 0 ? 1L << ordinal : 0;
+    }
+    return found;
   }
 
   /** Probes now, without waiting for the answer. */
@@ -146,7 +169,9 @@ public final class Watchdog {
     try {
       while (awaitWork()) {
         busySince = Threads.now();
-        beforeEachProbe.run();
+        for (Runnable work : beforeEachProbe) {
+          Threads.survive(work);
+        }
         long start = System.nanoTime();
         int code = probe.primaryContexts();
         lastMicros = (System.nanoTime() - start) / 1000;

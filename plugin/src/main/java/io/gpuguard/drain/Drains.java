@@ -1,25 +1,24 @@
 package io.gpuguard.drain;
 
 import static java.util.stream.Collectors.toList;
-import static java.util.stream.Collectors.toSet;
 
 import io.gpuguard.protocol.DrainOrder;
 import io.gpuguard.protocol.DrainOrder.Arrival;
+import io.gpuguard.protocol.IncidentReport;
 import io.gpuguard.protocol.MissingCheckpoint;
-import io.gpuguard.record.Detection;
+import io.gpuguard.protocol.MovedOutputs;
 import io.gpuguard.record.Drain;
 import io.gpuguard.record.Drain.Outcome;
 import io.gpuguard.record.Incident;
 import io.gpuguard.record.Summary;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
-import io.gpuguard.spark.Introspection;
-import io.gpuguard.spark.JobAction;
 import io.gpuguard.spark.MapOutputs;
 import io.gpuguard.spark.MapOutputs.MapOutput;
 import io.gpuguard.spark.Offers;
 import io.gpuguard.spark.Removals;
 import io.gpuguard.spark.TaskAttempt;
+import io.gpuguard.support.Latest;
 import io.gpuguard.support.Threads;
 import java.util.ArrayList;
 import java.util.Collections;
@@ -28,37 +27,35 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.function.BiConsumer;
-import java.util.function.LongPredicate;
-import java.util.function.Predicate;
 import java.util.function.Supplier;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
 import org.apache.spark.SparkContext;
-import org.apache.spark.scheduler.SparkListenerJobStart;
 import org.apache.spark.storage.BlockManagerId;
 import org.jspecify.annotations.Nullable;
 
 /**
  * The driver's side of a drain, in which a halted executor uploads its shuffle files and cached
- * blocks to its peers. The executor's removal is put off until the uploads are over, the tasks that
- * may finish on it have finished, and no running task still fetches from it.
+ * blocks to its peers. The executor's removal is put off until the uploads are over, and the tasks
+ * that may finish on it have finished.
  */
 public final class Drains {
+  private static final Pattern SHUFFLE_BLOCK = Pattern.compile("shuffle_(\\d+)_(\\d+)_[\\d_]+");
+
   private static final class UnderWay {
     final DrainOrder order = new DrainOrder();
     final long since = Threads.now();
     final List<MapOutput> outputs = new ArrayList<>();
 
-    /**
-     * The executor's own tasks that may finish, and then the tasks elsewhere that may fetch from
-     * it.
-     */
-    final List<TaskAttempt> awaited = new ArrayList<>();
+    final List<TaskAttempt> mayFinish = new ArrayList<>();
+    final Incident incident;
 
-    Incident incident;
+    /** What is known so far of how the drain ends. */
+    Drain result = Drain.of(Outcome.UNKNOWN);
 
-    /** Null unless the executor is still uploading. */
-    @Nullable Drain plan;
-
-    List<Long> tasksNotStopped = new ArrayList<>();
+    boolean isUploading() {
+      return result.outcome == Outcome.UNDER_WAY;
+    }
 
     UnderWay(Incident incident) {
       this.incident = incident;
@@ -76,8 +73,7 @@ public final class Drains {
   /** By shuffle and map task, until Spark cleans the shuffle up: an upload may come very late. */
   private final Map<Integer, Map<Long, MapOutput>> ordered = new HashMap<>();
 
-  /** The active jobs, by id. Their stages say which shuffles they read. */
-  private final Map<Integer, SparkListenerJobStart> jobs = new HashMap<>();
+  private final Map<String, String[]> localDirs = Latest.map(1000);
 
   public Drains(
       long timeout, SparkContext spark, Features features, BiConsumer<Incident, Drain> record) {
@@ -90,26 +86,31 @@ public final class Drains {
     checkpoints = new Checkpoints(spark, features);
   }
 
-  /** Decides what the executor is to upload. The incident has not been recorded yet. */
+  /**
+   * Decides what the executor is to upload, and which tasks may finish. The incident has not been
+   * recorded yet.
+   */
   public void plan(
-      Incident incident, List<String> blocks, Supplier<List<BlockManagerId>> receivers) {
+      Incident incident, IncidentReport report, Supplier<List<BlockManagerId>> receivers) {
     UnderWay drain = new UnderWay(incident);
-    drain.order.checkpointBlocks.addAll(checkpoints.moving(incident, blocks));
+    drain.order.checkpointBlocks.addAll(checkpoints.moving(incident, report.blocks));
     Drain offer = incident.drain;
     if (offer != null) {
-      incident.drain = planUploads(drain, offer, receivers);
-      drain.awaited.addAll(
-          runningTasks(
-              task -> task.executorId.equals(incident.executorId) && mayFinish(task, incident)));
-      drain.awaited.forEach(task -> drain.order.mayFinish.add(task.id));
+      drain.result = planUploads(drain, offer, receivers);
+      features.run(
+          Feature.DRAIN,
+          () -> drain.mayFinish.addAll(TaskAttempt.runningOn(spark, incident.executorId)));
+      // Finishing exists so that no row is sent twice, and only a job's last stage is taken to send
+      // any.
+      drain.mayFinish.removeIf(
+          task -> task.finalFor == null || !report.notStopped.contains(task.id));
+      drain.mayFinish.forEach(task -> drain.order.mayFinish.add(task.id));
     }
-    if (drain.plan == null) {
-      Integer lost = checkpoints.moved(incident, Collections.emptyList());
-      if (incident.drain != null) {
-        incident.drain.checkpointBlocksLost = lost;
-      }
+    if (!drain.isUploading()) {
+      drain.result.checkpointBlocksLost = checkpoints.moved(incident, Collections.emptyList());
     }
-    if (drain.plan != null || !drain.awaited.isEmpty()) {
+    incident.drain = offer == null ? null : drain.result.copy();
+    if (drain.isUploading() || !drain.mayFinish.isEmpty()) {
       underWay.put(incident.executorId, drain);
     }
   }
@@ -124,6 +125,7 @@ public final class Drains {
     if (outputs == null) {
       return Drain.of(Outcome.CANNOT_MIGRATE);
     } else if (offer.outcome == Outcome.UNVERIFIED
+        || offer.outcome == Outcome.CANNOT_STOP_TASKS
         || (outputs.isEmpty()
             && offer.cachedBlocks == 0
             && drain.order.checkpointBlocks.isEmpty())) {
@@ -137,36 +139,7 @@ public final class Drains {
     offer.outcome = Outcome.UNDER_WAY;
     offer.mapOutputs = outputs.size();
     drain.outputs.addAll(outputs);
-    drain.plan = offer;
     return offer;
-  }
-
-  /**
-   * A task may finish on the halted executor if running it again would send its rows to an outside
-   * system twice. Output that Spark collects or commits is safe to compute again. A rank of a
-   * barrier job's last stage may finish too, because Spark fails a job that loses one.
-   */
-  private static boolean mayFinish(TaskAttempt task, Incident incident) {
-    boolean metTheFault =
-        incident.tasks.stream()
-            .anyMatch(
-                met ->
-                    met.reporter
-                        && (task.isARank ? met.stage == task.stage : met.taskId == task.id));
-    if (task.action == null
-        || metTheFault
-        || incident.stall != null
-        || incident.detectedBy == Detection.HANG) {
-      return false;
-    }
-    boolean heldEveryFailingCall = incident.jobsThatMayHaveSentWrongRows == null;
-    return task.action == JobAction.RETURNS_NOTHING
-        || (heldEveryFailingCall && (task.action == JobAction.UNKNOWN || task.isARank));
-  }
-
-  private List<TaskAttempt> runningTasks(Predicate<TaskAttempt> which) {
-    List<TaskAttempt> all = features.get(Feature.DRAIN, () -> TaskAttempt.running(spark));
-    return all == null ? Collections.emptyList() : all.stream().filter(which).collect(toList());
   }
 
   /** Returns null if the executor is to be removed now. */
@@ -200,25 +173,46 @@ public final class Drains {
     if (drain == null) {
       return false;
     }
-    drain.tasksNotStopped = progress.notStopped;
-    LongPredicate stopped =
-        task -> !progress.notStopped.contains(task) && !progress.finishing.contains(task);
     features.run(
-        Feature.DRAIN, () -> Removals.rerunTasks(spark, id, stopped, Summary.of(drain.incident)));
-    drain.awaited.removeIf(
-        task ->
-            !task.isRunning()
-                || (task.executorId.equals(id) && !progress.finishing.contains(task.id)));
-    if (progress.canStay && (drain.plan != null || !drain.awaited.isEmpty())) {
+        Feature.DRAIN,
+        () ->
+            Removals.rerunTasks(
+                spark,
+                id,
+                task -> !progress.notStopped.contains(task),
+                Summary.of(drain.incident)));
+    boolean awaitsATask =
+        drain.mayFinish.stream()
+            .anyMatch(task -> task.isRunning() && progress.notStopped.contains(task.id));
+    if (progress.canStay && (drain.isUploading() || awaitsATask)) {
       return true;
     }
-    remove(id);
+    remove(id, awaitsATask);
     return false;
   }
 
+  public MovedOutputs.Answer answer(MovedOutputs question) {
+    MovedOutputs.Answer answer = new MovedOutputs.Answer();
+    answer.localDirs = localDirs.get(question.executorId);
+    for (String block : question.blocks) {
+      Matcher name = SHUFFLE_BLOCK.matcher(block);
+      MapOutput output =
+          name.matches()
+              ? orderedOutput(Integer.parseInt(name.group(1)), Long.parseLong(name.group(2)))
+              : null;
+      if (output != null && !output.isOn(question.executorId)) {
+        answer.peers.put(block, output.address());
+      }
+    }
+    return answer;
+  }
+
+  private @Nullable MapOutput orderedOutput(int shuffle, long map) {
+    return ordered.getOrDefault(shuffle, Collections.emptyMap()).get(map);
+  }
+
   public Arrival.Sender onMapOutputArrived(Arrival arrival) {
-    MapOutput output =
-        ordered.getOrDefault(arrival.shuffle, Collections.emptyMap()).get(arrival.map);
+    MapOutput output = orderedOutput(arrival.shuffle, arrival.map);
     if (output == null) {
       return Arrival.Sender.SPARKS_DECOMMISSIONING;
     }
@@ -229,53 +223,61 @@ public final class Drains {
   /** Records how the uploads ended, unless that has been done. */
   public void end(DrainOrder.End end) {
     UnderWay drain = underWay.get(end.executorId);
-    Drain plan = drain == null ? null : drain.plan;
-    if (drain == null || plan == null) {
+    if (drain == null || !drain.isUploading()) {
       return;
     }
-    drain.plan = null;
+    if (end.localDirs != null) {
+      localDirs.put(end.executorId, end.localDirs);
+    }
     List<MapOutput> moved = new ArrayList<>(drain.outputs);
     moved.removeIf(output -> output.isOn(end.executorId));
     features.run(Feature.MAP_OUTPUTS, () -> MapOutputs.adopt(spark, end.executorId, moved));
-    drain.awaited.addAll(readersOf(moved, end.executorId));
-    Drain result = plan.copy();
+    Drain result = drain.result;
     result.outcome = end.outcome;
     result.mapOutputsSaved = moved.size();
-    result.cachedBlocks = Math.max(plan.cachedBlocks, end.blocks);
+    result.cachedBlocks = Math.max(result.cachedBlocks, end.blocks);
     result.cachedBlocksSaved = end.blocksSaved.size();
     result.checkpointBlocksLost = checkpoints.moved(drain.incident, end.blocksSaved);
     result.bytes = end.bytes;
     result.millis = Threads.now() - drain.since;
-    result.tasksNotStopped = drain.tasksNotStopped;
-    drain.incident = drain.incident.drained(result);
-    record.accept(drain.incident, result);
   }
 
-  /** A task that is already running keeps the addresses that it was launched with. */
-  private List<TaskAttempt> readersOf(List<MapOutput> moved, String executorId) {
-    Set<Integer> shuffles = moved.stream().map(output -> output.shuffle).collect(toSet());
-    Map<Integer, Set<Object>> read = new HashMap<>();
-    jobs.values().forEach(job -> read.putAll(Introspection.shufflesRead(job)));
-    // If the event of a stage's job has yet to come, the stage may read any of the moved outputs.
-    return runningTasks(
-        task ->
-            !task.executorId.equals(executorId)
-                && !Collections.disjoint(
-                    shuffles, read.containsKey(task.stage) ? read.get(task.stage) : shuffles));
-  }
-
-  private void remove(String executorId) {
-    UnderWay drain = forget(executorId, Outcome.TIMED_OUT);
+  private void remove(String executorId, boolean cutsTasksOff) {
+    UnderWay drain = underWay.get(executorId);
     if (drain != null) {
+      drain.result.tasksTimedOut = cutsTasksOff ? true : null;
+      Incident incident = finish(drain, Outcome.TIMED_OUT);
       features.run(
           Feature.UNCHARGED_RETRIES,
-          () -> Removals.remove(spark, executorId, Incident.EXIT_CODE, Summary.of(drain.incident)));
+          () -> Removals.remove(spark, executorId, Incident.EXIT_CODE, Summary.of(incident)));
     }
   }
 
-  private @Nullable UnderWay forget(String executorId, Outcome ifStillUploading) {
-    end(new DrainOrder.End(executorId, ifStillUploading));
-    return underWay.remove(executorId);
+  private void forget(String executorId, Outcome ifStillUploading) {
+    UnderWay drain = underWay.get(executorId);
+    if (drain != null) {
+      finish(drain, ifStillUploading);
+    }
+  }
+
+  /** Records how long the executor stayed and for what, and returns the incident with that. */
+  private Incident finish(UnderWay drain, Outcome ifStillUploading) {
+    end(new DrainOrder.End(drain.incident.executorId, ifStillUploading));
+    underWay.remove(drain.incident.executorId);
+    Drain result = drain.result;
+    result.stayedMillis = Threads.now() - drain.since;
+    result.tasksAwaited = drain.mayFinish.size();
+    result.tasksFinished = (int) drain.mayFinish.stream().filter(TaskAttempt::hasSucceeded).count();
+    result.jobsOfStoppedTasks =
+        drain.mayFinish.stream()
+            .filter(task -> !task.hasSucceeded())
+            .map(task -> task.finalFor)
+            .distinct()
+            .sorted()
+            .collect(toList());
+    Incident incident = drain.incident.drained(result);
+    record.accept(incident, result);
+    return incident;
   }
 
   public Set<String> executors() {
@@ -288,7 +290,7 @@ public final class Drains {
         .forEach(
             (id, drain) -> {
               if (Threads.now() - drain.since > timeout) {
-                remove(id);
+                remove(id, drain.mayFinish.stream().anyMatch(TaskAttempt::isRunning));
               }
             });
     checkpoints.forgetWhatIsGone();
@@ -299,14 +301,6 @@ public final class Drains {
 
   public MissingCheckpoint.Answer answer(MissingCheckpoint missing) {
     return checkpoints.answer(missing);
-  }
-
-  public void jobStarted(SparkListenerJobStart event) {
-    jobs.put(event.jobId(), event);
-  }
-
-  public void jobEnded(int job) {
-    jobs.remove(job);
   }
 
   public void executorRemoved(String executorId) {

@@ -1,27 +1,28 @@
 package io.gpuguard.drain;
 
-import static java.util.stream.Collectors.toList;
-
 import io.gpuguard.config.Settings;
 import io.gpuguard.protocol.Acknowledgement;
 import io.gpuguard.protocol.DrainOrder;
 import io.gpuguard.protocol.DriverLink;
+import io.gpuguard.protocol.IncidentReport;
 import io.gpuguard.record.Drain;
 import io.gpuguard.record.Drain.Outcome;
+import io.gpuguard.record.Incident;
 import io.gpuguard.spark.BlockMigration;
 import io.gpuguard.spark.BlockMigration.CachedBlock;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
+import io.gpuguard.spark.FollowingFetches;
 import io.gpuguard.spark.Introspection;
 import io.gpuguard.support.Background;
 import io.gpuguard.support.Threads;
+import io.gpuguard.support.TimeLimited;
 import java.util.Collections;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.Future;
-import java.util.function.BooleanSupplier;
 import org.apache.spark.storage.BlockManagerId;
 import org.jspecify.annotations.Nullable;
 
@@ -30,36 +31,34 @@ public final class ExecutorDrain {
   /** The end of the time-out is kept for telling the driver. */
   private static final long REPORT_MILLIS = 250;
 
-  private static final long STOP_MILLIS = 100;
-
-  private static final long POLL_MILLIS = 50;
-
-  /** How long tasks may take to report their success where a failing call may have returned. */
-  private static final long WITHOUT_LOG_MILLIS = 1000;
+  private static final long POLL_MILLIS = 20;
 
   /** What a drain needs to know of its executor's tasks. */
   public interface Tasks {
-    /** Stops each task that is at work and is not allowed to finish. */
-    void stopAll(Features features);
+    boolean canBeStopped();
 
-    /** The ids of the tasks that are still at work though they are not allowed to finish. */
+    /** The others are stopped. */
+    void allowToFinish(List<Long> ids);
+
+    /**
+     * The ids of the tasks that Spark must not run again yet: those still at work, and those that
+     * have just ended.
+     */
     List<Long> notStopped();
 
-    /** Returns those of these tasks that are still allowed to finish, or have ended. */
-    List<Long> finishing(List<Long> ids);
-
-    boolean anyFinishing();
+    boolean anyAtWork();
   }
 
   public final CountDownLatch begun = new CountDownLatch(1);
   private final long timeout;
+  private final long answerTime;
   private final Features features;
   private final String executorId;
   private final DriverLink driver;
   private final Tasks tasks;
   private final boolean halts;
   private final boolean verifiesResults;
-  private final BooleanSupplier heldEveryFailingCall;
+
   private final Thread starter = Thread.currentThread();
   private volatile @Nullable Boolean movesMapOutputs;
   private volatile List<CachedBlock> cached = Collections.emptyList();
@@ -71,16 +70,15 @@ public final class ExecutorDrain {
       String executorId,
       DriverLink driver,
       Tasks tasks,
-      boolean verifiesResults,
-      BooleanSupplier heldEveryFailingCall) {
+      boolean verifiesResults) {
     timeout = settings.drainTimeout;
+    answerTime = settings.answerTime;
     this.features = features;
     this.executorId = executorId;
     this.driver = driver;
     this.tasks = tasks;
     halts = settings.halts;
     this.verifiesResults = verifiesResults;
-    this.heldEveryFailingCall = heldEveryFailingCall;
   }
 
   /**
@@ -103,17 +101,26 @@ public final class ExecutorDrain {
   }
 
   /**
-   * If a failing CUDA call may have returned, each further moment lets a task send more wrong rows.
+   * Has this executor's tasks find the map outputs that a peer's drain has moved since they were
+   * launched.
    */
-  public void stopTasksThatMayHaveWrongData() {
-    if (!heldEveryFailingCall.getAsBoolean()) {
-      tasks.stopAll(features);
+  public void followMovedOutputs() {
+    if (timeout > 0) {
+      TimeLimited asking = new TimeLimited(answerTime);
+      features.run(
+          Feature.MOVED_OUTPUTS,
+          () -> FollowingFetches.install(question -> asking.get(() -> driver.ask(question))));
     }
   }
 
   /** Call after {@link #offer}. */
-  public List<String> blockNames() {
-    return cached.stream().map(block -> block.name).collect(toList());
+  public IncidentReport report(Incident incident) {
+    IncidentReport report = new IncidentReport(incident);
+    cached.forEach(block -> report.blocks.add(block.name));
+    if (timeout > 0 && tasks.canBeStopped()) {
+      report.notStopped.addAll(tasks.notStopped());
+    }
+    return report;
   }
 
   /**
@@ -129,6 +136,9 @@ public final class ExecutorDrain {
       // A finished task may have left wrong data, and it is safer to compute that again than to
       // upload it.
       return Drain.of(Outcome.UNVERIFIED);
+    } else if (!tasks.canBeStopped()) {
+      // A task that went on beside its own retry could overwrite the right data.
+      return Drain.of(Outcome.CANNOT_STOP_TASKS);
     }
     Drain offer =
         getReady()
@@ -154,33 +164,36 @@ public final class ExecutorDrain {
   public void run(DrainOrder order, long verdictTime) {
     begun.countDown();
 
-    // A task that went on beside its own retry could overwrite the right data.
-    tasks.stopAll(features);
-    long patience = Threads.now() + STOP_MILLIS;
-    while (!tasks.notStopped().isEmpty() && Threads.now() < patience) {
-      Threads.pause(1);
-    }
-    Future<@Nullable Boolean> rerun = tell(order, true);
+    tasks.allowToFinish(order.mayFinish);
     long deadline = verdictTime + timeout;
     long lastCall = deadline - Math.min(REPORT_MILLIS, timeout / 5);
-    DrainOrder.End end = uploads(order).run(executorId, lastCall);
-    Future<@Nullable Acknowledgement> ended =
-        Background.start(
-            () -> {
-              rerun.get();
-              return driver.ask(end);
-            });
-    boolean stays = answerTo(ended, deadline) != null;
-    while (stays) {
-      boolean mayBeSendingWrongRows =
-          !heldEveryFailingCall.getAsBoolean()
-              && (!tasks.notStopped().isEmpty()
-                  || (Threads.now() > verdictTime + WITHOUT_LOG_MILLIS && tasks.anyFinishing()));
-      stays =
-          Boolean.TRUE.equals(
-              answerTo(tell(order, Threads.now() < lastCall && !mayBeSendingWrongRows), deadline));
+    Future<@Nullable Acknowledgement> uploaded =
+        Background.start(() -> driver.ask(upload(order, lastCall)));
+    List<Long> told = null;
+    for (boolean stays = true; stays; ) {
+      boolean isLate = Threads.now() >= lastCall;
+      if (isLate) {
+        Background.resultBy(uploaded, deadline);
+      }
+      List<Long> notStopped = tasks.notStopped();
+      // The driver is asked only when there is news, or when nothing but its answer is missing.
+      if (isLate || !notStopped.equals(told) || (uploaded.isDone() && !tasks.anyAtWork())) {
+        told = notStopped;
+        DrainOrder.Progress progress = new DrainOrder.Progress(executorId, notStopped, !isLate);
+        stays =
+            Boolean.TRUE.equals(
+                Background.resultBy(
+                    Background.start(() -> driver.ask(progress)),
+                    Math.min(deadline, Threads.now() + answerTime)));
+      }
       Threads.pause(stays ? POLL_MILLIS : 0);
     }
+  }
+
+  private DrainOrder.End upload(DrainOrder order, long deadline) {
+    DrainOrder.End end = uploads(order).run(executorId, deadline);
+    end.localDirs = features.get(Feature.MOVED_OUTPUTS, () -> FollowingFetches.localDirs());
+    return end;
   }
 
   private Uploads uploads(DrainOrder order) {
@@ -198,17 +211,5 @@ public final class ExecutorDrain {
           .forEach(block -> uploads.add(block.upload, block.name));
     }
     return uploads;
-  }
-
-  private Future<@Nullable Boolean> tell(DrainOrder order, boolean canStay) {
-    // In this order, so that a task that meets the fault between the two is still in one list.
-    List<Long> finishing = tasks.finishing(order.mayFinish);
-    DrainOrder.Progress progress =
-        new DrainOrder.Progress(executorId, tasks.notStopped(), finishing, canStay);
-    return Background.start(() -> driver.ask(progress));
-  }
-
-  private static <T> @Nullable T answerTo(Future<@Nullable T> question, long deadline) {
-    return Background.resultBy(question, Math.min(deadline, Threads.now() + 12 * REPORT_MILLIS));
   }
 }

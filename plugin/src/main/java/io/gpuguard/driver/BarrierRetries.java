@@ -91,7 +91,7 @@ final class BarrierRetries {
     }
   }
 
-  private void follow(int id, Consumer<BarrierJob> ifFollowed) throws IllegalAccessException {
+  private void follow(int id, Consumer<BarrierJob> ifFollowed) throws ReflectiveOperationException {
     BarrierJob job = BarrierJob.follow(spark, id, () -> usesGpus);
     if (job != null) {
       runs.putIfAbsent(job, new Run(1));

@@ -9,6 +9,7 @@ import io.gpuguard.protocol.ExecutorStatus;
 import io.gpuguard.protocol.GpuWorksAgain;
 import io.gpuguard.protocol.IncidentReport;
 import io.gpuguard.protocol.MissingCheckpoint;
+import io.gpuguard.protocol.MovedOutputs;
 import io.gpuguard.protocol.StillTasks;
 import io.gpuguard.protocol.Suspect;
 import io.gpuguard.protocol.TaskFailure;
@@ -190,6 +191,8 @@ final class DriverGuard {
       return incidents.isARepeat((ChildFault) message);
     } else if (message instanceof MissingCheckpoint) {
       return state.drains.answer((MissingCheckpoint) message);
+    } else if (message instanceof MovedOutputs) {
+      return state.drains.answer((MovedOutputs) message);
     } else if (message instanceof DrainOrder.Arrival) {
       return state.drains.onMapOutputArrived((DrainOrder.Arrival) message);
     } else if (message instanceof DrainOrder.Progress) {

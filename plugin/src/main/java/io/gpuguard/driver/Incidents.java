@@ -17,6 +17,7 @@ import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
 import io.gpuguard.spark.PartitionFiles;
 import io.gpuguard.spark.Removals;
+import io.gpuguard.spark.TaskAttempt;
 import io.gpuguard.support.BestEffort;
 import io.gpuguard.support.Latest;
 import io.gpuguard.support.Threads;
@@ -100,7 +101,8 @@ final class Incidents {
       return CompletableFuture.completedFuture(new Receipt(true, null));
     }
     Incident incident = withDriverDetails(reported);
-    state.drains.plan(incident, report.blocks, this::peers);
+    incident.jobsThatMayHaveSentRowsTwice = jobsOfStoppedTasks(incident, report.notStopped);
+    state.drains.plan(incident, report, this::peers);
     String summary = Summary.of(incident);
     // The incident is recorded first, because a ruling may fail a job, and the application may then
     // stop at once.
@@ -154,6 +156,28 @@ final class Incidents {
           () -> Removals.remove(spark, executorId, Incident.EXIT_CODE, summary));
     }
     return order;
+  }
+
+  /** The jobs whose last-stage tasks run again for this incident. Null if there are none. */
+  private @Nullable List<Integer> jobsOfStoppedTasks(Incident incident, List<Long> notStopped) {
+    List<Integer> jobs =
+        incident.tasks.stream()
+            .filter(task -> !notStopped.contains(task.taskId))
+            .map(task -> task.stage)
+            .distinct()
+            .map(
+                stage ->
+                    features.get(
+                        Feature.UNCHARGED_RETRIES, () -> TaskAttempt.jobEndingIn(spark, stage)))
+            .filter(Objects::nonNull)
+            .sorted()
+            .collect(toList());
+    return jobs.isEmpty()
+            || incident.wasATrial()
+            || incident.wasForgiven()
+            || incident.what() == Incident.Kind.NO_CONTEXT
+        ? null
+        : jobs;
   }
 
   private Incident withDriverDetails(Incident reported) {

@@ -37,7 +37,7 @@ final class SchedulerEvents extends SparkListener {
           state.barriers.jobStarted(
               event,
               job -> queue.post(() -> state.policy.stageRunsAgain(job.firstStage, job.stage())));
-          state.drains.jobStarted(event);
+
           state.trial.jobStarted(event);
         });
   }
@@ -48,7 +48,6 @@ final class SchedulerEvents extends SparkListener {
     boolean succeeded = JobSucceeded$.MODULE$.equals(event.jobResult());
     queue.post(
         () -> {
-          state.drains.jobEnded(job);
           state.trial.jobEnded(job, succeeded);
           if (succeeded) {
             state.barriers.jobSucceeded(job);

@@ -31,6 +31,7 @@ final class ChildFaults {
   private final DriverLink driver;
   private final RunningTasks tasks;
   private final Verdict verdict;
+  private final TaskStopper stopper;
   private final IncidentReporter reports;
   private final TimeLimited asking;
   private final Map<Long, String> explanations = new ConcurrentHashMap<>();
@@ -41,7 +42,9 @@ final class ChildFaults {
       DriverLink driver,
       RunningTasks tasks,
       Verdict verdict,
+      TaskStopper stopper,
       IncidentReporter reports) {
+    this.stopper = stopper;
     this.settings = settings;
     this.features = features;
     this.driver = driver;
@@ -132,8 +135,9 @@ final class ChildFaults {
       // Any task may be using the program, and only a halt stops them all.
       String message =
           "child process " + fault.process + " (" + fault.command() + ") has a dead context";
-      verdict.reachInCall(
-          fault.code(), fault.function(), new Failure(new FailedCudaCall(message, stack), owner));
+      stopper.stopEveryTask();
+      verdict.reachInCall(fault.code(), fault.function());
+      verdict.witness(new Failure(new FailedCudaCall(() -> message, stack), owner));
     }
   }
 }

@@ -64,10 +64,6 @@ final class ContextCheck {
     return Threads.now() - lastWaitAt < RECENT_MILLIS;
   }
 
-  boolean heldEveryFailingCall() {
-    return heldEveryFailingCall.getAsBoolean();
-  }
-
   void ofFailure(Failure failure) {
     if (failure.provesContextDead()) {
       verdict.reach(Detection.EXCEPTION, failure.code, failure);
@@ -91,13 +87,11 @@ final class ContextCheck {
     return watchdog != null && watchdog.seesAContext();
   }
 
-  /** Whether the probe answers, and finds no dead context. */
-  boolean findsAlive() {
-    AtomicBoolean dead = new AtomicBoolean();
-    return watchdog != null && watchdog.check(code -> dead.set(true)) && !dead.get();
-  }
-
   boolean findsAWorkingContext() {
-    return watchdog != null && findsAlive() && watchdog.devices() != 0;
+    AtomicBoolean dead = new AtomicBoolean();
+    return watchdog != null
+        && watchdog.check(code -> dead.set(true))
+        && !dead.get()
+        && watchdog.devices() != 0;
   }
 }

@@ -10,7 +10,6 @@ import java.nio.file.Path;
 import java.nio.file.Paths;
 import java.util.Map;
 import java.util.concurrent.CountDownLatch;
-import java.util.function.BooleanSupplier;
 import java.util.regex.Pattern;
 import org.apache.spark.SparkConf;
 import org.jspecify.annotations.Nullable;
@@ -52,27 +51,40 @@ final class CoreDump {
         : directory + "/gpucore-" + conf.get("spark.app.id", "") + "-" + executorId + ".nvcudmp*";
   }
 
-  /**
-   * Looks at the file on a thread of its own: a stuck file system must not hold the exit.
-   *
-   * @param contextIsAlive false too if the probe gets no answer
-   */
-  void watch(Verdict verdict, BooleanSupplier contextIsAlive) {
+  /** Looks at the file on a thread of its own: a stuck file system must not hold the exit. */
+  void watch(Verdict verdict) {
     if (enabled) {
-      Threads.start("core-dump", () -> watchNow(verdict, contextIsAlive));
+      Threads.start("core-dump", () -> watchNow(verdict));
     }
   }
 
-  private void watchNow(Verdict verdict, BooleanSupplier contextIsAlive) {
+  /**
+   * A dump is itself proof of a fault. CUDA may answer no call until it is done, and under the flag
+   * skip_abort it may then go on as if nothing had happened.
+   */
+  void look(Verdict verdict) {
     try {
-      // CUDA may answer no call until the dump is done, so the dump itself has to count as proof of
-      // the fault.
+      Path dump = enabled && onlyOnFaults && verdict.isOpen() ? find() : null;
+      if (dump != null
+          && (isOpen(dump) || (isNamedForThisProcess() && Files.isRegularFile(dump)))) {
+        verdict.reach(Detection.CORE_DUMP, 0, null);
+      }
+    } catch (IOException noDumpInSight) {
+      // The probe still finds a fault that was not swallowed.
+    }
+  }
+
+  /** Processes in different containers can have the same id, but not the same working directory. */
+  private boolean isNamedForThisProcess() {
+    return template.contains("%p") && !template.contains(File.separator);
+  }
+
+  private void watchNow(Verdict verdict) {
+    try {
+      // The probe looks too, before each result, but it may be blocked in CUDA.
       while (onlyOnFaults && verdict.isOpen()) {
         Threads.await(finished, Threads.now() + LOOKOUT_MILLIS);
-        Path dump = find();
-        if (dump != null && isOpen(dump) && !contextIsAlive.getAsBoolean()) {
-          verdict.reach(Detection.CORE_DUMP, 0, null);
-        }
+        look(verdict);
       }
       if (verdict.await()) {
         for (Path dump = find(); dump != null && beingWritten(dump); ) {

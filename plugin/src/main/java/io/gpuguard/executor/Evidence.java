@@ -260,8 +260,8 @@ final class Evidence {
   private int askCuda() {
     AtomicInteger code = new AtomicInteger();
     if (watchdog != null) {
-      watchdog.check(code::set);
-      identity.contextsOn(watchdog.cuda, watchdog.devices());
+      identity.contextsOn(
+          watchdog.cuda, watchdog.check(code::set) ? watchdog.devices() : watchdog.findDevices());
     }
     return code.get();
   }

@@ -46,7 +46,8 @@ final class ExecutorGuard {
 
   private final Verdict verdict = new Verdict();
   private final Features features = new Features();
-  private final FailingCalls calls;
+  private final @Nullable FailingCalls calls;
+  private final TaskStopper stopper;
   private final ResultChecks resultChecks;
   private final Gate gate;
 
@@ -73,9 +74,9 @@ final class ExecutorGuard {
     settings = new Settings(context.conf());
     DriverLink driver = DriverLink.through(context);
     host = host();
-    gate = new Gate(verdict, settings.halts, tasks);
-    calls = new FailingCalls(settings, verdict, gate, tasks);
     shim = loadShim();
+    stopper = new TaskStopper(tasks, features, shim, this::heldEveryFailingCall);
+    gate = new Gate(verdict, settings.halts, tasks, stopper);
     exit = new ProcessExit(shim);
     identity = new GpuIdentity(assignment());
     monitor =
@@ -85,6 +86,10 @@ final class ExecutorGuard {
             this::wakeProbe,
             () -> verdict.reach(Detection.NVML, 0, null));
     watchdog = shim == null ? null : newWatchdog(shim.cuda);
+    calls =
+        shim == null || watchdog == null || !settings.usesDriverLog
+            ? null
+            : new FailingCalls(settings, verdict, tasks, stopper, shim, watchdog);
 
     coreDump =
         new CoreDump(
@@ -110,15 +115,14 @@ final class ExecutorGuard {
             features,
             context.executorID(),
             driver,
-            tasks,
-            settings.verifyResults && watchdog != null,
-            this::heldEveryFailingCall);
+            stopper,
+            settings.verifyResults && watchdog != null);
     python =
         new PythonWorkers(
             settings,
             features,
             identity,
-            new ChildFaults(settings, features, driver, tasks, verdict, reports));
+            new ChildFaults(settings, features, driver, tasks, verdict, stopper, reports));
     check = new ContextCheck(verdict, watchdog, this::heldEveryFailingCall, settings.halts);
     updates =
         new StatusUpdates(
@@ -216,15 +220,13 @@ final class ExecutorGuard {
               monitor.start(nvmlDeadline);
               return updates.askWhetherToStart();
             });
-    Halt halt = new Halt(settings, reports, drain, verdict, gate, evidence, coreDump, exit);
+    Halt halt = new Halt(settings, reports, drain, verdict, stopper, evidence, coreDump, exit);
     halt.arm(this::watchForRecovery);
-    coreDump.watch(verdict, check::findsAlive);
+
     String workers = python.setup.start(context.conf(), shim == null ? null : shim.watchers);
     resultChecks.guard();
-    if (shim != null && watchdog != null) {
-      calls.listen(shim.driverLog, watchdog, python.setup.isInjected());
-      watchdog.start();
-    }
+    startLookingForFaults();
+    drain.followMovedOutputs();
     updates.registerMetrics(context.metricRegistry());
     ExecutorStatus.Duty answer = Background.resultBy(duty, nvmlDeadline + settings.haltDeadline);
     if (Parking.isCalledFor(answer, updates, settings.haltDeadline)) {
@@ -273,6 +275,17 @@ final class ExecutorGuard {
         Version.NUMBER);
   }
 
+  private void startLookingForFaults() {
+    coreDump.watch(verdict);
+    if (calls != null) {
+      calls.listen(python.setup.isInjected());
+    }
+    if (watchdog != null) {
+      watchdog.beforeEachProbe(() -> coreDump.look(verdict));
+      watchdog.start();
+    }
+  }
+
   /**
    * Under action=log, watches whether the GPU works again, which would show that a halt was not
    * needed.
@@ -293,7 +306,10 @@ final class ExecutorGuard {
     off.putAll(features.off());
     off.compute(
         "the CUDA driver's error log",
-        (what, none) -> python.lacksTheLog() ? PythonWorkers.NO_LOG : calls.whyMissing());
+        (what, none) ->
+            python.lacksTheLog() || (calls != null && calls.driverHasNoLog())
+                ? PythonWorkers.NO_LOG
+                : null);
     off.compute("the probe", (what, none) -> whyNoShim);
     off.compute(Feature.PYTHON.phrase, (what, known) -> python.setup.whyUnprobed());
     off.compute("NVML", (what, none) -> identity.usesGpu() ? monitor.whyNotWatching() : null);
@@ -315,10 +331,13 @@ final class ExecutorGuard {
 
   /**
    * Under a CUDA driver with no error log, a task may also have wrong data from a program that it
-   * started.
+   * started. And a core dump may swallow the error.
    */
   private boolean heldEveryFailingCall() {
-    return calls.heldEveryFailingCall() && !python.lacksTheLog();
+    return calls != null
+        && calls.heldEveryFailingCall()
+        && !python.lacksTheLog()
+        && verdict.detection() != Detection.CORE_DUMP;
   }
 
   private void wakeProbe() {
@@ -344,7 +363,9 @@ final class ExecutorGuard {
     verdict.retire();
     gate.pass();
     stopped.countDown();
-    calls.stop();
+    if (calls != null) {
+      calls.stop();
+    }
     python.setup.stop();
     new BestEffort("could not withdraw its check").run(VerifyHook::unregister);
     monitor.close();

@@ -7,124 +7,143 @@ import io.gpuguard.device.Watchdog;
 import io.gpuguard.shim.DriverLog;
 import io.gpuguard.shim.DriverLog.Answer;
 import io.gpuguard.shim.DriverLog.State;
+import io.gpuguard.shim.Shim;
 import io.gpuguard.support.Threads;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Sets the {@link Verdict} from inside a CUDA call that has failed with a sticky code, and keeps
- * that call from returning. The task that made the call then has no wrong result to send anywhere.
+ * Sets the {@link Verdict} while a CUDA call that has failed with a sticky code is still under way,
+ * and keeps that call from returning. The task that made it then has no wrong result to send
+ * anywhere.
  */
 final class FailingCalls implements DriverLog.Listener {
+  /** A call that has logged "Sticky error detected" and no code for this long has got away. */
+  static final long CODE_MILLIS = 250;
+
   private final Settings settings;
   private final Verdict verdict;
-  private final Gate gate;
   private final RunningTasks tasks;
-  private volatile @Nullable DriverLog log;
-  private volatile Runnable wakeProbe = () -> {};
+  private final TaskStopper stopper;
+  private final Shim shim;
+  private final Watchdog watchdog;
 
   /** True if the CUDA driver was not yet loaded when the shim asked to be told of CUDA's start. */
   private volatile boolean hearsOfTheStart;
 
-  FailingCalls(Settings settings, Verdict verdict, Gate gate, RunningTasks tasks) {
+  private volatile boolean aCallGotAway;
+
+  FailingCalls(
+      Settings settings,
+      Verdict verdict,
+      RunningTasks tasks,
+      TaskStopper stopper,
+      Shim shim,
+      Watchdog watchdog) {
     this.settings = settings;
     this.verdict = verdict;
-    this.gate = gate;
     this.tasks = tasks;
+    this.stopper = stopper;
+    this.shim = shim;
+    this.watchdog = watchdog;
   }
 
   /**
    * @param injected whether the CUDA driver will call the shim as it starts
    */
-  void listen(DriverLog driverLog, Watchdog watchdog, boolean injected) {
-    if (!settings.usesDriverLog) {
-      return;
-    }
-    wakeProbe = watchdog::wake;
-    driverLog.listen(
+  void listen(boolean injected) {
+
+    shim.driverLog.listen(
         this,
         CudaCode.numbers(CudaCode::isCertainlySticky),
         new int[] {CudaCode.UNKNOWN.number},
         settings.halts);
-    log = driverLog;
     watchdog.beforeEachProbe(
         () -> {
-          driverLog.registerIfLoaded();
+          shim.driverLog.registerIfLoaded();
           hearsOfTheStart = injected;
         });
     watchdog.wake();
   }
 
   void stop() {
-    DriverLog listening = log;
-    if (listening != null) {
-      listening.stopListening();
-    }
+    shim.driverLog.stopListening();
   }
 
-  /** Whether every call that has failed with a sticky code so far has been held. */
+  /**
+   * Whether every call that has failed with a sticky code so far has been held. It may wait a
+   * moment.
+   */
   boolean heldEveryFailingCall() {
-    DriverLog listening = log;
-    State state = listening == null ? State.MISSING : listening.state();
+    long deadline = Threads.now() + CODE_MILLIS;
+    State state = shim.driverLog.state();
+    for (; state == State.NO_CODE && !aCallGotAway; state = shim.driverLog.state()) {
+      if (Threads.now() >= deadline) {
+        aCallGotAway = true;
+      }
+      Threads.pause(1);
+    }
     return settings.halts
+        && !aCallGotAway
+        && !watchdog.foundAFaultThatWasNotLogged()
         && (state == State.COMPLETE || (state == State.UNTRIED && hearsOfTheStart));
   }
 
-  /** Null unless the log is wanted and this CUDA driver has none that works. */
-  @Nullable String whyMissing() {
-    DriverLog listening = log;
-    return listening != null && listening.state() == State.MISSING ? PythonWorkers.NO_LOG : null;
+  boolean driverHasNoLog() {
+    return shim.driverLog.state() == State.MISSING;
   }
 
   @Override
-  public Answer callFailed(int code, @Nullable String function) {
-    Answer answer = Answer.HOLD;
-    Failure failure = null;
-    RunningTask task = tasks.current();
+  public Answer callFailed(@Nullable Thread thread, int code, @Nullable String function) {
+    verdict.reachInCall(code, function);
+    boolean holds = settings.halts && verdict.isReached();
     try {
-      StackTraceElement[] stack = FailedCudaCall.callersStack();
-      if (stack.length > 0 && Cudf.alwaysThrows(stack[0])) {
-        // cuDF's CudaFatalException is better evidence, and holding the thread at the throw stops
-        // the task just as surely.
-        answer = Answer.HOLD_AT_THROW;
-      } else {
-        failure =
-            new Failure(new FailedCudaCall(function + " failed with code " + code, stack), task);
-      }
-    } catch (OutOfMemoryError noRoomForAStack) {
-      // The heap is full, and the verdict can be set without allocating.
+      return decide(thread, code, holds);
+    } catch (OutOfMemoryError fullHeap) {
+      stopper.stopEveryTask();
+      return holds ? Answer.HOLD : Answer.RETURN;
     }
-    verdict.reachInCall(code, function, failure);
-    if (!gate.isClosed()) {
-      return Answer.RETURN;
-    } else if (Threads.isOurs(Thread.currentThread())) {
+  }
+
+  private Answer decide(@Nullable Thread thread, int code, boolean holds) {
+    if (thread != null && Threads.isOurs(thread)) {
       // A drain that serialises a job's objects reads this as a sign that the bytes can't be
       // trusted.
-      Thread.currentThread().interrupt();
+      thread.interrupt();
       return Answer.RETURN;
     }
-    tasks.currentCannotFinish();
-    if (answer == Answer.HOLD) {
-      tasks.currentFinished();
+    StackTraceElement[] stack = thread == null ? new StackTraceElement[0] : thread.getStackTrace();
+    // cuDF's CudaFatalException is better evidence, and holding the thread at the throw stops the
+    // task just as surely.
+    boolean throwsAnyway = stack.length > 0 && Cudf.alwaysThrows(stack[0]);
+    if (holds) {
+      stopper.metTheFault(thread);
     }
-    return answer;
+    if (thread != null && !throwsAnyway) {
+      verdict.witness(
+          new Failure(new FailedCudaCall(verdict::describeCall, stack), tasks.of(thread), thread));
+    }
+    if (!holds || throwsAnyway) {
+      return holds ? Answer.HOLD_AT_THROW : Answer.RETURN;
+    } else if (code != 0) {
+      // The probe's own failing call would now wait for the driver's lock for ever.
+      watchdog.abandon();
+      return Answer.HOLD;
+    } else if (thread != null) {
+      // The call goes on to log its code. If it logs none, its thread still never gets back to
+      // Java.
+      shim.suspend(thread);
+    }
+    return Answer.RETURN;
   }
 
   @Override
   public void exceptionThrown(Throwable thrown) {
-    try {
-      verdict.witness(new Failure(thrown, tasks.current()));
-    } finally {
-      tasks.currentFinished();
-    }
-  }
-
-  @Override
-  public void nativeCallFailed(int code, String function) {
-    verdict.reachInCall(code, function, null);
+    stopper.held(Thread.currentThread());
+    verdict.witness(new Failure(thrown, tasks.of(Thread.currentThread())));
   }
 
   @Override
   public void otherLineLogged() {
-    wakeProbe.run();
+    watchdog.wake();
   }
 }

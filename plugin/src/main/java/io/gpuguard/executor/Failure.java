@@ -4,14 +4,11 @@ import io.gpuguard.cudf.Cudf;
 import io.gpuguard.device.Classification;
 import io.gpuguard.device.CudaCode;
 import io.gpuguard.spark.Introspection;
-import java.io.InterruptedIOException;
-import java.nio.channels.ClosedByInterruptException;
-import org.apache.spark.TaskKilledException;
 import org.jspecify.annotations.Nullable;
 
 /** One task's failure. */
 final class Failure {
-  final Thread thread = Thread.currentThread();
+  final Thread thread;
   final Classification shows;
 
   /** The code that cuDF put in its exception. */
@@ -24,26 +21,19 @@ final class Failure {
   final @Nullable Integer unstartedStage;
 
   Failure(@Nullable Throwable thrown, @Nullable RunningTask task) {
+    this(thrown, task, Thread.currentThread());
+  }
+
+  Failure(@Nullable Throwable thrown, @Nullable RunningTask task, Thread thread) {
+    this.thread = thread;
     this.shows = Classification.of(thrown);
     this.code = Cudf.code(shows.cudaException());
     this.task = task;
-    this.unstartedStage = task == null ? Introspection.stageOfThisThread() : null;
+    this.unstartedStage = task == null ? Introspection.stageOf(thread) : null;
   }
 
   /** cuDF calls any error fatal that repeats, even a GPU that is merely full. */
   boolean provesContextDead() {
     return shows.fatal() && !CudaCode.is(CudaCode.Kind.HARMLESS, code);
-  }
-
-  /** Whether the task failed only because the plugin stopped it. */
-  boolean isThePluginsDoing() {
-    Throwable root = shows.root();
-    return task != null
-        && task.stopped
-        && (root == null
-            || root instanceof TaskKilledException
-            || root instanceof InterruptedException
-            || root instanceof InterruptedIOException
-            || root instanceof ClosedByInterruptException);
   }
 }

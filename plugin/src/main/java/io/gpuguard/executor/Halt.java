@@ -3,6 +3,7 @@ package io.gpuguard.executor;
 import io.gpuguard.config.Settings;
 import io.gpuguard.drain.ExecutorDrain;
 import io.gpuguard.protocol.IncidentReport;
+import io.gpuguard.record.Detection;
 import io.gpuguard.record.Incident;
 import io.gpuguard.support.Background;
 import io.gpuguard.support.Threads;
@@ -22,7 +23,7 @@ final class Halt {
   private final IncidentReporter reports;
   private final ExecutorDrain drain;
   private final Verdict verdict;
-  private final Gate gate;
+  private final TaskStopper stopper;
   private final Evidence evidence;
   private final CoreDump coreDump;
   private final ProcessExit exit;
@@ -33,7 +34,7 @@ final class Halt {
       IncidentReporter reports,
       ExecutorDrain drain,
       Verdict verdict,
-      Gate gate,
+      TaskStopper stopper,
       Evidence evidence,
       CoreDump coreDump,
       ProcessExit exit) {
@@ -41,7 +42,7 @@ final class Halt {
     this.reports = reports;
     this.drain = drain;
     this.verdict = verdict;
-    this.gate = gate;
+    this.stopper = stopper;
     this.evidence = evidence;
     this.coreDump = coreDump;
     this.exit = exit;
@@ -51,6 +52,9 @@ final class Halt {
   /** Under action=log, {@code inATrial} is given the incident once the driver has it. */
   void arm(Consumer<Incident> inATrial) {
     afterVerdict("halt", () -> halt(inATrial));
+    if (settings.halts) {
+      afterVerdict("stopper", this::stopTasks);
+    }
     // Ends the process whatever has become of the other thread.
     long longest = Math.max(settings.haltDeadline, settings.drainTimeout);
     afterVerdict("deadline", () -> exitAt(verdict.reachedAt() + longest));
@@ -68,11 +72,8 @@ final class Halt {
   private void halt(Consumer<Incident> inATrial) {
     long start = verdict.reachedAt();
     try {
-      // 1. Hold the tasks. The gate has done so since the verdict, but a task may never come to it.
-      if (settings.halts) {
-        Threads.start("helper", drain::stopTasksThatMayHaveWrongData);
-      }
-
+      // 1. The gate has held the tasks since the verdict, and the stopper is stopping them.
+      verdict.awaitCode(start + FailingCalls.CODE_MILLIS);
       // 2. Say so on stderr.
       Future<@Nullable Boolean> line = haltMessages.announce(evidence.outline(verdict));
       // 3. Gather the evidence.
@@ -84,14 +85,14 @@ final class Halt {
       Future<@Nullable Boolean> message = haltMessages.leaveTerminationMessage(incident);
       Future<@Nullable Boolean> flushed = Background.start(exit::flushNativeOutput);
       // 4. Tell the driver, which records it and removes this executor or has it drain.
-      IncidentReport.Receipt receipt = reports.tellDriver(incident, drain.blockNames(), start);
+      IncidentReport.Receipt receipt = reports.tellDriver(drain.report(incident), start);
       long patience = Threads.now() + WRITE_WAIT_MILLIS;
       Stream.of(line, message, flushed).forEach(write -> Background.succeeds(write, patience));
       if (receipt == null || !receipt.recorded) {
         haltMessages.printUnrecorded(incident);
       }
       if (receipt != null && receipt.drain != null) {
-        gate.allowToFinish(receipt.drain.mayFinish);
+
         drain.run(receipt.drain, start);
       } else if (!settings.halts) {
         inATrial.accept(incident);
@@ -99,9 +100,18 @@ final class Halt {
     } catch (OutOfMemoryError e) {
       haltMessages.printOutOfMemory();
     } finally {
-      // 5. Exit.
+      // 5. Exit. Spark runs the tasks again now, and a core dump may put the exit off.
+      stopper.stopEveryTask();
       exitAt(0);
     }
+  }
+
+  private void stopTasks() {
+    if (verdict.detection() == Detection.HANG || verdict.detection() == Detection.STALL) {
+      // Any task may be the one that is stuck.
+      stopper.stopEveryTask();
+    }
+    stopper.run();
   }
 
   private void exitAt(long time) {

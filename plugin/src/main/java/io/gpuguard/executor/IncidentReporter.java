@@ -9,8 +9,6 @@ import io.gpuguard.record.Incident;
 import io.gpuguard.support.Background;
 import io.gpuguard.support.BestEffort;
 import io.gpuguard.support.Threads;
-import java.util.Collections;
-import java.util.List;
 import java.util.function.LongFunction;
 import org.jspecify.annotations.Nullable;
 
@@ -48,7 +46,7 @@ final class IncidentReporter {
   private Incident send(LongFunction<Incident> gatherBy) {
     long start = Threads.now();
     Incident incident = gatherBy.apply(start + settings.evidenceTime);
-    IncidentReport.Receipt receipt = tellDriver(incident, Collections.emptyList(), start);
+    IncidentReport.Receipt receipt = tellDriver(new IncidentReport(incident), start);
     if (receipt == null || !receipt.recorded) {
       Threads.start("helper", () -> haltMessages.printUnrecorded(incident));
     }
@@ -56,10 +54,7 @@ final class IncidentReporter {
   }
 
   /** Null unless the driver answers in time. */
-  IncidentReport.@Nullable Receipt tellDriver(
-      Incident incident, List<String> blocks, long foundAt) {
-    IncidentReport report = new IncidentReport(incident);
-    report.blocks.addAll(blocks);
+  IncidentReport.@Nullable Receipt tellDriver(IncidentReport report, long foundAt) {
     return Background.resultBy(
         Background.start(() -> driver.ask(report)), foundAt + settings.answerTime);
   }

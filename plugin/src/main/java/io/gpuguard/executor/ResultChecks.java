@@ -6,7 +6,6 @@ import io.gpuguard.protocol.DriverLink;
 import io.gpuguard.spark.BarrierRequests;
 import io.gpuguard.spark.BlockReports;
 import io.gpuguard.spark.CommitRequests;
-import io.gpuguard.spark.Counters;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
 import io.gpuguard.support.BestEffort;
@@ -54,21 +53,13 @@ final class ResultChecks implements BlockReports.Checks {
   }
 
   /** Spark can't be made to fail a task from here, so even a killed task waits for the probe. */
-  void beforeSuccess(TaskContext task) {
+  void beforeSuccess(RunningTask task) {
     try {
       if (settings.verifyResults) {
         contexts.ofResult(() -> false);
       }
     } finally {
-      if (gate.isClosed()) {
-        // Where a failing call may have returned, an accumulator could carry wrong values to the
-        // driver.
-        pass(
-            task,
-            contexts.heldEveryFailingCall()
-                || Boolean.FALSE.equals(
-                    features.get(Feature.STALLS, () -> Counters.hasUsersValues(task))));
-      }
+      gate.passToSucceed(task);
     }
   }
 
@@ -88,22 +79,16 @@ final class ResultChecks implements BlockReports.Checks {
             return killed.get();
           });
     } finally {
-      if (task != null) {
-        pass(task, isPartOfFinishing && contexts.heldEveryFailingCall());
+      if (task != null && isPartOfFinishing) {
+        gate.passIfAllowedToFinish(task);
+      } else if (task != null) {
+        gate.pass();
       }
     }
     if (killed.get()) {
       throw new TaskKilledException("killed while spark-gpu-guard was waiting for the CUDA driver");
     } else if (task == null) {
       refuseIfHalting();
-    }
-  }
-
-  private void pass(TaskContext task, boolean couldFinish) {
-    if (couldFinish) {
-      gate.passIfAllowedToFinish(task);
-    } else {
-      gate.pass();
     }
   }
 

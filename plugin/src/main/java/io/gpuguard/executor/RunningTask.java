@@ -4,7 +4,6 @@ import io.gpuguard.record.Incident;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
 import io.gpuguard.spark.InputFiles;
-import io.gpuguard.spark.Introspection;
 import io.gpuguard.spark.Kills;
 import io.gpuguard.support.Threads;
 import org.apache.spark.TaskContext;
@@ -24,17 +23,10 @@ final class RunningTask {
   /** What the failure listener saw. Spark may hide it from the end hook. */
   private volatile @Nullable Failure failure;
 
-  /** The task's work is over or it is held at the gate, and it can no longer fail. */
+  /** The task's code has returned, or is held at the gate, so the task can no longer fail. */
   volatile boolean finished;
 
-  /** The plugin has marked the task as killed. */
-  volatile boolean stopped;
-
-  /** The driver has let the task finish on this halted executor. */
-  volatile boolean mayFinish;
-
-  /** The task has met the fault, or is held until the executor exits. */
-  volatile boolean cannotFinish;
+  private TaskState state = TaskState.RUNNING;
 
   RunningTask(TaskContext context, @Nullable Object input) {
     this.context = context;
@@ -49,26 +41,19 @@ final class RunningTask {
     }
   }
 
-  boolean isFinishing() {
-    return mayFinish && !cannotFinish;
+  synchronized TaskState state() {
+    return state;
+  }
+
+  /** Returns the new state. */
+  synchronized TaskState on(TaskState.Event event) {
+    state = state.after(event);
+    return state;
   }
 
   /** Kills the task as Spark does: its next read of a row fails, and so does a wait. */
   void kill(Features features) {
     if (features.run(Feature.STOPPING, () -> Kills.mark(context))) {
-      thread.interrupt();
-    }
-  }
-
-  /**
-   * The same for a halt, except that a task whose rows have left goes on to the {@link Gate}, where
-   * the driver decides whether it runs again.
-   */
-  void stop(Features features) {
-    stopped = true;
-    Boolean marked = features.get(Feature.STOPPING, () -> Kills.markUnlessItsRowsLeave(context));
-    // An interrupt during a commit could fail the task after the database has taken its rows.
-    if (Boolean.TRUE.equals(marked) && !Introspection.writesToJdbc(thread.getStackTrace())) {
       thread.interrupt();
     }
   }

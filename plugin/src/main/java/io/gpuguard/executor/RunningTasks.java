@@ -1,8 +1,8 @@
 package io.gpuguard.executor;
 
-import io.gpuguard.drain.ExecutorDrain;
-import io.gpuguard.spark.Features;
+import io.gpuguard.spark.ThreadContexts;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Comparator;
 import java.util.List;
 import java.util.Map;
@@ -11,11 +11,11 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.stream.Collectors;
 import java.util.stream.LongStream;
 import java.util.stream.Stream;
-import org.apache.commons.lang3.ArrayUtils;
+import org.apache.spark.TaskContext;
 import org.jspecify.annotations.Nullable;
 
 /** The running tasks, by thread: Spark's end hooks say nothing of which task they are for. */
-final class RunningTasks implements ExecutorDrain.Tasks {
+final class RunningTasks {
   private final Map<Thread, RunningTask> running = new ConcurrentHashMap<>();
 
   /** The ids of the last tasks to end. The driver may not have heard of their ends yet. */
@@ -51,53 +51,24 @@ final class RunningTasks implements ExecutorDrain.Tasks {
     }
   }
 
-  /** The task stays listed until its success has been reported. */
-  void currentFinished() {
-    RunningTask task = current();
-    if (task != null) {
-      task.finished = true;
-    }
+  /**
+   * The task that a thread works for, by its TaskContext. Null if there is none, or it has ended.
+   */
+  @Nullable RunningTask of(Thread thread) {
+    RunningTask own = running.get(thread);
+    TaskContext context = own == null ? ThreadContexts.of(thread) : null;
+    return context == null ? own : find(context.taskAttemptId()).orElse(null);
   }
 
-  void currentCannotFinish() {
-    RunningTask task = current();
-    if (task != null) {
-      task.cannotFinish = true;
-    }
-  }
-
-  void allowToFinish(List<Long> ids) {
-    running.values().forEach(task -> task.mayFinish = ids.contains(task.context.taskAttemptId()));
-  }
-
-  @Override
-  public synchronized List<Long> finishing(List<Long> ids) {
-    return ids.stream()
-        .filter(
-            id ->
-                ArrayUtils.contains(lastEnded, id)
-                    || find(id).filter(RunningTask::isFinishing).isPresent())
+  /** The ids of the tasks that have just ended, and of the running ones that are not stopped. */
+  synchronized List<Long> notStopped() {
+    return Stream.concat(
+            Arrays.stream(lastEnded).filter(id -> id >= 0).boxed(),
+            running.values().stream()
+                .filter(task -> task.state() != TaskState.STOPPED)
+                .map(task -> task.context.taskAttemptId()))
+        .sorted()
         .collect(Collectors.toList());
-  }
-
-  @Override
-  public boolean anyFinishing() {
-    return running.values().stream().anyMatch(RunningTask::isFinishing);
-  }
-
-  @Override
-  public void stopAll(Features features) {
-    atWork().filter(task -> !task.stopped).forEach(task -> task.stop(features));
-  }
-
-  @Override
-  public List<Long> notStopped() {
-    return atWork().map(task -> task.context.taskAttemptId()).collect(Collectors.toList());
-  }
-
-  private Stream<RunningTask> atWork() {
-    return running.values().stream()
-        .filter(task -> !task.finished && task.failure() == null && !task.isFinishing());
   }
 
   Optional<RunningTask> find(long taskId) {
@@ -115,7 +86,8 @@ final class RunningTasks implements ExecutorDrain.Tasks {
   }
 
   boolean allFinished() {
-    return running.values().stream().allMatch(task -> task.finished);
+    return running.values().stream()
+        .allMatch(task -> task.finished || task.state() == TaskState.STOPPED);
   }
 
   boolean anyStarted() {

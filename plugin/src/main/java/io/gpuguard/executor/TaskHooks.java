@@ -82,15 +82,13 @@ final class TaskHooks {
   }
 
   void succeeded() {
-    tasks.currentFinished();
     RunningTask task = tasks.current();
     if (task != null) {
-      resultChecks.beforeSuccess(task.context);
+      task.finished = true;
+      resultChecks.beforeSuccess(task);
+      python.afterSuccess(task.context.taskAttemptId());
     } else {
       gate.pass();
-    }
-    if (task != null) {
-      python.afterSuccess(task.context.taskAttemptId());
     }
     streak.succeeded();
     ended();
@@ -137,6 +135,9 @@ final class TaskHooks {
 
   private void examine(Failure failure) {
     check.ofFailure(failure);
+    if (failure.provesContextDead()) {
+      gate.holdForTheFault(failure);
+    }
     gate.pass();
     python.readMessages(failure.task == null ? null : failure.task.context.taskAttemptId());
   }

@@ -42,13 +42,24 @@ final class Verdict {
   /**
    * The driver's error log has reported this call. The probe may have found the fault before it.
    */
-  synchronized void reachInCall(
-      int code, @Nullable String failedFunction, @Nullable Failure failure) {
-    reach(Detection.DRIVER_LOG, code, null);
+  synchronized void reachInCall(int failedWith, @Nullable String failedFunction) {
+    reach(Detection.DRIVER_LOG, failedWith, null);
+    code = code != 0 ? code : failedWith;
     function = function != null ? function : failedFunction;
-    if (failure != null) {
-      witness(failure);
+  }
+
+  /** The driver logs a failing call's code a moment after it has said that the error is sticky. */
+  synchronized void awaitCode(long deadline) {
+    while (detection == Detection.DRIVER_LOG && code == 0 && Threads.now() < deadline) {
+      Threads.waitThroughInterrupts(this, ROOT_POLL_MILLIS);
     }
+  }
+
+  /** What the first failing call met, as far as that is known by now. */
+  synchronized String describeCall() {
+    return function == null
+        ? "a CUDA call failed with a sticky error"
+        : function + " failed with code " + code;
   }
 
   synchronized @Nullable String function() {
@@ -84,9 +95,7 @@ final class Verdict {
 
   /** Notes a failure that follows the verdict. The first is the root, and the rest are derived. */
   synchronized void witness(Failure failure) {
-    if (failure.isThePluginsDoing()) {
-      return;
-    } else if (root == null) {
+    if (root == null) {
       root = failure;
       detection =
           detection == Detection.DRIVER_LOG && failure.provesContextDead()

@@ -7,6 +7,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import org.apache.spark.storage.BlockManagerId;
+import org.jspecify.annotations.Nullable;
 
 /** What the driver tells a halted executor to upload, and to which peers. */
 public final class DrainOrder implements Serializable {
@@ -20,7 +21,7 @@ public final class DrainOrder implements Serializable {
   /** Blocks of local checkpoints. Spark can't compute them again, so they go first. */
   public final List<String> checkpointBlocks = new ArrayList<>();
 
-  /** Tasks whose rows may already have reached an outside system, and would reach it twice. */
+  /** Tasks in their job's last stage, whose rows may already have reached an outside system. */
   public final List<Long> mayFinish = new ArrayList<>();
 
   /**
@@ -33,20 +34,13 @@ public final class DrainOrder implements Serializable {
     public final String executorId;
     public final List<Long> notStopped;
 
-    /**
-     * Those of {@link DrainOrder#mayFinish} that are still at work, or have just reported their
-     * end.
-     */
-    public final List<Long> finishing;
-
     /** False when the executor is about to exit, whatever the answer. */
     public final boolean canStay;
 
-    public Progress(
-        String executorId, List<Long> notStopped, List<Long> finishing, boolean canStay) {
+    public Progress(String executorId, List<Long> notStopped, boolean canStay) {
       this.executorId = executorId;
       this.notStopped = notStopped;
-      this.finishing = finishing;
+
       this.canStay = canStay;
     }
   }
@@ -81,6 +75,12 @@ public final class DrainOrder implements Serializable {
     public final List<String> blocksSaved = new ArrayList<>();
     public int blocks;
     public long bytes;
+
+    /**
+     * Where the executor's files are. Executors on its host read them from there, even after its
+     * exit.
+     */
+    public String @Nullable [] localDirs;
 
     public End(String executorId, Drain.Outcome outcome) {
       this.executorId = executorId;

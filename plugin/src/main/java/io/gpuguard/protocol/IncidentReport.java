@@ -31,6 +31,9 @@ public final class IncidentReport implements Question<IncidentReport.Receipt> {
   /** The names of the RDD blocks on a halted executor. Some may belong to local checkpoints. */
   public final List<String> blocks = new ArrayList<>();
 
+  /** The ids of a halted executor's tasks that have not been stopped, or that have just ended. */
+  public final List<Long> notStopped = new ArrayList<>();
+
   public IncidentReport(Incident incident) {
     this.incident = incident;
   }

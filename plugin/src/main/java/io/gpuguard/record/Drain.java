@@ -2,13 +2,12 @@ package io.gpuguard.record;
 
 import com.fasterxml.jackson.annotation.JsonCreator;
 import com.fasterxml.jackson.annotation.JsonValue;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.Locale;
 import org.apache.commons.lang3.EnumUtils;
 import org.jspecify.annotations.Nullable;
 
-/** What a halted executor uploaded to its peers. docs/reference.md describes each field. */
+/** How long a halted executor stayed, and for what. docs/reference.md describes each field. */
 public final class Drain extends Stored {
   private static final long serialVersionUID = 1;
 
@@ -26,6 +25,7 @@ public final class Drain extends Stored {
     NO_PEER("skipped: there is no peer"),
     CANNOT_MIGRATE("skipped: this shuffle manager or this Spark can't migrate blocks"),
     UNVERIFIED("skipped: not every result on this executor was verified by a probe"),
+    CANNOT_STOP_TASKS("skipped: the JVM can't suspend threads, as under a debugger"),
     /** A value from a later release. */
     UNKNOWN("of unknown outcome");
 
@@ -54,8 +54,23 @@ public final class Drain extends Stored {
   public int cachedBlocksSaved;
   public @Nullable Integer checkpointBlocksLost;
   public long bytes;
+
+  /** How long the uploads took. */
   public long millis;
-  public List<Long> tasksNotStopped = new ArrayList<>();
+
+  /** Null, like the next three, until the executor has gone. And if it didn't stay at all. */
+  public @Nullable Long stayedMillis;
+
+  public @Nullable Integer tasksAwaited;
+  public @Nullable Integer tasksFinished;
+
+  /** The jobs of the tasks that were awaited and did not finish. */
+  public @Nullable List<Integer> jobsOfStoppedTasks;
+
+  public @Nullable Boolean tasksTimedOut;
+
+  /** Only in the records of earlier releases. */
+  public @Nullable List<Long> tasksNotStopped;
 
   public static Drain of(Outcome outcome) {
     Drain drain = new Drain();
@@ -70,7 +85,7 @@ public final class Drain extends Stored {
 
   public String summary() {
     String state =
-        "The drain is "
+        "The drain's upload is "
             + outcome.phrase
             + "."
             + (checkpointBlocksLost == null
@@ -78,18 +93,37 @@ public final class Drain extends Stored {
                 : " It could NOT save "
                     + Text.count(checkpointBlocksLost, "block")
                     + " of local checkpoints.");
-    if (outcome == Outcome.UNDER_WAY || mapOutputs + cachedBlocks == 0) {
-      return state;
+    if (outcome != Outcome.UNDER_WAY && mapOutputs + cachedBlocks > 0) {
+      state +=
+          String.format(
+              Locale.ROOT,
+              " It saved %d of %d map outputs and %d of %d cached blocks: %,d bytes in %,d ms.",
+              mapOutputsSaved,
+              mapOutputs,
+              cachedBlocksSaved,
+              cachedBlocks,
+              bytes,
+              millis);
     }
-    return String.format(
-        Locale.ROOT,
-        "%s It saved %d of %d map outputs and %d of %d cached blocks: %,d bytes in %,d ms.",
-        state,
-        mapOutputsSaved,
-        mapOutputs,
-        cachedBlocksSaved,
-        cachedBlocks,
-        bytes,
-        millis);
+    return stayedMillis == null
+        ? state
+        : state
+            + String.format(Locale.ROOT, " The executor stayed for %,d ms.", stayedMillis)
+            + tasks();
+  }
+
+  private String tasks() {
+    if (tasksAwaited == null || tasksAwaited == 0) {
+      return "";
+    }
+    return " It waited for "
+        + Text.count(tasksAwaited, "last-stage task")
+        + ", of which "
+        + tasksFinished
+        + " finished"
+        + (tasksTimedOut == null ? "." : " within spark.gpuGuard.drain.timeout.")
+        + (jobsOfStoppedTasks == null || jobsOfStoppedTasks.isEmpty()
+            ? ""
+            : " " + Summary.sentTwice(jobsOfStoppedTasks));
   }
 }

@@ -2,11 +2,15 @@ package io.gpuguard.record;
 
 import java.time.Instant;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.TreeMap;
+import java.util.TreeSet;
 import java.util.function.UnaryOperator;
 import java.util.stream.Collectors;
+import org.apache.commons.lang3.ObjectUtils;
 import org.jspecify.annotations.Nullable;
 
 /** One process's GPU fault. docs/reference.md describes each field. */
@@ -47,6 +51,9 @@ public final class Incident extends Stored {
    * Null if no failing call can have returned. The executor leaves it empty for the driver to fill.
    */
   public @Nullable List<Integer> jobsThatMayHaveSentWrongRows;
+
+  /** The jobs whose last-stage tasks were stopped and run again. Null if there are none. */
+  public @Nullable List<Integer> jobsThatMayHaveSentRowsTwice;
 
   /** Only in the records of releases that let a result leave behind a blocked probe. */
   public @Nullable List<Task> unverified;
@@ -139,6 +146,11 @@ public final class Incident extends Stored {
   public Incident drained(Drain result) {
     Incident copy = copy(this, Incident.class);
     copy.drain = result;
+    Set<Integer> jobs =
+        new TreeSet<>(
+            ObjectUtils.defaultIfNull(jobsThatMayHaveSentRowsTwice, Collections.emptyList()));
+    jobs.addAll(ObjectUtils.defaultIfNull(result.jobsOfStoppedTasks, Collections.emptyList()));
+    copy.jobsThatMayHaveSentRowsTwice = jobs.isEmpty() ? null : new ArrayList<>(jobs);
     return copy;
   }
 

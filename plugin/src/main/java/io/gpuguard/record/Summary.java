@@ -140,12 +140,20 @@ public final class Summary {
           "A failing CUDA call may have returned. If their tasks ignore CUDA errors and send rows out themselves, these jobs may have sent wrong rows: "
               + StringUtils.join(jobs, ", "));
     }
+    if (incident.jobsThatMayHaveSentRowsTwice != null) {
+      line(out, sentTwice(incident.jobsThatMayHaveSentRowsTwice));
+    }
     if (incident.unverified != null) {
       line(
           out,
           "Results may be WRONG. The probe was blocked while these tasks handed theirs on: "
               + unverified(incident.unverified, incident.unverifiedOmitted));
     }
+  }
+
+  static String sentTwice(List<Integer> jobs) {
+    return "Tasks in the last stage of these jobs run again. Any rows that they had sent to an outside system are sent twice: "
+        + StringUtils.join(jobs, ", ");
   }
 
   private static String action(Incident incident) {

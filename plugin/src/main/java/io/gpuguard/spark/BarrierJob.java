@@ -68,12 +68,12 @@ public final class BarrierJob {
    * one's object. Call on the {@link SchedulerThread}.
    */
   public static @Nullable BarrierJob follow(SparkContext spark, int id, BooleanSupplier usesGpus)
-      throws IllegalAccessException {
+      throws ReflectiveOperationException {
     Option<ActiveJob> active = spark.dagScheduler().jobIdToActiveJob().get(id);
     if (active.isEmpty()
         || !(active.get().finalStage() instanceof ResultStage)
         || !active.get().finalStage().rdd().isBarrier()
-        || JobAction.of(active.get().properties()) != JobAction.RETURNS_DATA) {
+        || !JobAction.returnsData(active.get())) {
       return null;
     }
     ActiveJob run = active.get();

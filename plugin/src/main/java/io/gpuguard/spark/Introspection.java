@@ -1,13 +1,8 @@
 package io.gpuguard.spark;
 
-import static java.util.stream.Collectors.toSet;
-
 import java.util.Arrays;
-import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
-import java.util.Map;
-import java.util.Objects;
 import java.util.Set;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
@@ -33,9 +28,12 @@ public final class Introspection {
 
   private Introspection() {}
 
-  /** Spark's JDBC writer commits each partition in one transaction, and swallows no exception. */
-  public static boolean writesToJdbc(StackTraceElement[] stack) {
-    return isIn(stack, "org.apache.spark.sql.execution.datasources.jdbc.JdbcUtils$.savePartition");
+  /**
+   * Whether Spark started the thread, as it does a task's own and the one that feeds its Python
+   * worker.
+   */
+  public static boolean servesOneTask(Thread thread) {
+    return thread.getClass().getName().startsWith("org.apache.spark.");
   }
 
   /** Whether the thread is waiting for a child process to end. */
@@ -96,8 +94,8 @@ public final class Introspection {
   }
 
   /** For a task that failed before Spark gave it a context. Only its thread's name says. */
-  public static @Nullable Integer stageOfThisThread() {
-    Matcher name = TASK_THREAD.matcher(Thread.currentThread().getName());
+  public static @Nullable Integer stageOf(Thread thread) {
+    Matcher name = TASK_THREAD.matcher(thread.getName());
     return name.find() ? Integer.valueOf(name.group(1)) : null;
   }
 
@@ -109,25 +107,6 @@ public final class Introspection {
     return Introspection.<StageInfo>list(event, "stageInfos").stream()
         .flatMap(stage -> Introspection.<RDDInfo>list(stage, "rddInfos").stream())
         .anyMatch(RDDInfo::isBarrier);
-  }
-
-  /** For each of the job's stages, the ids of the shuffles that it reads. */
-  public static Map<Integer, Set<Object>> shufflesRead(SparkListenerJobStart event) {
-    List<StageInfo> stages = list(event, "stageInfos");
-    Map<Integer, Object> written = new HashMap<>();
-    stages.stream()
-        .filter(stage -> stage.shuffleDepId().isDefined())
-        .forEach(stage -> written.put(stage.stageId(), stage.shuffleDepId().get()));
-    Map<Integer, Set<Object>> read = new HashMap<>();
-    stages.forEach(
-        stage ->
-            read.put(
-                stage.stageId(),
-                Introspection.<Integer>list(stage, "parentIds").stream()
-                    .map(written::get)
-                    .filter(Objects::nonNull)
-                    .collect(toSet())));
-    return read;
   }
 
   /** By reflection, because Seq is another type in each Scala version. */

@@ -1,66 +1,50 @@
 package io.gpuguard.spark;
 
-import java.util.Arrays;
-import java.util.Properties;
+import java.util.Objects;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import org.apache.commons.lang3.StringUtils;
+import org.apache.spark.api.python.PythonRDD;
+import org.apache.spark.rdd.RDD;
+import org.apache.spark.scheduler.ActiveJob;
 import org.jspecify.annotations.Nullable;
 
-/**
- * What a job's action is for, as far as its name tells. That decides whether running a task twice
- * is harmless.
- */
-public enum JobAction {
-  /** Such as collect(). The driver takes one result for each partition. */
-  RETURNS_DATA(
-      "collect\\w*|take\\w*|top|first|reduce\\w*|treeReduce|fold|aggregate|treeAggregate|sum|min|max|stats|countBy\\w+|lookup|toLocalIterator|toPandas"),
+/** Tells whether a job is known to exist for the data that it returns, as a collect() does. */
+final class JobAction {
+  /** Spark's own JSON for the RDD method that is running, with its callers after it. */
+  static final String SCOPE = "spark.rdd.scope";
 
-  /**
-   * Users also call count() only to have a job run, so a barrier job's ranks may have other
-   * effects.
-   */
-  COUNTS("count(Async)?"),
+  private static final Pattern NAME = Pattern.compile("\"name\":\"(\\w*)");
 
-  /** Hadoop's commit protocol keeps the files of one attempt for each partition. */
-  WRITES_FILES("saveAs\\w+"),
+  /** Not count(), which users also call only to have a job run. */
+  private static final Pattern RETURNS_DATA =
+      Pattern.compile(
+          "collect\\w*|take\\w*|top|first|reduce\\w*|treeReduce|fold|aggregate|treeAggregate|sum|min|max|stats|countBy\\w+|lookup");
 
-  /**
-   * Such as foreach(), and a JDBC write. All that a task produces has left by the time it returns.
-   */
-  RETURNS_NOTHING("foreach\\w*"),
+  private JobAction() {}
 
-  /** It may exist for its side effects, as a data source's write does. */
-  UNKNOWN("");
-
-  /** Spark's own JSON for the operation that is under way, with its parents after it. */
-  private static final Pattern SCOPE_NAME = Pattern.compile("\"name\":\"(\\w*)");
-
-  @SuppressWarnings("ImmutableEnumChecker") // A Pattern is immutable.
-  private final Pattern names;
-
-  JobAction(String names) {
-    this.names = Pattern.compile(names);
+  static String nameIn(@Nullable String scope) {
+    Matcher name = NAME.matcher(Objects.toString(scope, ""));
+    return name.find() ? name.group(1) : "";
   }
 
-  /** From the local properties that a job was submitted with. */
-  static JobAction of(@Nullable Properties job) {
-    Matcher scope = SCOPE_NAME.matcher(job == null ? "" : job.getProperty("spark.rdd.scope", ""));
-    JobAction action = named(scope.find() ? scope.group(1) : "");
-    // PySpark builds its actions on collect() or on none, and keeps the name of the user's action
-    // in the call site.
-    JobAction called =
-        named(
-            job == null
-                ? ""
-                : StringUtils.substringBefore(job.getProperty("callSite.short", ""), " at "));
-    return called != UNKNOWN && (action == RETURNS_DATA || action == UNKNOWN) ? called : action;
+  static boolean returnsData(ActiveJob job) throws ReflectiveOperationException {
+    RDD<?> last = job.finalStage().rdd();
+    return job.properties() != null
+        && RETURNS_DATA.matcher(nameIn(job.properties().getProperty(SCOPE))).matches()
+        && (!(last instanceof PythonRDD) || isNoCountOrForeach((PythonRDD) last));
   }
 
-  private static JobAction named(String name) {
-    return Arrays.stream(values())
-        .filter(action -> action.names.matcher(name).matches())
-        .findFirst()
-        .orElse(UNKNOWN);
+  /**
+   * PySpark builds count() and foreach() on collect(), and its call site is missing or stale
+   * whenever two threads run actions. Only the pickled function shows what will run.
+   */
+  private static boolean isNoCountOrForeach(PythonRDD rdd) throws ReflectiveOperationException {
+    StringBuilder command = new StringBuilder();
+    Reflect.<Byte>list(Reflect.field(rdd, "func"), "command")
+        .forEach(next -> command.append((char) (next & 0xff)));
+    // A large function is broadcast instead, and its serialisers with it.
+    return StringUtils.contains(command, "pyspark.serializers")
+        && !StringUtils.containsAny(command, "RDD.count.", "RDD.foreach");
   }
 }

@@ -37,6 +37,10 @@ public final class MapOutputs {
       map = status.mapId();
     }
 
+    public BlockManagerId address() {
+      return status.location();
+    }
+
     public boolean isOn(String executorId) {
       return status.location().executorId().equals(executorId);
     }

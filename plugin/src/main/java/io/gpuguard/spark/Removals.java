@@ -9,7 +9,6 @@ import org.apache.spark.scheduler.TaskSchedulerImpl;
 import org.apache.spark.scheduler.cluster.CoarseGrainedClusterMessages.RemoveExecutor;
 import org.apache.spark.scheduler.cluster.CoarseGrainedSchedulerBackend;
 import scala.Option;
-import scala.Tuple2;
 import scala.reflect.ClassTag$;
 
 /** Ends executors and tasks as "not caused by the application", so that no task is charged. */
@@ -38,15 +37,15 @@ public final class Removals {
    * charge.
    */
   public static void rerunTasks(
-      SparkContext spark, String executorId, LongPredicate which, String reason) {
+      SparkContext spark, String executorId, LongPredicate which, String reason)
+      throws IllegalAccessException {
     TaskSchedulerImpl scheduler = (TaskSchedulerImpl) spark.taskScheduler();
     ExecutorLostFailure spared = new ExecutorLostFailure(executorId, false, Option.apply(reason));
     synchronized (scheduler) {
-      for (Tuple2<Long, String> task :
-          Reflect.<Tuple2<Long, String>>list(scheduler.taskIdToExecutorId())) {
-        if (task._2().equals(executorId) && which.test(task._1())) {
+      for (TaskAttempt task : TaskAttempt.runningOn(spark, executorId)) {
+        if (which.test(task.id)) {
           scheduler.statusUpdate(
-              task._1(),
+              task.id,
               TaskState.FAILED(),
               spark
                   .env()

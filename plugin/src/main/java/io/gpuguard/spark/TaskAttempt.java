@@ -1,6 +1,8 @@
 package io.gpuguard.spark;
 
+import java.lang.reflect.Field;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.List;
 import org.apache.spark.SparkContext;
 import org.apache.spark.scheduler.ResultTask;
@@ -8,41 +10,54 @@ import org.apache.spark.scheduler.TaskInfo;
 import org.apache.spark.scheduler.TaskSchedulerImpl;
 import org.apache.spark.scheduler.TaskSetManager;
 import org.jspecify.annotations.Nullable;
+import scala.Option;
 
 /** A task that the driver's scheduler has launched. */
 public final class TaskAttempt {
+  private static final Field BY_EXECUTOR =
+      Reflect.declared(TaskSchedulerImpl.class, "executorIdToRunningTaskIds");
+
   public final long id;
-  public final String executorId;
-  public final int stage;
 
-  public final boolean isARank;
-
-  /** Null for a map task. */
-  public final @Nullable JobAction action;
+  /** The job whose last stage the task is in. Null for a map task. */
+  public final @Nullable Integer finalFor;
 
   private final TaskInfo info;
 
-  private TaskAttempt(TaskInfo info, TaskSetManager tasks, @Nullable JobAction action) {
+  private TaskAttempt(TaskInfo info, TaskSetManager tasks) {
     this.info = info;
-    stage = tasks.stageId();
-    isARank = tasks.isBarrier();
-    this.action = action;
     id = info.taskId();
-    executorId = info.executorId();
+    finalFor = finalFor(tasks);
   }
 
-  /** Those of the stage attempts that are still wanted. */
-  public static List<TaskAttempt> running(SparkContext spark) {
+  private static @Nullable Integer finalFor(TaskSetManager tasks) {
+    return tasks.tasks()[0] instanceof ResultTask ? tasks.priority() : null;
+  }
+
+  /** The job whose last stage this is. Null for any other stage, and for one that has ended. */
+  public static @Nullable Integer jobEndingIn(SparkContext spark, int stage) {
+    return SchedulerInternals.taskSets(spark).stream()
+        .filter(tasks -> tasks.stageId() == stage)
+        .findAny()
+        .map(TaskAttempt::finalFor)
+        .orElse(null);
+  }
+
+  /** It takes no longer for the tasks that other executors run. */
+  @SuppressWarnings("unchecked")
+  public static List<TaskAttempt> runningOn(SparkContext spark, String executorId)
+      throws IllegalAccessException {
+    TaskSchedulerImpl scheduler = (TaskSchedulerImpl) spark.taskScheduler();
     List<TaskAttempt> found = new ArrayList<>();
-    synchronized (spark.taskScheduler()) {
-      for (TaskSetManager tasks : SchedulerInternals.taskSets(spark)) {
-        JobAction action =
-            tasks.tasks()[0] instanceof ResultTask
-                ? JobAction.of(tasks.taskSet().properties())
-                : null;
-        Reflect.<TaskInfo>list(tasks.taskInfos().values()).stream()
-            .filter(TaskInfo::running)
-            .forEach(info -> found.add(new TaskAttempt(info, tasks, action)));
+    synchronized (scheduler) {
+      Option<Object> ids =
+          ((scala.collection.Map<String, Object>) BY_EXECUTOR.get(scheduler)).get(executorId);
+      for (Long id :
+          ids.isEmpty() ? Collections.<Long>emptyList() : Reflect.<Long>list(ids.get())) {
+        TaskSetManager tasks = scheduler.taskIdToTaskSetManager().get(id);
+        if (tasks != null) {
+          found.add(new TaskAttempt(tasks.taskInfos().apply(id), tasks));
+        }
       }
     }
     return found;
@@ -57,5 +72,9 @@ public final class TaskAttempt {
   /** Until this is false, the loss of its executor would make Spark run it again. */
   public boolean isRunning() {
     return info.running();
+  }
+
+  public boolean hasSucceeded() {
+    return info.successful();
   }
 }

@@ -33,7 +33,7 @@ public final class BestEffort {
   }
 
   /** Null if the work failed. */
-  public <T> @Nullable T get(Callable<T> work) {
+  public <T> @Nullable T get(Callable<@Nullable T> work) {
     try {
       return work.call();
     } catch (InterruptedException e) {

@@ -3,13 +3,16 @@ package io.gpuguard.executor;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.awaitility.Awaitility.await;
 
+import io.gpuguard.record.Detection;
+import java.io.File;
 import java.io.FileOutputStream;
 import java.io.IOException;
 import java.io.OutputStream;
+import java.nio.file.Files;
 import java.nio.file.Path;
+import java.nio.file.Paths;
 import java.util.HashMap;
 import java.util.Map;
-import java.util.concurrent.atomic.AtomicInteger;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
@@ -42,14 +45,29 @@ class CoreDumpTest {
   }
 
   @Test
-  void aLiveContextOverrulesAnOpenFile() throws IOException {
+  void aDumpThatThisProcessIsWritingIsAFaultWhateverTheContextAnswers() throws IOException {
     String file = directory.resolve("core").toString();
-    AtomicInteger probes = new AtomicInteger();
     try (OutputStream open = new FileOutputStream(file)) {
       open.write(0);
-      dumpingTo(file).watch(verdict, () -> probes.incrementAndGet() < 3);
+      dumpingTo(file).watch(verdict);
       await().until(verdict::isReached);
     }
-    assertThat(probes).hasValue(3);
+    assertThat(verdict.detection()).isEqualTo(Detection.CORE_DUMP);
+  }
+
+  @Test
+  void aFinishedDumpIsAFaultOnlyWhereNoOtherProcessCanHaveWrittenIt() throws IOException {
+    String name = "core-test." + new File("/proc/self").getCanonicalFile().getName();
+    Files.createFile(directory.resolve(name));
+    dumpingTo(directory + "/core-test.%p").look(verdict);
+    assertThat(verdict.isReached()).isFalse();
+
+    Path own = Files.createFile(Paths.get(name));
+    try {
+      dumpingTo("core-test.%p").look(verdict);
+    } finally {
+      Files.delete(own);
+    }
+    assertThat(verdict.isReached()).isTrue();
   }
 }

@@ -39,7 +39,8 @@ import org.junit.jupiter.params.provider.CsvSource;
 class EvidenceTest {
   private final Verdict verdict = new Verdict();
   private final RunningTasks tasks = new RunningTasks();
-  private final Gate gate = new Gate(verdict, true, tasks);
+  private final Gate gate =
+      new Gate(verdict, true, tasks, new TaskStopper(tasks, new Features(), null, () -> true));
   private final Features features = new Features();
 
   private final ContextCheck check = new ContextCheck(verdict, null, () -> false, true);
@@ -52,7 +53,7 @@ class EvidenceTest {
           settings,
           features,
           identity,
-          new ChildFaults(settings, features, null, tasks, verdict, null));
+          new ChildFaults(settings, features, null, tasks, verdict, null, null));
   private final TaskHooks hooks =
       new TaskHooks(
           settings,

@@ -13,8 +13,8 @@ import java.util.List;
 import java.util.concurrent.Future;
 import org.apache.spark.SparkEnv;
 
-/** One workload under one condition. */
-final class Scenario {
+/** One of the listed {@link Workloads}, under one condition. */
+final class Scenario implements Case {
   enum Condition {
     NO_GPU,
     HEALTHY_GPUS,
@@ -43,7 +43,34 @@ final class Scenario {
     this.moment = moment;
   }
 
-  Outcome run(Cluster cluster, Workloads workloads) throws Exception {
+  @Override
+  public boolean hasAFault() {
+    return condition.hasAFault();
+  }
+
+  @Override
+  public String condition() {
+    return condition == Condition.ITS_OWN_FAULT
+        ? "its own fault"
+        : hasAFault() ? "another job's fault" : "no fault";
+  }
+
+  @Override
+  public boolean isFine(Outcome stock, Outcome guarded) {
+    if (kind == Kind.DIVISION_BY_ZERO) {
+      return ArithmeticException.class.getName().equals(guarded.error);
+    } else if (!hasAFault()) {
+      return stock.isRight() && guarded.isRight();
+    }
+    return guarded.isRight()
+        || (guarded.error != null
+            && stock.error != null
+            && kind.cannotRunTwice()
+            && guarded.doubled() == 0);
+  }
+
+  @Override
+  public Outcome run(Cluster cluster, Workloads workloads) throws Exception {
     Marks marks = cluster.marks();
     if (condition == Condition.ITS_OWN_FAULT) {
       marks.set("fault at " + moment / 10 * 10);
@@ -55,18 +82,9 @@ final class Scenario {
                 ? Arrays.asList(startAFaultyJob(cluster, marks))
                 : Collections.emptyList();
     boolean usesGpus = condition != Condition.NO_GPU && condition != Condition.A_NEIGHBOURS_FAULT;
-    long start = System.nanoTime();
+    Gpus gpus = new Gpus(marks, usesGpus ? Gpus.Use.RAISING : Gpus.Use.NONE);
     try (SocketSink sink = new SocketSink()) {
-      List<Long> rows;
-      Exception failure = null;
-      try {
-        rows =
-            workloads.run(kind, new Gpus(marks, usesGpus ? Gpus.Use.RAISING : Gpus.Use.NONE), sink);
-      } catch (Exception e) {
-        rows = sink.received();
-        failure = e;
-      }
-      return new Outcome(rows, failure, (System.nanoTime() - start) / 1_000_000);
+      return Outcome.of(Workloads.RIGHT, sink, () -> workloads.run(kind, gpus, sink));
     } finally {
       marks.set("at work");
       marks.set("done");

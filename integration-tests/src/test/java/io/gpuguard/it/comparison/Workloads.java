@@ -15,9 +15,6 @@ import java.util.Arrays;
 import java.util.Iterator;
 import java.util.List;
 import java.util.UUID;
-import java.util.concurrent.ExecutorService;
-import java.util.concurrent.Executors;
-import java.util.concurrent.Future;
 import java.util.stream.LongStream;
 import org.apache.hadoop.io.LongWritable;
 import org.apache.hadoop.io.NullWritable;
@@ -27,26 +24,22 @@ import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.api.java.function.MapFunction;
 import org.apache.spark.api.java.function.MapGroupsWithStateFunction;
-import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Encoders;
 import org.apache.spark.sql.SparkSession;
 import org.apache.spark.sql.streaming.Trigger;
 import scala.Tuple2;
 
 /**
- * Jobs that pass the numbers below {@link #ROWS} through a computation, and what is read back from
- * their sinks.
+ * Jobs that {@link Choices} do not make. They pass the numbers below {@link #ROWS} through a
+ * computation, and what is read back from their sinks.
  */
 final class Workloads {
   static final int ROWS = 600;
   static final List<Long> RIGHT = LongStream.range(0, ROWS).boxed().collect(toList());
 
   enum Kind {
-    JDBC,
-    SOCKET,
     OLD_HADOOP_API,
     NEW_HADOOP_API,
-    PARQUET,
     RELIABLE_CHECKPOINT,
     LOCAL_CHECKPOINT,
     LOCAL_CHECKPOINT_OF_A_DATAFRAME,
@@ -55,7 +48,6 @@ final class Workloads {
     BARRIER_SAVE,
     BARRIER_SOCKET,
     STATEFUL_STREAM,
-    THREAD_POOL,
     DIVISION_BY_ZERO;
 
     /**
@@ -67,8 +59,8 @@ final class Workloads {
   }
 
   private final Cluster cluster;
-  private final Postgres postgres;
-  private final SparkSession session = SparkSession.builder().getOrCreate();
+  final Postgres postgres;
+  final SparkSession session = SparkSession.builder().getOrCreate();
 
   Workloads(Cluster cluster, Postgres postgres) {
     this.cluster = cluster;
@@ -85,10 +77,6 @@ final class Workloads {
   List<Long> run(Kind kind, Gpus gpu, SocketSink sink) throws Exception {
     String path = cluster.marks().file("output").getPath();
     switch (kind) {
-      case JDBC:
-        return postgres.writeAndReadBack(rows(gpu, 12));
-      case SOCKET:
-        return sentTo(sink, numbers(gpu, 6));
       case OLD_HADOOP_API:
         numbers(gpu, 6).saveAsTextFile(path);
         return linesIn(path);
@@ -98,9 +86,6 @@ final class Workloads {
             .saveAsNewAPIHadoopFile(
                 path, NullWritable.class, LongWritable.class, TextOutputFormat.class);
         return linesIn(path);
-      case PARQUET:
-        rows(gpu, 6).write().parquet(path);
-        return session.read().parquet(path).as(Encoders.LONG()).collectAsList();
       case RELIABLE_CHECKPOINT:
       case LOCAL_CHECKPOINT:
         return checkpointed(gpu, kind == Kind.LOCAL_CHECKPOINT);
@@ -129,12 +114,6 @@ final class Workloads {
         return sentTo(sink, ranks(gpu));
       case STATEFUL_STREAM:
         return streamed(gpu, path);
-      case THREAD_POOL:
-        return cluster
-            .spark
-            .parallelize(RIGHT, 6)
-            .mapPartitions(values -> inAPool(gpu, values))
-            .collect();
       default:
         return numbers(gpu, 6).map(n -> n + 0 / (n - 250)).collect();
     }
@@ -142,12 +121,6 @@ final class Workloads {
 
   private JavaRDD<Long> numbers(Gpus gpu, int partitions) {
     return cluster.spark.parallelize(RIGHT, partitions).map(gpu::compute);
-  }
-
-  private Dataset<Long> rows(Gpus gpu, int partitions) {
-    return session
-        .range(0, ROWS, 1, partitions)
-        .map((MapFunction<Long, Long>) gpu::compute, Encoders.LONG());
   }
 
   private JavaRDD<Long> ranks(Gpus gpu) {
@@ -202,21 +175,6 @@ final class Workloads {
 
     JavaRDD<Long> dealt = cluster.spark.parallelize(RIGHT, 6).repartition(6).repartition(6);
     return new SlowToRead(dealt, gpu).toJavaRDD().collect();
-  }
-
-  private static Iterator<Long> inAPool(Gpus gpu, Iterator<Long> values) throws Exception {
-    ExecutorService pool = Executors.newFixedThreadPool(2);
-    try {
-      List<Future<Long>> answers = new ArrayList<>();
-      values.forEachRemaining(value -> answers.add(pool.submit(() -> gpu.compute(value))));
-      List<Long> all = new ArrayList<>();
-      for (Future<Long> answer : answers) {
-        all.add(answer.get());
-      }
-      return all.iterator();
-    } finally {
-      pool.shutdownNow();
-    }
   }
 
   /** Each of two batches adds half of a key to that key's state. */

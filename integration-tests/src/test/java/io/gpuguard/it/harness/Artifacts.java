@@ -3,7 +3,9 @@ package io.gpuguard.it.harness;
 import io.gpuguard.GpuGuardPlugin;
 import io.gpuguard.simulated.Workload;
 import java.io.File;
+import java.io.IOException;
 import java.net.URISyntaxException;
+import org.apache.commons.lang3.StringUtils;
 import org.awaitility.Awaitility;
 
 /** Where the things under test are. */
@@ -28,6 +30,23 @@ public final class Artifacts {
   public static String helpers() {
     return String.join(
         ":", of(Workload.class), tests(), of(Awaitility.class), of(org.postgresql.Driver.class));
+  }
+
+  /** See echo_program.c. */
+  public static String echoProgram() {
+    return repository() + "/cudf-jni-shim/target/test-classes/io/gpuguard/simulated/echo_program";
+  }
+
+  /** The directory of a tool that bin/toolchain installs. */
+  public static String tool(String name) throws IOException, InterruptedException {
+    Processes.Result tool =
+        Processes.run(
+            new ProcessBuilder(repository() + "/bin/toolchain", name),
+            new File(tests()).getParentFile().toPath());
+    if (tool.status != 0) {
+      throw new IOException(tool.output);
+    }
+    return StringUtils.substringAfterLast("\n" + tool.output.trim(), "\n");
   }
 
   public static String cudf() {

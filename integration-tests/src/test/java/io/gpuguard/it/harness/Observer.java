@@ -35,6 +35,7 @@ public final class Observer extends SparkListener {
   public final List<JsonNode> drains = new CopyOnWriteArrayList<>();
   public final Set<String> added = ConcurrentHashMap.newKeySet();
   public final Map<String, List<String>> removals = new ConcurrentHashMap<>();
+  public final Map<String, Long> removedAt = new ConcurrentHashMap<>();
   public final AtomicInteger succeeded = new AtomicInteger();
   public final AtomicInteger charged = new AtomicInteger();
   public final AtomicInteger spared = new AtomicInteger();
@@ -76,6 +77,7 @@ public final class Observer extends SparkListener {
 
   @Override
   public void onExecutorRemoved(SparkListenerExecutorRemoved event) {
+    removedAt.putIfAbsent(event.executorId(), event.time());
     removals
         .computeIfAbsent(event.executorId(), id -> new CopyOnWriteArrayList<>())
         .add(event.reason());

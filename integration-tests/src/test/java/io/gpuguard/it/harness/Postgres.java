@@ -18,7 +18,6 @@ import java.util.List;
 import java.util.Properties;
 import java.util.UUID;
 import org.apache.commons.io.FileUtils;
-import org.apache.commons.lang3.StringUtils;
 import org.apache.spark.sql.Dataset;
 
 /** A real PostgreSQL server on loopback. */
@@ -28,11 +27,7 @@ public final class Postgres implements AutoCloseable {
   private final String binaries;
 
   public Postgres() throws Exception {
-    Processes.Result tool =
-        Processes.run(
-            new ProcessBuilder(Artifacts.repository() + "/bin/toolchain", "postgresql"), directory);
-    assertThat(tool.status).as(tool.output).isZero();
-    binaries = StringUtils.substringAfterLast("\n" + tool.output.trim(), "\n") + "/bin/";
+    binaries = Artifacts.tool("postgresql") + "/bin/";
     directory.toFile().setWritable(true, false);
     directory.toFile().setExecutable(true, false);
     int port;
@@ -77,7 +72,7 @@ public final class Postgres implements AutoCloseable {
         Statement query = connection.createStatement();
         ResultSet all = query.executeQuery("select * from " + table)) {
       while (all.next()) {
-        read.add(all.getLong(1));
+        read.add((Long) all.getObject(1));
       }
     }
     return read;
@@ -87,5 +82,12 @@ public final class Postgres implements AutoCloseable {
   public void close() throws IOException, InterruptedException {
     run("pg_ctl", "stop", "--mode=immediate");
     FileUtils.deleteQuietly(directory.toFile());
+  }
+
+  public void execute(String sql) throws SQLException {
+    try (Connection connection = DriverManager.getConnection(url);
+        Statement statement = connection.createStatement()) {
+      statement.execute(sql);
+    }
   }
 }

@@ -1,7 +1,5 @@
 package io.gpuguard.it.remote;
 
-import java.net.URL;
-import java.net.URLClassLoader;
 import java.util.Map;
 import org.apache.spark.TaskFailedReason;
 import org.apache.spark.api.plugin.DriverPlugin;
@@ -24,12 +22,7 @@ public final class RapidsHook implements SparkPlugin {
       @Override
       public void init(PluginContext context, Map<String, String> extraConf) {
         try {
-          // The jar keeps its classes in a folder for each Spark version.
-          String jar = "jar:file:" + System.getenv("RAPIDS_JAR") + "!/";
-          URL[] folders = {
-            new URL(jar + "spark-shared/"), new URL(jar + "spark355/"), new URL(jar)
-          };
-          ClassLoader loader = new URLClassLoader(folders, RapidsHook.class.getClassLoader());
+          ClassLoader loader = Rapids.LOADER;
           // As its init would have, so that the hook is not timed loading it.
           Class.forName("com.nvidia.spark.rapids.GpuCoreDumpHandler$", true, loader);
           rapids =

@@ -9,7 +9,7 @@ public enum Route {
   PRIMARY_CONTEXT(() -> {}, () -> {}),
   POPPED_CONTEXT(() -> Workload.openOwnContext(), () -> Workload.popContext()),
   RESET_AFTERWARDS(() -> {}, () -> Workload.resetDevice(Faults.myGpu())),
-  DRIVER_KEEPS_ITS_LOCK(() -> Control.LOG_UNDER_LOCK.apply(1), () -> {});
+  ONLY_THE_FIRST_LINE_IS_LOGGED(() -> Control.STICKY_LINES.apply(1), () -> {});
 
   private final Act before;
   private final Act after;

@@ -1,0 +1,219 @@
+package io.gpuguard.executor;
+
+import io.gpuguard.drain.ExecutorDrain;
+import io.gpuguard.executor.TaskState.Event;
+import io.gpuguard.shim.Shim;
+import io.gpuguard.spark.Counters;
+import io.gpuguard.spark.Feature;
+import io.gpuguard.spark.Features;
+import io.gpuguard.spark.Introspection;
+import io.gpuguard.spark.JdbcWrites;
+import io.gpuguard.spark.Kills;
+import io.gpuguard.support.Threads;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.BooleanSupplier;
+import java.util.function.Predicate;
+import org.apache.commons.lang3.ThreadUtils;
+import org.jspecify.annotations.Nullable;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/**
+ * Decides which tasks of a halted executor stop, and stops them.
+ *
+ * <ol>
+ *   <li>A job that has met the fault has all of its tasks here stopped at once. A thread has met
+ *       the fault if its CUDA call failed, or if it is {@linkplain StuckThreads stuck}.
+ *   <li>If a failing call got away, or a thread that works for no task has met the fault, every
+ *       task is stopped.
+ *   <li>Of the rest, those in their job's last stage may finish. Only the driver knows which those
+ *       are.
+ * </ol>
+ *
+ * A job has one last stage, so the stage of a task stands for its job here.
+ */
+final class TaskStopper implements ExecutorDrain.Tasks {
+  private static final Logger LOG = LoggerFactory.getLogger(TaskStopper.class);
+
+  private final RunningTasks tasks;
+  private final Features features;
+  private final @Nullable Shim shim;
+  private final BooleanSupplier heldEveryFailingCall;
+  private final Set<Thread> metTheFault = ConcurrentHashMap.newKeySet();
+
+  /** The threads that will never run again, because they are held or suspended. */
+  private final Set<Thread> immobile = ConcurrentHashMap.newKeySet();
+
+  private final Set<RunningTask> dealtWith = new HashSet<>();
+  private volatile boolean stopsEveryTask;
+  private volatile boolean driverHasAnswered;
+  private long looks;
+
+  /** Every thread that was stuck by this look has been found. */
+  private long settledLook;
+
+  TaskStopper(
+      RunningTasks tasks,
+      Features features,
+      @Nullable Shim shim,
+      BooleanSupplier heldEveryFailingCall) {
+    this.tasks = tasks;
+    this.features = features;
+    this.shim = shim;
+    this.heldEveryFailingCall = heldEveryFailingCall;
+  }
+
+  /** Null stands for a thread that the JVM doesn't know. */
+  void metTheFault(@Nullable Thread thread) {
+    RunningTask task = thread == null ? null : tasks.of(thread);
+    if (thread == null || task == null) {
+      stopEveryTask();
+    } else {
+      metTheFault.add(thread);
+      stop(other -> other.context.stageId() == task.context.stageId());
+    }
+  }
+
+  void held(Thread thread) {
+    immobile.add(thread);
+  }
+
+  /** It allocates nothing. */
+  void stopEveryTask() {
+    stopsEveryTask = true;
+  }
+
+  private void stop(Predicate<RunningTask> which) {
+    tasks.latestFirst().stream().filter(which).forEach(task -> task.on(Event.STOP));
+  }
+
+  /** Call after the verdict. It runs until the process ends. */
+  void run() {
+    if (shim == null || !shim.canSuspend()) {
+      return;
+    }
+    Suspender suspender = new Suspender(shim);
+    StuckThreads stuck = new StuckThreads(thread -> tasks.of(thread) != null);
+    while (true) {
+      Threads.survive(() -> look(suspender, stuck));
+      Threads.pause(StuckThreads.LOOK_MILLIS);
+    }
+  }
+
+  private void look(Suspender suspender, StuckThreads stuck) {
+    long look = beginLook();
+    boolean everyTask = !heldEveryFailingCall.getAsBoolean() || stopsEveryTask;
+    stop(task -> everyTask);
+    for (RunningTask task : tasks.latestFirst()) {
+      if ((task.state() == TaskState.STOPPING || task.state() == TaskState.STOPPED)
+          && !dealtWith.contains(task)) {
+        suspend(task, suspender);
+      }
+    }
+    if (!everyTask && anyAtWork()) {
+      Set<Thread> stopped = new HashSet<>(immobile);
+      stopped.addAll(metTheFault);
+      List<Thread> found = stuck.look(stopped);
+      found.forEach(this::foundStuck);
+      // One that waits behind those shows only at the next look.
+      settle(found.isEmpty() ? look - stuck.looksInDoubt() : 0);
+    } else {
+      settle(look);
+    }
+  }
+
+  private void foundStuck(Thread thread) {
+    metTheFault(thread);
+    // On another thread, in case a suspended one holds the logger's lock.
+    Threads.start(
+        "helper",
+        () ->
+            LOG.warn(
+                "spark-gpu-guard takes thread {} to be waiting behind the failed CUDA call: {}",
+                thread.getName(),
+                Stacks.of(thread, 2048)));
+  }
+
+  private void suspend(RunningTask task, Suspender suspender) {
+    if (!immobile.contains(task.thread) && !suspender.suspend(task.thread)) {
+      return;
+    } else if (hasCommitted(task) && task.on(Event.FOUND_COMMITTED) == TaskState.COMMITTED) {
+      suspender.resume(task.thread);
+      return;
+    }
+    immobile.add(task.thread);
+    // Spark 3 computes a Python worker's input on a second thread.
+    for (Thread helper : ThreadUtils.getAllThreads()) {
+      if (!immobile.contains(helper)
+          && Introspection.servesOneTask(helper)
+          && task.equals(tasks.of(helper))) {
+        if (!suspender.suspend(helper)) {
+          return;
+        }
+        immobile.add(helper);
+      }
+    }
+    dealtWith.add(task);
+    task.on(Event.THREAD_STOPPED);
+    // Spark then ends the task's Python worker.
+    features.run(Feature.STOPPING, () -> Kills.mark(task.context));
+  }
+
+  /**
+   * Where a failing call may have returned, an accumulator could carry wrong values to the driver.
+   */
+  private boolean hasCommitted(RunningTask task) {
+    return task.failure() == null
+        && Boolean.TRUE.equals(
+            features.get(
+                Feature.STOPPING,
+                () ->
+                    JdbcWrites.hasCommitted(task.context, task.thread.getStackTrace())
+                        && (heldEveryFailingCall.getAsBoolean()
+                            || !Counters.hasUsersValues(task.context))));
+  }
+
+  private synchronized long beginLook() {
+    return ++looks;
+  }
+
+  private synchronized void settle(long look) {
+    settledLook = Math.max(settledLook, look);
+    notifyAll();
+  }
+
+  /** Returns only if the task may finish, and no thread that it may have waited for is stuck. */
+  synchronized void awaitLeave(RunningTask task) {
+    long arrival = looks;
+    while (settledLook <= arrival || !driverHasAnswered || !task.state().mayFinish()) {
+      Threads.waitThroughInterrupts(this, 0);
+    }
+  }
+
+  @Override
+  public boolean canBeStopped() {
+    return shim != null && shim.canSuspend();
+  }
+
+  @Override
+  public void allowToFinish(List<Long> ids) {
+    tasks
+        .latestFirst()
+        .forEach(
+            task -> task.on(ids.contains(task.context.taskAttemptId()) ? Event.ALLOW : Event.STOP));
+    driverHasAnswered = true;
+  }
+
+  @Override
+  public List<Long> notStopped() {
+    return tasks.notStopped();
+  }
+
+  @Override
+  public boolean anyAtWork() {
+    return tasks.latestFirst().stream().anyMatch(task -> task.state() != TaskState.STOPPED);
+  }
+}
