@@ -64,7 +64,14 @@
     <allow class="org\.apache\.spark\.(SparkContext|storage\.BlockManagerId)" regex="true"/>
   </subpackage>
 
+  <subpackage name="child">
+    <allow pkg="io\.gpuguard\.(config|record|protocol|device|child|shim|spark)" regex="true"/>
+    <allow class="org.apache.spark.SparkConf"/>
+    <allow pkg="com.fasterxml.jackson"/>
+  </subpackage>
+
   <subpackage name="executor">
+    <allow class="io.gpuguard.child.Children"/>
     <allow pkg="io\.gpuguard\.(config|record|protocol|device|drain|executor|shim|spark|cudf)" regex="true"/>
     <!-- Spark's public API. -->
     <allow pkg="org.apache.spark.api.plugin"/>

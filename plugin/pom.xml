@@ -79,6 +79,11 @@
         <directory>../python</directory>
         <includes><include>gpu_guard/*.py</include><include>gpu_guard/py.typed</include></includes>
       </resource>
+      <resource>
+        <directory>../python/executor</directory>
+        <includes><include>*.py</include></includes>
+        <targetPath>io/gpuguard/child</targetPath>
+      </resource>
     </resources>
     <plugins>
       <plugin>

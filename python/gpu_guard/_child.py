@@ -10,15 +10,17 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from multiprocessing.reduction import sendfds
 from typing import Any
 
 import pyspark
 
-from gpu_guard import _cuda, _executor, _wire
+from gpu_guard import _watcher, _wire
 from gpu_guard._search import Fault, GpuIsUnusable
 
 POLL_SECONDS = 0.02
+STACK_SECONDS = 0.5
 TRIES_TO_LOAD = 3
 CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)
 LAUNCH = "import sys; sys.path[:] = sys.argv[1:]; from gpu_guard._server import launch; launch()"
@@ -34,7 +36,7 @@ class Child:
         self._launcher: subprocess.Popen[bytes] | None = None
         self._control: socket.socket
         self._link: socket.socket | None = None
-        self._pid = 0
+        self._pid = self._batch = 0
         self._knows_the_task = False
 
     def begin_task(self) -> None:
@@ -74,7 +76,7 @@ class Child:
             except Fault as fault:
                 if attempt == TRIES_TO_LOAD:
                     raise GpuIsUnusable("make_function itself keeps faulting", fault) from None
-                _executor.report(fault, "make_function faulted, and is being run again.")
+                report(fault, "make_function faulted, and is being run again.")
 
     def _start(self) -> None:
         if not self._launcher:
@@ -91,6 +93,11 @@ class Child:
         with theirs:
             sendfds(self._control, [theirs.fileno()])
         self._pid = int(_wire.receive(self._control)[1])
+        self._batch = _watcher.new_batch()
+        _wire.send(self._link, _wire.TASK, b"%d" % self._batch)
+
+    def _has_faulted(self) -> bool:
+        return _watcher.fault_of_batch(self._batch)[0] != 0
 
     def _ask(self, kind: bytes, payload: Any) -> bytearray:
         assert self._link
@@ -98,12 +105,12 @@ class Child:
         # A call that fails with a sticky code is held, so the plugin's word is the only sign of it.
         with contextlib.suppress(EOFError, ConnectionError):
             _wire.send(self._link, kind, payload)
-            while not answer and not _executor.finds_dead(self._pid):
+            while not answer and not self._has_faulted():
                 if select.select([self._link], [], [], POLL_SECONDS)[0]:
                     answer, body = _wire.receive(self._link)
-        if answer == _wire.DONE and not _executor.finds_dead(self._pid):
+        if answer == _wire.DONE and not self._has_faulted():
             return body
-        if answer == _wire.RAISED and not _executor.finds_dead(self._pid):
+        if answer == _wire.RAISED and not self._has_faulted():
             self.close()
             raise RuntimeError(f"The function given to map_batches failed:\n{body.decode()}")
         raise self._end(pickle.loads(body) if answer == _wire.DEAD else {}, was_held=not answer)
@@ -111,15 +118,24 @@ class Child:
     def _end(self, details: dict[str, Any], was_held: bool) -> Exception:
         """Ends the child, and returns what its end means."""
         assert self._link
-        details = {**_executor.word_of(self._pid, was_held), **details, "pid": self._pid}
+        deadline = time.monotonic() + STACK_SECONDS
+        code, is_described = _watcher.fault_of_batch(self._batch)
+        while was_held and code and not is_described and time.monotonic() < deadline:
+            time.sleep(0.002)
+            code, is_described = _watcher.fault_of_batch(self._batch)
         _wire.send(self._control, _wire.END, b"")
         status = int(_wire.receive(self._control)[1])
+        code = _watcher.fault_of_batch(self._batch, ends=True)[0]
         self._link.close()
         self._link = None
-        if details.get("code"):
-            text = _cuda.describe(details["code"])
-            fault = Fault(text + details.get("message", ""), details)
-            if details["code"] in _cuda.HARDWARE:
+        error = details.pop("error", None)
+        if code:
+            error = f"{_watcher.settings()['codeNames'].get(str(code), 'CUDA error')} ({code})"
+        message = details.pop("message", "")
+        details = {"batch": self._batch, "pid": self._pid}
+        if error:
+            fault = Fault(error + message, details)
+            if "UNCORRECTABLE" in error:
                 return GpuIsUnusable("the GPU's memory or links have failed", fault)
             return fault
         if os.WIFSIGNALED(status) and os.WTERMSIG(status) in CRASHES:
@@ -133,6 +149,10 @@ class Child:
             else f"exited with code {os.WEXITSTATUS(status)}"
         )
         return RuntimeError(f"The process of the function given to map_batches {how}.")
+
+
+def report(fault: Fault, outcome: str, **more: Any) -> None:
+    _watcher.report(**{"taskGoesOn": True, "outcome": outcome, **fault.details, **more})
 
 
 def _describe_task() -> bytes:

@@ -18,10 +18,9 @@ from typing import Any, Callable
 
 import pyspark
 
-from gpu_guard import _cuda, _executor, _wire
+from gpu_guard import _cuda, _watcher, _wire
 from gpu_guard._frames import Frames
 
-MAX_FRAMES = 40
 MAX_MESSAGE = 2000
 
 
@@ -45,7 +44,6 @@ def launch() -> None:
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(child, signal.SIGKILL)
                 status = os.waitpid(child, 0)[1]
-                _executor.forget(child)
             _wire.send(control, _wire.DONE, b"%d" % status)
 
 
@@ -54,7 +52,7 @@ def _be_the_child(link: socket.socket) -> None:
         # The worker learns of this process's death when the socket closes, so no other may hold it.
         link.set_inheritable(False)
         os.register_at_fork(after_in_child=link.close)
-        _executor.report_to_the_worker()
+        _watcher.enter_batch(int(_wire.receive(link)[1]))
         server = _Server()
         while True:
             answer = server.answer(*_wire.receive(link))
@@ -72,12 +70,15 @@ class _Server:
         try:
             result = self._do(kind, payload)
         except BaseException as error:
-            code = _dead_context_code()
-            if not code:
+            dead = _dead_context()
+            if dead is None:
                 return _wire.RAISED, traceback.format_exc().encode(errors="replace")
-            return _wire.DEAD, pickle.dumps({"code": code, **_describe(error)})
-        code = _dead_context_code()
-        return (_wire.DEAD, pickle.dumps({"code": code})) if code else (_wire.DONE, result)
+            # The message may quote the row, so it stays out of the incident.
+            _watcher.leave_detail(error, with_its_message=False)
+            message = f": {type(error).__name__}: {error}"[:MAX_MESSAGE]
+            return _wire.DEAD, pickle.dumps({"error": dead, "message": message})
+        dead = _dead_context()
+        return (_wire.DONE, result) if dead is None else (_wire.DEAD, pickle.dumps({"error": dead}))
 
     def _do(self, kind: bytes, payload: bytearray) -> Any:
         if kind == _wire.BATCH:
@@ -94,18 +95,11 @@ class _Server:
         return b""
 
 
-def _dead_context_code() -> int:
-    return _executor.probe() or _cuda.dead_context_code()
-
-
-def _describe(error: BaseException) -> dict[str, str]:
-    """The message may quote the row, so it stays apart from what goes into the incident."""
-    frames = traceback.format_tb(error.__traceback__, -MAX_FRAMES)
-    return {
-        "type": type(error).__name__,
-        "stack": "Traceback (most recent call last):\n" + "".join(frames),
-        "message": f": {type(error).__name__}: {error}"[:MAX_MESSAGE],
-    }
+def _dead_context() -> str | None:
+    """It waits for the batch's kernels, so that their fault is the batch's."""
+    if not _watcher.shim():
+        return _cuda.dead_context_error()
+    return "A CUDA error" if _watcher.shim().python_check(True, True) else None
 
 
 def _enter_task(task: dict[str, Any], files: str, broadcasts: dict[int, dict[str, Any]]) -> None:

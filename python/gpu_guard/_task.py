@@ -11,8 +11,8 @@ from typing import Any
 import pyarrow
 import pyspark
 
-from gpu_guard import _executor
-from gpu_guard._child import Child
+from gpu_guard import _watcher
+from gpu_guard._child import Child, report
 from gpu_guard._search import BadRow, Fault, GpuIsUnusable, Search
 
 # Two chained calls share the workers, and would otherwise evict each other's model in each task.
@@ -48,7 +48,7 @@ class Job:
                     nulls = [*input_types, pyarrow.string(), pyarrow.string()]
                     yield self._flat(result.columns + _nulls(len(result), nulls))
         except GpuIsUnusable as error:
-            _executor.report(error.fault, error.why, task_goes_on=False)
+            report(error.fault, error.why, taskGoesOn=False)
             raise
 
     def _child(self, task: Any) -> Child:
@@ -65,16 +65,19 @@ class Job:
 
     def _incident_id(self, task: Any, position: int) -> str | None:
         """The same in each attempt of the task, so that a bad row is one incident."""
-        return _executor.incident_id(
+        return _watcher.incident_id(
             f"badrow-{task.stageId()}-{task.partitionId()}-{position}-{self.key[:8]}"
         )
 
     def _report(self, task: Any, fault: Fault, position: int | None) -> None:
         if position is None:
-            _executor.report(fault, "The rows succeeded when they were run again.")
+            report(fault, "The rows succeeded when they were run again.")
         else:
-            _executor.report(
-                fault, "One row keeps faulting.", position, self._incident_id(task, position)
+            report(
+                fault,
+                "One row keeps faulting.",
+                badRow=position,
+                incidentId=self._incident_id(task, position),
             )
 
     def _flat_bad_row(self, bad: BadRow, task: Any) -> Any:

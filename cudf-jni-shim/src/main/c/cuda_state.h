@@ -21,8 +21,7 @@ bool cuda_is_loaded(void);
 int cuda_device_count(void);
 
 // Why a loaded driver has not started, or 0. The one call that may initialise it.
-// Python workers make it too.
-__attribute__((visibility("default"))) int cuda_start_error(void);
+int cuda_start_error(void);
 
 // Each returns the first code other than success that the driver gave, or NO_CONTEXT.
 int cuda_call_in_primary(int ordinal, enum cuda_step step);

@@ -13,7 +13,7 @@ enum { WAKE_EVERY_MILLIS = 50, LONGEST_LINE = 200 };
 
 static const struct log_listener *_Atomic listener;
 static _Atomic enum log_state state;
-static atomic_bool starting, registered, test_passed;
+static atomic_bool starting, test_passed;
 static atomic_llong last_wake;
 static atomic_int calls_without_a_code;
 static __thread bool next_code_is_sticky;
@@ -48,10 +48,14 @@ bool is_among(const int *codes, int code) {
   return *codes;
 }
 
-static bool may_wake_again(void) {
+long long now_millis(void) {
   struct timespec time;
   clock_gettime(CLOCK_MONOTONIC, &time);
-  long long now = time.tv_sec * 1000LL + time.tv_nsec / 1000000;
+  return time.tv_sec * 1000LL + time.tv_nsec / 1000000;
+}
+
+static bool may_wake_again(void) {
+  long long now = now_millis();
   if (now - last_wake < WAKE_EVERY_MILLIS) return false;
   last_wake = now;
   return true;
@@ -88,8 +92,7 @@ static void on_line(__attribute__((unused)) void *data, __attribute__((unused)) 
 }
 
 static void register_and_test(bool inside_cu_init) {
-  registered = registered || cuda_log_listen(on_line);
-  if (registered) cuda_log_an_error();
+  if (cuda_log_listen(on_line)) cuda_log_an_error();
   state = test_passed ? LOG_PARTIAL : LOG_MISSING;
   if (test_passed && (inside_cu_init || !cuda_has_started())) state = LOG_COMPLETE;
 }
@@ -117,8 +120,4 @@ enum own_lines driver_log_take_own_lines(void) {
   return lines;
 }
 
-void driver_log_after_fork(void) {
-  state = LOG_UNTRIED;
-  starting = test_passed = false;
-  calls_without_a_code = 0;
-}
+

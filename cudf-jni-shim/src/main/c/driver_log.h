@@ -38,5 +38,4 @@ enum own_lines driver_log_take_own_lines(void);
 
 bool is_among(const int *codes, int code);
 
-// For a forked child, which must test the log again.
-void driver_log_after_fork(void);
+long long now_millis(void);

@@ -3,12 +3,10 @@
 #include <errno.h>
 #include <jni.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -17,7 +15,6 @@
 #include "jvm_log.h"
 #include "jvm_threads.h"
 #include "nvml_state.h"
-#include "watcher.h"
 
 #define METHOD __attribute__((unused)) JNIEnv *env, __attribute__((unused)) jobject self
 #define POINTER(value) ((void *)(intptr_t)(value))
@@ -118,23 +115,6 @@ static jlong await_xid(METHOD, jlong events, jlong device, jint millis) {
 
 static void unsubscribe(METHOD, jlong events) { nvml_unsubscribe(POINTER(events)); }
 
-static jboolean configure(METHOD, jstring home) {
-  const char *text = (*env)->GetStringUTFChars(env, home, NULL);
-  bool read = watcher_configure(text);
-  if (text) (*env)->ReleaseStringUTFChars(env, home, text);
-  return read;
-}
-
-static jint ask(METHOD, jint worker, jint process) {
-  char name[32];
-  snprintf(name, sizeof name, "%d.%d", worker, process);
-  return watcher_ask(name);
-}
-
-static void send_signal(METHOD, jint process, jint number) {
-  if (process > 0) kill(process, number);
-}
-
 // setenv may free the array that another thread is reading. This leaves the old one in place.
 static void set_variable(METHOD, jstring assignment) {
   extern char **environ;
@@ -151,17 +131,8 @@ static void set_variable(METHOD, jstring assignment) {
   (*env)->ReleaseStringUTFChars(env, assignment, text);
 }
 
-static void tag_thread(METHOD, jint tag) { prctl(PR_SET_TIMERSLACK, (unsigned long)tag, 0, 0, 0); }
-
-static const JNINativeMethod WATCHERS[] = {
-    {"setVariable", "(Ljava/lang/String;)V", set_variable},
-    {"tagThread", "(I)V", tag_thread},
-    {"configure", "(Ljava/lang/String;)Z", configure},
-    {"ask", "(II)I", ask},
-    {"signal", "(II)V", send_signal},
-};
-
 static const JNINativeMethod SHIM[] = {
+    {"setVariable", "(Ljava/lang/String;)V", set_variable},
     {"exitAfter", "(JI)V", exit_after},
     {"limitExitHandlers", "(J)V", limit_exit_handlers},
     {"flushOutput", "()V", flush_output},
@@ -205,7 +176,7 @@ static bool bind(JNIEnv *env, const char *name, const JNINativeMethod *methods, 
 JNIEXPORT jint JNI_OnLoad(JavaVM *vm, __attribute__((unused)) void *reserved) {
   JNIEnv *env;
   return (*vm)->GetEnv(vm, (void **)&env, JNI_VERSION_1_8) == JNI_OK && BIND("Shim", SHIM) &&
-                 BIND("Cuda", CUDA) && BIND("Nvml", NVML) && BIND("Watchers", WATCHERS) &&
+                 BIND("Cuda", CUDA) && BIND("Nvml", NVML) && jvm_records_bind(env) &&
                  jvm_log_bind(vm, env)
              ? JNI_VERSION_1_8
              : JNI_ERR;

@@ -17,7 +17,7 @@
 #define METHOD JNIEnv *env __attribute__((unused)), jobject self __attribute__((unused))
 
 // In the order of DriverLog.Answer.
-enum answer { RETURN, HOLD, HOLD_AT_THROW };
+enum call_answer { RETURN, HOLD, HOLD_AT_THROW };
 // In the order of DriverLog.Mode.
 enum mode { NOT_LISTENING, WATCHING, HOLDING };
 // As in DriverLog.java.
@@ -38,7 +38,7 @@ static struct {
   atomic_int code;
   char function[FUNCTION_SIZE];
   jthread thread;
-  enum answer answer;
+  enum call_answer answer;
 } call = {.turn = PTHREAD_MUTEX_INITIALIZER, .code = NO_CALL};
 
 static _Noreturn void hold(void) {
@@ -88,7 +88,7 @@ static void on_sticky(int code, const char *function) {
   call.code = code;
   sem_post(&news);
   await_the_answer();
-  enum answer answer = call.answer;
+  enum call_answer answer = call.answer;
   pthread_mutex_unlock(&call.turn);
 
   if (answer == HOLD) hold();
@@ -104,14 +104,14 @@ bool jvm_log_start(bool inside_cu_init) {
   return jvm;
 }
 
-static void copy_codes(JNIEnv *env, jintArray from, int *to) {
+void jvm_copy_codes(JNIEnv *env, jintArray from, int *to) {
   jsize count = (*env)->GetArrayLength(env, from);
   (*env)->GetIntArrayRegion(env, from, 0, count < MAX_CODES ? count : MAX_CODES - 1, to);
 }
 
 static void configure(METHOD, jintArray sticky, jintArray doubtful) {
-  copy_codes(env, sticky, listener.sticky);
-  if (!(*env)->ExceptionCheck(env)) copy_codes(env, doubtful, listener.doubtful);
+  jvm_copy_codes(env, sticky, listener.sticky);
+  if (!(*env)->ExceptionCheck(env)) jvm_copy_codes(env, doubtful, listener.doubtful);
 }
 
 static void set_mode(METHOD, jint wanted) { mode = wanted; }

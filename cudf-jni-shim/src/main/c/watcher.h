@@ -1,33 +1,36 @@
-// Watches the CUDA contexts of a Python worker, or of any other process under the executor. It is a native
-// thread, so it goes on while a library holds Python's lock. Any process can ask it for a probe.
-//
-// Under the executor's directory, "watch" has the times and the sticky codes, "watched/WORKER.PID"
-// is shared with those who ask, and "inbox/WORKER.PID.KIND" tells the executor what was found.
+// Watches the CUDA contexts of a process under the executor, and keeps its record up to date. It is a
+// native thread, so it goes on while a library holds Python's lock. It starts when CUDA does.
 #pragma once
 
-#include <stdbool.h>
-
 #include "cuda_state.h"
+#include "records.h"
 
-// Answers other than a dead context's code. They are shared with Watchers.java and gpu_guard_probe.py.
-enum { WATCHER_ALIVE = 0, WATCHER_GONE = -1, WATCHER_SILENT = -2 };
+// These numbers are shared with ProcessRecords.java.
+enum answer { NO_FAULT, BLOCKED, FAULT };
+
+// Has each process of this family probe now. BLOCKED means that a probe is overdue, and that the
+// process has no error log which would have held a failing call.
+enum answer watcher_ask_family(long long worker, long long batch);
+
+// The same for one process.
+enum answer watcher_ask(struct record *record);
+
+// The context of the thread that has asked its own watcher, if it is not a primary one.
+extern _Atomic(CUcontext) askers_context;
+
+// For where a profiler has taken the driver's hook.
+void watcher_start_if_cuda_has(void);
+
+// The executor ends a process that has met a fault. Until then, the calling thread does nothing more.
+_Noreturn void watcher_await_the_end(void);
 
 #pragma GCC visibility push(default)
 
 // The CUDA driver calls this from cuInit, in the library that CUDA_INJECTION64_PATH names.
 int InitializeInjection(void);
 
-// Reads the settings. Call it first, unless SPARK_GPU_GUARD_HOME names the directory.
-bool watcher_configure(const char *home);
-
-// For where the driver has not called. It does nothing unless the process has loaded the driver.
-void watcher_start_if_loaded(void);
-
-// Has a probe begin after this call. In the asker's own process, its thread's context is included.
-int watcher_ask(const char *name);
-
-// Probes for the last time, before this process ends. A child whose context is dead then waits for
-// the executor to end it, so that nobody takes its output for that of a process that succeeded.
+// Probes for the last time, before this process ends. One whose context is dead then waits for the
+// executor, so that nobody takes its output for that of a process that succeeded.
 void watcher_leave(void);
 
 // In jvm_log.c. Returns false unless a JVM has loaded this copy of the library.

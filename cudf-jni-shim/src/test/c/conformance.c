@@ -9,6 +9,7 @@
 
 #include <sys/wait.h>
 #include <time.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "cuda_state.h"
@@ -245,19 +246,24 @@ static int fault_and_stay(void) {
 
 // Only the driver's call at cuInit starts the child's watcher, and only its timer probes.
 static void fault_in_a_child(bool spawned) {
-  char path[4200], name[32];
+  char path[4200];
   const char *home = getenv("SPARK_GPU_GUARD_HOME");
+  // This process stands in for the executor.
+  snprintf(path, sizeof path, "%s/records", home);
+  EXPECT(truncate(path, 0) == 0 && truncate(path, sizeof *table) == 0 && records_open(home));
+  table->interval = 250;
+  table->probe_timeout = 2000;
+  table->sticky[0] = ERROR_ILLEGAL_ADDRESS;
+  lock_for_life(&table->executor_alive);
   snprintf(path, sizeof path, "%s/watcher.so", home);
   setenv("CUDA_INJECTION64_PATH", path, true);
   pid_t child = fork();
   if (child == 0 && spawned) execl("/proc/self/exe", "conformance", "child", NULL);
   if (child == 0) _exit(fault_and_stay());
-  snprintf(name, sizeof name, "%d.%d", child, child);
-  snprintf(path, sizeof path, "%s/inbox/%s.dead", home, name);
-  while (access(path, F_OK) && !waitpid(child, NULL, WNOHANG)) usleep(1000);
-  int answer = watcher_ask(name);
+  while (!table->records[0].faulted && !waitpid(child, NULL, WNOHANG)) usleep(1000);
+  enum answer answer = watcher_ask_family(UNDER_THE_JVM, 0);
   kill(child, SIGKILL);
-  EXPECT(answer == ERROR_ILLEGAL_ADDRESS);
+  EXPECT(answer == FAULT && table->records[0].code == ERROR_ILLEGAL_ADDRESS && strstr(table->records[0].gpus, "gpu.0="));
   // The child's fault is its own.
   unsetenv("CUDA_INJECTION64_PATH");
   healthy();
@@ -268,7 +274,7 @@ static void spawned_child(void) { fault_in_a_child(true); }
 
 static pthread_t logging_thread;
 static atomic_int logged_code;
-static atomic_bool holds;
+static atomic_bool holds_calls;
 
 static void on_sticky(int code, const char *function) {
   if (!code) {
@@ -278,7 +284,7 @@ static void on_sticky(int code, const char *function) {
   printf("  the log has %d from %s\n", code, function);
   logging_thread = pthread_self();
   logged_code = code;
-  while (holds) pause();
+  while (holds_calls) pause();
 }
 
 static void ignore(void) {}
@@ -337,7 +343,7 @@ static void exit_while_a_thread_is_held(void) {
   static struct reading reading;
   pthread_t thread;
   listen_to_the_log();
-  holds = true;
+  holds_calls = true;
   EXPECT(pthread_create(&thread, NULL, start_and_fault, NULL) == 0);
   while (!logged_code) sched_yield();
   EXPECT(pthread_create(&thread, NULL, probe_once, &reading) == 0);

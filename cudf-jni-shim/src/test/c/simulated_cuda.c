@@ -47,8 +47,8 @@ static void leave(const char **function) {
   bool is_sticky = code && code == (depth ? stack[depth - 1] : gpu.contexts)->fault;
   answered = 0;
   pthread_mutex_unlock(&lock);
-  if (is_sticky && lines != NO_LINE) simulated_log("Sticky error detected");
-  if (is_sticky && lines != BOTH_LINES) return;
+  if (is_sticky && lines <= ONLY_THE_FIRST_LINE) simulated_log("Sticky error detected");
+  if (is_sticky && (lines == ONLY_THE_FIRST_LINE || lines == NO_LINE)) return;
   if (code && code != ERROR_NOT_INITIALIZED) log_failure(*function, code);
 }
 

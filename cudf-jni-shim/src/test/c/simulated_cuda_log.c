@@ -77,6 +77,7 @@ CUresult cuGetErrorName(CUresult code, const char **name) {
   *name = code == 0                       ? "CUDA_SUCCESS"
           : code == ERROR_INVALID_VALUE   ? "CUDA_ERROR_INVALID_VALUE"
           : code == ERROR_ILLEGAL_ADDRESS ? "CUDA_ERROR_ILLEGAL_ADDRESS"
+                                          : code == ERROR_ECC_UNCORRECTABLE ? "CUDA_ERROR_ECC_UNCORRECTABLE"
                                           : "CUDA_ERROR_SIMULATED";
   return 0;
 }

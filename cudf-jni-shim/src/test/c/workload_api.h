@@ -21,6 +21,7 @@ enum {
   ERROR_NOT_READY = 600,
   ERROR_ILLEGAL_ADDRESS = 700,
   ERROR_ASSERT = 710,
+  ERROR_ECC_UNCORRECTABLE = 214,
   ERROR_LAUNCH_FAILED = 719,
   ERROR_NOT_SUPPORTED = 801,
   ERROR_STREAM_CAPTURE_UNSUPPORTED = 900,
@@ -65,5 +66,5 @@ enum control {
   MAKE_GREEN,
 };
 // What a call on a dead context logs.
-enum sticky_lines { BOTH_LINES, ONLY_THE_FIRST_LINE, NO_LINE };
+enum sticky_lines { BOTH_LINES, ONLY_THE_FIRST_LINE, NO_LINE, ONLY_THE_CODE };
 int simulated_control(enum control control, int value);

@@ -4,7 +4,7 @@ import ctypes
 import os
 import sys
 
-KILL, HANG, FAIL_INIT = 1, 3, 9  # As in workload_api.h.
+KILL, HANG, FAIL_INIT, STICKY_LINES = 1, 3, 9, 11  # As in workload_api.h.
 
 
 def my_gpu():
@@ -67,3 +67,13 @@ def block_with_the_gil():
     mutex = ctypes.create_string_buffer(64)
     libc.pthread_mutex_lock(mutex)
     libc.pthread_mutex_lock(mutex)
+
+
+def parent_of(process):
+    with open(f"/proc/{process}/stat") as stat:
+        return int(stat.read().rpartition(")")[2].split()[1])
+
+
+def echo_program():
+    """See echo_program.c."""
+    return os.path.join(os.path.dirname(os.environ["SIMULATED_CUDA"]), "echo_program")

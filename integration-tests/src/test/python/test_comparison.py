@@ -7,8 +7,6 @@ import os
 import pathlib
 import random
 import signal
-import subprocess
-import sys
 import threading
 import time
 import uuid
@@ -76,12 +74,6 @@ def native_wait(values, gpu):
     return map(gpu, values)
 
 
-def autotuner(values, gpu):
-    code = "import simulated; simulated.kill(); simulated.compute(0)"
-    assert subprocess.run([sys.executable, "-c", code], stderr=subprocess.DEVNULL).returncode
-    return map(gpu, values)
-
-
 WORKLOADS = {
     "rdd": by_rdd(lambda values, gpu: map(gpu, values)),
     "udf": column(lambda spark, gpu: numbers(spark).select(functions.udf(gpu, "long")("id"))),
@@ -105,7 +97,6 @@ WORKLOADS = {
     "thread_pool": by_rdd(thread_pool),
     "process_pool": by_rdd(process_pool),
     "native_wait": by_rdd(native_wait),
-    "autotuner": by_rdd(autotuner),
     "division_by_zero": by_rdd(lambda values, gpu: [gpu(v) + 0 // (v - 7) for v in values]),
     **({"udtf": column(udtf)} if SPARK >= (3, 5) else {}),
 }

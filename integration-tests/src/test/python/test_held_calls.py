@@ -1,14 +1,13 @@
 """Tasks ignore CUDA's errors and never call verify(). Only the driver's error log can help."""
 
 import ctypes
-import os
 import pathlib
 import subprocess
 import sys
 
 import children
 import simulated
-from harness import OnCluster, until
+from harness import OnCluster
 
 NO_TIMER = {"spark.gpuGuard.watchdog.interval": "0"}
 
@@ -87,19 +86,6 @@ class InAChild(OnCluster):
                 (incident,) = self.incidents()
                 self.assertEqual(incident["pythonWorker"]["childPid"], self.assert_ended(mark))
                 self.assertEqual(incident["detectedBy"], "driver_log")
-
-    def test_an_autotuner_is_forgiven_on_its_retry_and_its_worker_is_not_reused(self):
-        def tune(_):
-            command = [sys.executable, "-c", FAULTING_CHILD]
-            codes = [subprocess.run(command, timeout=limit).returncode for limit in (None, 600)]
-            return os.getpid(), all(codes)
-
-        ((worker, all_failed),) = self.sc.range(0, 1, 1, 1).map(tune).collect()
-        self.assertTrue(all_failed)
-        forgiven = [i["pythonWorker"].get("forgiven") for i in self.incidents()]
-        self.assertEqual(forgiven, [None, True, True])
-        until(lambda: not os.path.exists(f"/proc/{worker}"))
-        self.assertNotIn(worker, self.sc.range(0, 4, 1, 4).map(lambda _: os.getpid()).collect())
 
     def test_an_engine_whose_death_becomes_blanks_never_gives_a_wrong_sum(self):
         def blanks(_):

@@ -6,7 +6,6 @@ import json
 import os
 import pathlib
 import random
-import re
 import signal
 import subprocess
 import threading
@@ -157,7 +156,7 @@ class WithTheLog(MapsBatches, OnCluster):
             def hang(mark=mark):
                 helper = subprocess.Popen(["sleep", "1000"])
                 family = [
-                    os.environ["SPARK_GPU_GUARD_WORKER"],
+                    simulated.parent_of(os.getppid()),
                     os.getppid(),
                     os.getpid(),
                     helper.pid,
@@ -227,13 +226,6 @@ class WithThePluginOff(MapsBatches, OnCluster):
     def assert_incidents_of(self, bad_rows):
         self.assertEqual([bad.incident for bad in bad_rows], [None])
         self.sc.range(0, 1).foreach(lambda _: simulated.kill() or gpu_guard.verify())
-
-    def test_its_sticky_codes_are_the_plugins(self):
-        source = next(REPOSITORY.glob("plugin/src/main/**/CudaCode.java")).read_text()
-        sticky = {
-            int(code): name for name, code in re.findall(r"(\w+)\((\d+), Kind.STICKY", source)
-        }
-        self.assertEqual(gpu_guard._cuda.STICKY, sticky)
 
 
 class OnABrokenGpu(MapsBatches, OnCluster):

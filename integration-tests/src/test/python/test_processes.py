@@ -1,11 +1,16 @@
 """Contexts in a worker's children, and workers that hang, crash or lie idle."""
 
+import ctypes
+import inspect
 import os
 import pathlib
+import pickle
 import signal
 import subprocess
 import sys
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import children
 import simulated
@@ -52,6 +57,31 @@ class WithoutTheTimer(ActsInOneTask):
                 self.assertEqual(incident["pythonWorker"]["childPid"], self.assert_ended(mark))
                 self.assertIn("python", incident["pythonWorker"]["childCommand"])
                 self.assertEqual(incident["cudaCode"], 700)
+
+    def test_a_child_that_is_killed_when_it_has_answered(self):
+        self.sc.range(0, 2, 1, 2).foreach(simulated.compute)
+        mark = self.mark
+
+        def ask_and_kill(value):
+            answer = children.engine([value], mark)[0]
+            children._engine.kill()
+            children._engine = None
+            return answer
+
+        self.assertEqual(self.sc.range(0, 1, 1, 1).map(ask_and_kill).collect(), [0])
+        self.assertEqual(len(self.incidents()), 1)
+
+    def test_os_exit_is_still_a_built_in_function(self):
+        def describe(_):
+            simulated.compute(0)
+            holder = type("Holder", (), {"leave": os._exit})()
+            same = holder.leave is os._exit is pickle.loads(pickle.dumps(os._exit))
+            return same, repr(os._exit), str(inspect.signature(os._exit)), os._exit.__doc__
+
+        self.assertEqual(
+            self.sc.range(0, 1, 1, 1).map(describe).first(),
+            (True, repr(os._exit), "(status)", os._exit.__doc__),
+        )
 
     def test_verify_keeps_garbage_from_an_outside_system(self):
         mark, sink = self.mark, pathlib.Path(self.mark + ".sink")
@@ -251,6 +281,35 @@ class Stalls(OnCluster):
         self.assert_ended(mark)
         self.assertEqual(self.executor_ids(), ["0"])
 
+    def test_a_native_wait_that_would_go_on_if_interrupted_gives_no_result(self):
+        mark = self.mark
+
+        def wait(value):
+            simulated.compute(0)
+            if simulated.first(mark):
+                ctypes.PyDLL(None).poll(None, 0, -1)
+                return -1
+            return value
+
+        self.assertEqual(self.sc.range(0, 1, 1, 1).map(wait).collect(), [0])
+        self.assertEqual([i["detectedBy"] for i in self.incidents()], ["stall"])
+
+    def test_running_loops_are_left_alone_and_keep_their_variables(self):
+        def loop():
+            end = time.monotonic() + 5
+            while time.monotonic() < end:
+                time.sleep(0.05)
+
+        def work(on_a_pool):
+            simulated.compute(0)
+            exec("name = 7")
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(loop).result() if on_a_pool else loop()
+            return locals().get("name", sys.version_info >= (3, 13) and 7)
+
+        self.assertEqual(self.sc.parallelize([False, True], 2).map(work).collect(), [7, 7])
+        self.assertEqual(self.incidents(), [])
+
     def test_a_worker_that_waits_for_slow_java_is_left_alone(self):
         slow = "reflect('java.lang.Thread', 'sleep', 80L)"
         rows = self.spark.range(0, 1, 1, 1)
@@ -271,6 +330,30 @@ class Stalls(OnCluster):
         self.assertEqual(self.incidents(), [])
 
 
+class StalledBehindALauncher(OnCluster):
+    settings = {"spark.gpuGuard.stall.timeout": "2s"}
+
+    def test_a_launcher_that_polls_hides_no_stuck_rank(self):
+        mark = self.mark
+        code = "import simulated, time\ndef all_reduce(): time.sleep(600)\n"
+        code += "simulated.compute(0); all_reduce()"
+
+        def launch(_):
+            rank = subprocess.Popen([sys.executable, "-c", code])
+            until(lambda: os.path.exists(mark))
+            rank.kill()
+
+        def let_it_end():
+            try:
+                until(lambda: "in all_reduce" in self.driver_log())
+            finally:
+                simulated.first(mark)
+
+        threading.Thread(target=let_it_end).start()
+        self.sc.range(0, 1, 1, 1).foreach(launch)
+        self.assertIn("in all_reduce", self.driver_log())
+
+
 class StalledRanks(OnCluster):
     gpus = 2
     settings = {"spark.gpuGuard.stall.timeout": "2s"}
@@ -281,6 +364,7 @@ class StalledRanks(OnCluster):
         self.sc.range(0, 2, 1, 2).barrier().mapPartitions(lambda rows: rows).collect()
 
         def all_reduce(_):
+            simulated.compute(0)
             threading.Event().wait()
 
         def cancel():

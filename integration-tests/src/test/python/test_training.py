@@ -3,6 +3,7 @@
 import os
 import unittest
 
+import composed
 import simulated
 from harness import SPARK, OnCluster, until
 from pyspark import BarrierTaskContext
@@ -30,6 +31,24 @@ def train(mark):
 
 
 class Ranks(OnCluster):
+    def test_a_barrier_foreach_is_never_run_again_however_it_is_called(self):
+        for call in composed.CALLS:
+            with self.subTest(call):
+                self.setUp()
+                mark = self.mark
+
+                def send(values, mark=mark):
+                    BarrierTaskContext.get().barrier()
+                    simulated.swallowing(0, mark)
+                    BarrierTaskContext.get().barrier()
+                    return values
+
+                ranks = self.sc.range(0, 2, 1, 2).barrier().mapPartitions(send)
+                with self.assertRaisesRegex(Exception, "barrier ResultStage"):
+                    composed.call(call, self.spark, mark, lambda r=ranks: r.foreachPartition(list))
+                os.remove(mark)
+                self.assertEqual(composed.call(call, self.spark, mark + "2", ranks.collect), [0, 1])
+
     def test_a_swallowed_error_passes_no_barrier_and_the_job_runs_again(self):
         mark = self.mark
 

@@ -185,10 +185,13 @@ class WorkersNotReused(SwallowedByAUdf, OnCluster):
 class NoDaemon(SwallowedByAUdf, OnCluster):
     settings = {"spark.python.use.daemon": "false"}
 
+    stranger, reason = "4.1.0", "AttributeError"
+
     def test_pyspark_that_is_not_as_expected(self):
         stranger = self.directory / "stranger"
         (stranger / "pyspark").mkdir(parents=True)
         (stranger / "pyspark" / "__init__.py").write_text("")
+        (stranger / "pyspark" / "version.py").write_text(f"__version__ = '{self.stranger}'")
         (stranger / "pyspark" / "taskcontext.py").write_text("WORKS = True")
 
         def run_it(_):
@@ -198,7 +201,12 @@ class NoDaemon(SwallowedByAUdf, OnCluster):
 
         self.assertEqual(self.sc.range(0, 1, 1, 1).map(run_it).first(), b"True\n")
         until(lambda: self.metric("executors.pythonUnprobed") == 1)
-        until(lambda: "watching Python (AttributeError" in self.driver_log())
+        until(lambda: f"watching Python ({self.reason}" in self.driver_log())
+
+
+class UnderANewerPySpark(NoDaemon):
+    stranger, reason = "4.2.0.dev1", "PySpark 4.2.0.dev1 is newer"
+    test_plain_udf = None
 
 
 @unittest.skipIf(SPARK != (3, 5), "that release of spark-rapids is for Spark 3")

@@ -79,7 +79,7 @@ public final class DriverLog {
     return stateOf(stateNumber());
   }
 
-  /** From the number in a watcher's message. */
+  /** From the number in a process's record. */
   public static State stateOf(int number) {
     return STATES[number];
   }

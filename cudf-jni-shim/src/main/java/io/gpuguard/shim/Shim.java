@@ -14,7 +14,7 @@ public final class Shim {
   public final Cuda cuda = new Cuda();
   public final DriverLog driverLog = new DriverLog();
   public final Nvml nvml = new Nvml();
-  public final Watchers watchers = new Watchers();
+  public final ProcessRecords records = new ProcessRecords();
 
   private Shim() {}
 
@@ -94,4 +94,9 @@ public final class Shim {
   public native boolean suspend(Thread thread);
 
   public native void resume(Thread thread);
+
+  /**
+   * Takes NAME=VALUE, or NAME to unset it. Native code sees the change, and Java's map does not.
+   */
+  public native void setVariable(String assignment);
 }

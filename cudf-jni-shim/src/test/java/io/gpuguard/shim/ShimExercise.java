@@ -4,7 +4,8 @@ import io.gpuguard.simulated.SimulatedCuda;
 import io.gpuguard.simulated.SimulatedNvml;
 import io.gpuguard.simulated.SimulatedNvml.State;
 import io.gpuguard.simulated.Workload;
-import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.nio.file.Paths;
 import java.util.ArrayList;
 import java.util.List;
@@ -15,7 +16,7 @@ import java.util.concurrent.locks.LockSupport;
 final class ShimExercise {
   private ShimExercise() {}
 
-  public static void main(String[] args) throws IOException {
+  public static void main(String[] args) throws Exception {
     Shim shim = Shim.load(Paths.get(System.getProperty("java.io.tmpdir")));
     expect(0, shim.cuda.deviceCount());
     expect(false, shim.cuda.mayBeLoaded());
@@ -68,18 +69,34 @@ final class ShimExercise {
     shim.nvml.stop();
     expect(true, gpus.reset(1));
     expect(0, shim.cuda.startError());
-    expect(false, shim.watchers.configure("/nowhere"));
-    expect(Watchers.GONE, shim.watchers.ask(1, 1));
-    shim.watchers.signal(0, 0);
-    shim.watchers.setVariable("EXERCISE=1");
-    shim.watchers.setVariable("EXERCISE");
-    shim.watchers.tagThread(50_001);
+    openTheRecords(shim);
     shim.limitExitHandlers(1000);
 
     System.out.println(
         "The shim works on " + System.getProperty("os.arch") + ", with the simulated driver.");
     shim.flushOutput();
     shim.exitAfter(1, 20);
+  }
+
+  /** The conformance program exercises the other side of the records. */
+  private static void openTheRecords(Shim shim) throws Exception {
+    ProcessRecords records = shim.records;
+    Path home = Files.createTempDirectory("gpu-guard-");
+    int[] codes = {700};
+    expect(false, records.open("/nowhere", 0, 2000, 60_000, true, true, codes, codes));
+    Files.write(home.resolve("records"), new byte[records.size()]);
+    expect(true, records.open(home.toString(), 0, 2000, 60_000, true, true, codes, codes));
+    shim.setVariable("EXERCISE=1");
+    shim.setVariable("EXERCISE");
+    expect(null, records.read(0));
+    expect(ProcessRecords.NO_FAULT, records.askFamily(ProcessRecords.UNDER_THE_JVM));
+    expect(
+        0,
+        records.awaitNews(0, 1) + records.whyPythonIsUnhooked().length + records.finding(0).length);
+    records.signal(0, true);
+    records.free(0);
+    Files.delete(home.resolve("records"));
+    Files.delete(home);
   }
 
   private static List<String> listen(DriverLog log) {

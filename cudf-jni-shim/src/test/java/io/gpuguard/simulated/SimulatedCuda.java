@@ -22,7 +22,10 @@ public final class SimulatedCuda {
     FAIL_INIT,
     /** The next kernel faults with the given code. */
     FAIL_NEXT_KERNEL,
-    /** What a call on a dead context logs: 0 both lines, 1 only "Sticky error detected", 2 none. */
+    /**
+     * What a call on a dead context logs: 0 both lines, 1 only "Sticky error detected", 2 none, 3
+     * only its code.
+     */
     STICKY_LINES,
     /** The calling thread's context becomes a green one, which no other thread may push. */
     MAKE_GREEN;

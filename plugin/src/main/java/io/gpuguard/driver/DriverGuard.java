@@ -3,7 +3,6 @@ package io.gpuguard.driver;
 import io.gpuguard.config.Settings;
 import io.gpuguard.policy.ExecutorState;
 import io.gpuguard.protocol.Acknowledgement;
-import io.gpuguard.protocol.ChildFault;
 import io.gpuguard.protocol.DrainOrder;
 import io.gpuguard.protocol.ExecutorStatus;
 import io.gpuguard.protocol.GpuWorksAgain;
@@ -187,8 +186,7 @@ final class DriverGuard {
       state.trial.gpuWorksAgain(((GpuWorksAgain) message).incidentId);
     } else if (message instanceof StillTasks) {
       return state.stalls.hear((StillTasks) message);
-    } else if (message instanceof ChildFault) {
-      return incidents.isARepeat((ChildFault) message);
+
     } else if (message instanceof MissingCheckpoint) {
       return state.drains.answer((MissingCheckpoint) message);
     } else if (message instanceof MovedOutputs) {

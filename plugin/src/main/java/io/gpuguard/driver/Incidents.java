@@ -5,8 +5,6 @@ import static java.util.stream.Collectors.toList;
 import io.gpuguard.config.Redactor;
 import io.gpuguard.config.Settings;
 import io.gpuguard.policy.ExecutorState;
-import io.gpuguard.policy.Partition;
-import io.gpuguard.protocol.ChildFault;
 import io.gpuguard.protocol.DrainOrder;
 import io.gpuguard.protocol.IncidentReport;
 import io.gpuguard.protocol.IncidentReport.Receipt;
@@ -50,8 +48,7 @@ final class Incidents {
   private final DriverState state;
   private final Redactor redactor;
   private final Set<String> reportedDead = Latest.set();
-  private final Set<Partition> partitionsWithChildFaults = Latest.set();
-  private final Set<Long> firstChildFaults = Latest.set();
+
   private final BestEffort counting =
       new BestEffort("could not count an incident, so Spark charges its tasks");
 
@@ -69,15 +66,6 @@ final class Incidents {
     redactor = new Redactor(spark.getConf());
   }
 
-  /** Whether a child process also met a fault in an earlier attempt of this task's partition. */
-  boolean isARepeat(ChildFault fault) {
-    Partition partition = new Partition(fault.task.stage, fault.task.partition);
-    if (partitionsWithChildFaults.add(partition)) {
-      firstChildFaults.add(fault.task.taskId);
-    }
-    return !firstChildFaults.contains(fault.task.taskId);
-  }
-
   /**
    * Call at stop. A crash that fails the last job would otherwise arrive after the records are
    * closed.
@@ -93,7 +81,10 @@ final class Incidents {
     Incident reported = report.incident;
     state.crashesInTransit.remove(reported.executorId, reported);
     // One death is one incident, whether the executor or the driver reports it first.
-    if (reported.what().endsExecutor && !reportedDead.add(reported.executorId)) {
+    boolean outlivesItsProgram = reported.program != null && !reported.halted;
+    if (reported.what().endsExecutor
+        && !outlivesItsProgram
+        && !reportedDead.add(reported.executorId)) {
       return CompletableFuture.completedFuture(new Receipt(false, null));
     }
     // Each attempt of a task finds the same bad rows.

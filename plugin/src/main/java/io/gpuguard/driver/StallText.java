@@ -55,6 +55,9 @@ final class StallText {
         + task.numbers.partition
         + ", task "
         + task.numbers.taskId
+        + (task.numbers.firstRow == null
+            ? ""
+            : ", rows " + task.numbers.firstRow + " to " + task.numbers.lastRow)
         + (task.killed ? ", which Spark has killed" : "");
   }
 }

@@ -98,8 +98,9 @@ final class Stalls {
     news.where = report.where;
     for (StillTasks.Task task : report.looping) {
       Long longest = longestFinished.get(task.numbers.stage);
-      if (longest != null
-          && ObjectUtils.defaultIfNull(task.numbers.ranMillis, 0L) >= TIMES_THE_LONGEST * longest
+      if ((longest != null || task.gpuProcessesStandStill)
+          && ObjectUtils.defaultIfNull(task.numbers.ranMillis, 0L)
+              >= TIMES_THE_LONGEST * ObjectUtils.defaultIfNull(longest, 0L)
           && warnedOfLoops.add(task.numbers.taskId)) {
         news.tasks.add(task);
       }

@@ -57,7 +57,7 @@ final class Trial {
     }
     Followed followed = new Followed(incident);
     incidents.put(incident.id, followed);
-    if (incident.what() == Incident.Kind.HALT) {
+    if (incident.what() == Incident.Kind.HALT && incident.program == null) {
       deadExecutors.put(incident.executorId, followed);
     }
     incident.tasks.forEach(task -> addJobOf(followed, task.stage));

@@ -1,5 +1,6 @@
 package io.gpuguard.executor;
 
+import io.gpuguard.child.Children;
 import io.gpuguard.device.Watchdog;
 import io.gpuguard.record.Detection;
 import io.gpuguard.support.Threads;
@@ -17,6 +18,7 @@ final class ContextCheck {
 
   private final Verdict verdict;
   private final @Nullable Watchdog watchdog;
+  private final Children children;
   private final IntConsumer resultIsBad;
   private final boolean holds;
   private final BooleanSupplier heldEveryFailingCall;
@@ -31,8 +33,10 @@ final class ContextCheck {
   ContextCheck(
       Verdict verdict,
       @Nullable Watchdog watchdog,
+      Children children,
       BooleanSupplier heldEveryFailingCall,
       boolean holds) {
+    this.children = children;
     this.holds = holds;
     this.heldEveryFailingCall = heldEveryFailingCall;
     inDoubt = () -> holds && watchdog != null && watchdog.stickyCode() != 0 && !verdict.isReached();
@@ -49,6 +53,7 @@ final class ContextCheck {
     if (watchdog != null && !verdict.isReached()) {
       watchdog.check(resultIsBad, () -> mustWait() && !givesUp.getAsBoolean());
     }
+    children.beforeResult(() -> !verdict.isReached() && !givesUp.getAsBoolean());
   }
 
   private boolean mustWait() {

@@ -1,5 +1,6 @@
 package io.gpuguard.executor;
 
+import io.gpuguard.child.Children;
 import io.gpuguard.config.Settings;
 import io.gpuguard.device.Blamer;
 import io.gpuguard.device.CudaCode;
@@ -130,7 +131,7 @@ final class DeviceCheck {
             (process, mebibytes) ->
                 holders.add(
                     String.format(
-                        Locale.ROOT, "%,d MiB by %s", mebibytes, PythonWorkers.describe(process))));
+                        Locale.ROOT, "%,d MiB by %s", mebibytes, Children.describe(process))));
     return Blamer.reason(health)
         + (holders.isEmpty()
             ? " NVML names no process."

@@ -25,6 +25,7 @@ import java.util.function.BiConsumer;
 import java.util.function.BooleanSupplier;
 import java.util.function.Supplier;
 import java.util.stream.Collectors;
+import org.apache.commons.lang3.ObjectUtils;
 import org.apache.commons.lang3.StringUtils;
 import org.apache.spark.SparkConf;
 import org.jspecify.annotations.Nullable;
@@ -33,6 +34,7 @@ import org.jspecify.annotations.Nullable;
 final class Evidence {
 
   private static final int LOG_CHARACTERS = 512;
+  private static final int COMMAND_BYTES = 200;
   private static final long CUDA_MILLIS = 200;
 
   private final SparkConf conf;
@@ -72,20 +74,20 @@ final class Evidence {
 
   /** Returns an incident with only what is known without any call that could block. */
   Incident outline(Verdict verdict) {
-    Incident incident = outline(verdict.detection(), verdict.code(), executorId);
+    Incident incident = new Incident();
+    incident.detectedBy = verdict.detection();
+    outline(incident, verdict.code(), executorId);
     nameCode(incident, verdict.root());
     return incident;
   }
 
-  private Incident outline(Detection detection, int code, String process) {
-    Incident incident = new Incident();
+  private void outline(Incident incident, int code, String process) {
     incident.applicationId = Text.line(conf.get("spark.app.id", ""), 128);
     incident.stamp(executorId, process, host);
-    incident.detectedBy = detection;
+
     incident.gpu = monitor.gpu();
     incident.ranTasks = tasks.anyStarted();
     setCodeIfUnknown(incident, code);
-    return incident;
   }
 
   private static void nameCode(Incident incident, @Nullable Failure root) {
@@ -94,11 +96,11 @@ final class Evidence {
     }
   }
 
-  /** For a fault in the executor's own process. */
+  /** For a fault that halts the executor, or would. */
   Incident gather(Verdict verdict, long deadline) {
     Incident incident = outline(verdict);
     incident.stall = verdict.stall();
-    if (!isStuck(incident)) {
+    if (!isStuck(incident) && verdict.program() == null) {
       // CUDA is asked first, because its answer may settle which GPU to ask NVML about.
       EvidenceCollector cuda =
           new EvidenceCollector(Math.min(deadline, Threads.now() + CUDA_MILLIS), incident.missing);
@@ -112,25 +114,44 @@ final class Evidence {
   }
 
   /**
-   * For a fault in a Python worker or another child. A worker runs one task at a time, and its
+   * Completes what a Python process's record shows. A worker runs one task at a time, and its
    * context is its own.
    */
-  Incident gather(WorkerFault fault, @Nullable String stall, boolean ended, long deadline) {
-    fault.nameGpu(identity);
-    Incident incident =
-        outline(
-            stall != null ? Detection.STALL : fault.detection(),
-            fault.code(),
-            executorId + "-python" + (fault.caught ? fault.process : fault.worker));
-    incident.stall = stall;
+  Incident gatherForAWorker(Incident incident, long deadline) {
+    Incident.Worker worker = Objects.requireNonNull(incident.pythonWorker);
+    String chosenId = incident.id;
+    int code = ObjectUtils.defaultIfNull(incident.cudaCode, 0);
+    incident.cudaCode = null;
+    outline(
+        incident,
+        code,
+        executorId + "-python" + ObjectUtils.defaultIfNull(worker.childPid, worker.pid));
+    incident.id = StringUtils.defaultIfEmpty(chosenId, incident.id);
+    List<Incident.Task> rows = incident.tasks;
     List<RunningTask> own = tasks.latestFirst();
-    own.removeIf(task -> !Objects.equals(fault.taskId, task.context.taskAttemptId()));
+    own.removeIf(task -> rows.isEmpty() || rows.get(0).taskId != task.context.taskAttemptId());
+    incident.tasks = new ArrayList<>();
+    incident.alone = own.isEmpty() ? null : true;
     gather(
         incident,
         deadline,
-        (pieces, redactor) -> fault.addTo(incident, own, ended, pieces, redactor));
-    incident.tasks.forEach(fault::addRowsTo);
-    if (fault.badRow != null) {
+        (pieces, redactor) -> {
+          new TaskList(
+                  own,
+                  incident.exception == null || own.isEmpty() ? null : own.get(0),
+                  Threads.now())
+              .addTo(incident, pieces, redactor, false);
+          worker.childCommand =
+              worker.childCommand == null
+                  ? null
+                  : redactor.line(worker.childCommand, COMMAND_BYTES);
+          addRedacted(incident.exception, incident, pieces, redactor);
+        });
+    for (Incident.Task task : incident.tasks) {
+      task.firstRow = rows.get(0).firstRow;
+      task.lastRow = rows.get(0).lastRow;
+    }
+    if (incident.badRow != null) {
       // Other tasks' failures may have quoted the row.
       incident.recentLogs = new ArrayList<>();
     }
@@ -165,6 +186,18 @@ final class Evidence {
     incident.gpu = monitor.gpu();
     incident.blame = Blamer.judge(incident);
     return incident;
+  }
+
+  private static void addRedacted(
+      Incident.@Nullable Thrown raw,
+      Incident incident,
+      EvidenceCollector pieces,
+      Redactor redactor) {
+    incident.exception = null;
+    pieces.add(
+        "exception",
+        () -> raw == null ? null : Stacks.redacted(raw, redactor),
+        safe -> incident.exception = safe);
   }
 
   private static boolean isStuck(Incident incident) {
@@ -205,6 +238,13 @@ final class Evidence {
     incident.derivedErrors = verdict.derivedErrors();
     incident.jobsThatMayHaveSentWrongRows =
         stuck || heldEveryFailingCall.getAsBoolean() ? null : new ArrayList<>();
+    Incident found = verdict.program();
+    if (found != null && found.program != null) {
+      incident.program = found.program;
+      incident.program.command = redactor.line(found.program.command, COMMAND_BYTES);
+      incident.jobsThatMayHaveSentWrongRows = found.jobsThatMayHaveSentWrongRows;
+      addRedacted(found.exception, incident, pieces, redactor);
+    }
   }
 
   private static void setCodeIfUnknown(Incident incident, int number) {

@@ -1,5 +1,6 @@
 package io.gpuguard.executor;
 
+import io.gpuguard.child.Children;
 import io.gpuguard.config.Settings;
 import io.gpuguard.device.Assignment;
 import io.gpuguard.device.GpuIdentity;
@@ -36,6 +37,8 @@ import org.slf4j.LoggerFactory;
 /** Puts the executor's parts together, starts them and stops them. */
 final class ExecutorGuard {
   private static final Logger LOG = LoggerFactory.getLogger(ExecutorGuard.class);
+  private static final String NO_LOG =
+      "it needs a driver for CUDA 12.9 or later. Without it, a task that ignores CUDA errors can send wrong rows to an outside system before the probe finds the fault";
   private static final long TICK_MILLIS = 250;
   private static final long READY_POLL_MILLIS = 20;
 
@@ -64,7 +67,7 @@ final class ExecutorGuard {
   private final ContextCheck check;
   private final CoreDump coreDump;
   private final Evidence evidence;
-  private final PythonWorkers python;
+  private final Children children;
   private final CountDownLatch stopped = new CountDownLatch(1);
   private final @Nullable RecentLogs logs =
       new BestEffort("can't add recent log lines to incidents").get(RecentLogs::attached);
@@ -91,11 +94,7 @@ final class ExecutorGuard {
             ? null
             : new FailingCalls(settings, verdict, tasks, stopper, shim, watchdog);
 
-    coreDump =
-        new CoreDump(
-            System.getenv(),
-            settings.coreDumpTimeout,
-            CoreDump.rapidsCopy(context.conf(), context.executorID()));
+    coreDump = newCoreDump();
     evidence =
         new Evidence(
             context.conf(),
@@ -117,13 +116,14 @@ final class ExecutorGuard {
             driver,
             stopper,
             settings.verifyResults && watchdog != null);
-    python =
-        new PythonWorkers(
+    children =
+        new Children(
             settings,
             features,
             identity,
-            new ChildFaults(settings, features, driver, tasks, verdict, stopper, reports));
-    check = new ContextCheck(verdict, watchdog, this::heldEveryFailingCall, settings.halts);
+            new ChildFaults(settings.halts, tasks, verdict, stopper, reports));
+    check =
+        new ContextCheck(verdict, watchdog, children, this::heldEveryFailingCall, settings.halts);
     updates =
         new StatusUpdates(
             settings,
@@ -132,7 +132,7 @@ final class ExecutorGuard {
             watchdog,
             identity,
             monitor,
-            python,
+            children,
             tasks,
             drain,
             this::addProtection);
@@ -145,7 +145,7 @@ final class ExecutorGuard {
         new DeviceCheck(
             settings, identity, monitor, shim == null ? null : shim.cuda, reports, updates);
     FailureExplainer explainer =
-        new FailureExplainer(settings, context.executorID(), driver, python);
+        new FailureExplainer(settings, context.executorID(), driver, children);
     return new TaskHooks(
         settings,
         features,
@@ -155,7 +155,7 @@ final class ExecutorGuard {
         tasks,
         check,
         device,
-        python,
+        children,
         explainer);
   }
 
@@ -166,6 +166,13 @@ final class ExecutorGuard {
         settings.probeTimeout,
         code -> verdict.reach(Detection.WATCHDOG, code, null),
         ordinals -> identity.contextsOn(cuda, ordinals));
+  }
+
+  private CoreDump newCoreDump() {
+    return new CoreDump(
+        System.getenv(),
+        settings.coreDumpTimeout,
+        CoreDump.rapidsCopy(context.conf(), context.executorID()));
   }
 
   private Assignment assignment() {
@@ -223,7 +230,7 @@ final class ExecutorGuard {
     Halt halt = new Halt(settings, reports, drain, verdict, stopper, evidence, coreDump, exit);
     halt.arm(this::watchForRecovery);
 
-    String workers = python.setup.start(context.conf(), shim == null ? null : shim.watchers);
+    String workers = children.start(context.conf(), shim);
     resultChecks.guard();
     startLookingForFaults();
     drain.followMovedOutputs();
@@ -249,15 +256,14 @@ final class ExecutorGuard {
             updates.sendIfDue();
           }
         });
-    Threads.repeat("python", TICK_MILLIS, stopped, () -> python.tick(tasks::has));
+
     new StallWatch(
             settings,
             context,
             features,
             tasks,
-            python,
+            children,
             verdict,
-            reports,
             () -> "on " + host + ", " + monitor.describe())
         .start(stopped, identity::usesGpu);
     Threads.start("helper", this::offerToTakeBlocks);
@@ -278,7 +284,7 @@ final class ExecutorGuard {
   private void startLookingForFaults() {
     coreDump.watch(verdict);
     if (calls != null) {
-      calls.listen(python.setup.isInjected());
+      calls.listen(children.isInjected());
     }
     if (watchdog != null) {
       watchdog.beforeEachProbe(() -> coreDump.look(verdict));
@@ -301,17 +307,15 @@ final class ExecutorGuard {
 
   /** Adds the features that are off here, which the driver can't know from its own settings. */
   private void addProtection(ExecutorStatus status) {
-    status.resultsWait = check.resultsWait() || python.resultsWait();
+    status.resultsWait = check.resultsWait();
     Map<String, String> off = status.off;
     off.putAll(features.off());
     off.compute(
         "the CUDA driver's error log",
         (what, none) ->
-            python.lacksTheLog() || (calls != null && calls.driverHasNoLog())
-                ? PythonWorkers.NO_LOG
-                : null);
+            children.lacksTheLog() || (calls != null && calls.driverHasNoLog()) ? NO_LOG : null);
     off.compute("the probe", (what, none) -> whyNoShim);
-    off.compute(Feature.PYTHON.phrase, (what, known) -> python.setup.whyUnprobed());
+    children.addTo(status);
     off.compute("NVML", (what, none) -> identity.usesGpu() ? monitor.whyNotWatching() : null);
   }
 
@@ -336,7 +340,7 @@ final class ExecutorGuard {
   private boolean heldEveryFailingCall() {
     return calls != null
         && calls.heldEveryFailingCall()
-        && !python.lacksTheLog()
+        && !children.lacksTheLog()
         && verdict.detection() != Detection.CORE_DUMP;
   }
 
@@ -366,7 +370,7 @@ final class ExecutorGuard {
     if (calls != null) {
       calls.stop();
     }
-    python.setup.stop();
+    children.stop();
     new BestEffort("could not withdraw its check").run(VerifyHook::unregister);
     monitor.close();
     if (watchdog != null) {

@@ -18,7 +18,7 @@ import org.jspecify.annotations.Nullable;
  */
 final class FailingCalls implements DriverLog.Listener {
   /** A call that has logged "Sticky error detected" and no code for this long has got away. */
-  static final long CODE_MILLIS = 250;
+  private static final long CODE_MILLIS = 250;
 
   private final Settings settings;
   private final Verdict verdict;

@@ -1,5 +1,6 @@
 package io.gpuguard.executor;
 
+import io.gpuguard.child.Children;
 import io.gpuguard.config.Settings;
 import io.gpuguard.device.Classification;
 import io.gpuguard.protocol.DriverLink;
@@ -18,14 +19,14 @@ final class FailureExplainer {
   private final Settings settings;
   private final String executorId;
   private final DriverLink driver;
-  private final PythonWorkers python;
+  private final Children children;
   private final TimeLimited asking;
 
-  FailureExplainer(Settings settings, String executorId, DriverLink driver, PythonWorkers python) {
+  FailureExplainer(Settings settings, String executorId, DriverLink driver, Children children) {
     this.settings = settings;
     this.executorId = executorId;
     this.driver = driver;
-    this.python = python;
+    this.children = children;
     asking = new TimeLimited(settings.answerTime);
   }
 
@@ -38,7 +39,7 @@ final class FailureExplainer {
     String cause =
         block != null
             ? awaitBlock(block, task)
-            : python.takeExplanation(task.context.taskAttemptId());
+            : settings.halts ? children.explanation(task.context.taskAttemptId()) : null;
     if (cause != null) {
       // A RuntimeException, because every driver can deserialise that type.
       RuntimeException note = new RuntimeException(cause);

@@ -73,7 +73,7 @@ final class Halt {
     long start = verdict.reachedAt();
     try {
       // 1. The gate has held the tasks since the verdict, and the stopper is stopping them.
-      verdict.awaitCode(start + FailingCalls.CODE_MILLIS);
+      verdict.awaitCode(start + settings.evidenceTime * 2 / 3);
       // 2. Say so on stderr.
       Future<@Nullable Boolean> line = haltMessages.announce(evidence.outline(verdict));
       // 3. Gather the evidence.

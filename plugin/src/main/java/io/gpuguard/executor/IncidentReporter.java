@@ -31,16 +31,20 @@ final class IncidentReporter {
     haltMessages = new HaltMessages(settings);
   }
 
-  /** Reports a fault in a Python worker or another child, without halting. */
-  Incident of(WorkerFault fault, @Nullable String stall) {
-    return send(deadline -> evidence.gather(fault, stall, settings.halts, deadline));
+  /** Reports a fault in a Python worker or its descendant, without halting. */
+  Incident ofAWorker(Incident found) {
+    return send(deadline -> evidence.gatherForAWorker(found, deadline));
   }
 
   /** Reports an incident without halting. The code is 0 if there is none. */
   void of(Detection detection, int code, Failure failure) {
     Verdict finding = new Verdict();
     finding.reach(detection, code, failure);
-    send(deadline -> evidence.gather(finding, deadline));
+    of(finding);
+  }
+
+  Incident of(Verdict finding) {
+    return send(deadline -> evidence.gather(finding, deadline));
   }
 
   private Incident send(LongFunction<Incident> gatherBy) {

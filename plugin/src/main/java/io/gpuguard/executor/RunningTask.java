@@ -1,10 +1,7 @@
 package io.gpuguard.executor;
 
 import io.gpuguard.record.Incident;
-import io.gpuguard.spark.Feature;
-import io.gpuguard.spark.Features;
 import io.gpuguard.spark.InputFiles;
-import io.gpuguard.spark.Kills;
 import io.gpuguard.support.Threads;
 import org.apache.spark.TaskContext;
 import org.jspecify.annotations.Nullable;
@@ -49,13 +46,6 @@ final class RunningTask {
   synchronized TaskState on(TaskState.Event event) {
     state = state.after(event);
     return state;
-  }
-
-  /** Kills the task as Spark does: its next read of a row fails, and so does a wait. */
-  void kill(Features features) {
-    if (features.run(Feature.STOPPING, () -> Kills.mark(context))) {
-      thread.interrupt();
-    }
   }
 
   @Nullable Failure failure() {

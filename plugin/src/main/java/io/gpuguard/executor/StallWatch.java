@@ -3,6 +3,7 @@ package io.gpuguard.executor;
 import static java.util.stream.Collectors.toList;
 import static java.util.stream.Collectors.toSet;
 
+import io.gpuguard.child.Children;
 import io.gpuguard.config.Redactor;
 import io.gpuguard.config.Settings;
 import io.gpuguard.protocol.DriverLink;
@@ -40,9 +41,9 @@ final class StallWatch {
   private final PluginContext context;
   private final Features features;
   private final RunningTasks tasks;
-  private final PythonWorkers python;
+  private final Children children;
   private final Verdict verdict;
-  private final IncidentReporter reports;
+
   private final Supplier<@Nullable String> where;
   private final TimeLimited describing;
   private final BestEffort telling =
@@ -56,17 +57,16 @@ final class StallWatch {
       PluginContext context,
       Features features,
       RunningTasks tasks,
-      PythonWorkers python,
+      Children children,
       Verdict verdict,
-      IncidentReporter reports,
       Supplier<@Nullable String> where) {
     this.settings = settings;
     this.context = context;
     this.features = features;
     this.tasks = tasks;
-    this.python = python;
+    this.children = children;
     this.verdict = verdict;
-    this.reports = reports;
+
     this.where = where;
     describing = new TimeLimited(settings.probeTimeout);
   }
@@ -94,7 +94,7 @@ final class StallWatch {
       Object counters = features.get(Feature.STALLS, () -> Counters.of(task.context));
       if (counters != null) {
         TaskMovement movement = movements.computeIfAbsent(task, TaskMovement::new);
-        movement.look(counters, python, () -> new Redactor(context.conf()));
+        movement.look(counters, children, () -> new Redactor(context.conf()));
         still.compute(task, (same, none) -> movement.still(() -> new Redactor(context.conf())));
       }
     }
@@ -146,13 +146,10 @@ final class StallWatch {
           if (!order.taskIds.contains(id)) {
             return;
           } else if (movement.hasAPythonWorker()) {
-            python.endStalled(
+            children.endStalled(
                 id,
-                (fault, stacks) ->
-                    reports.of(
-                        fault,
-                        order.evidence
-                            + Text.block(new Redactor(context.conf()).redact(stacks), 3072)));
+                stacks ->
+                    order.evidence + Text.block(new Redactor(context.conf()).redact(stacks), 3072));
           } else if (tasks.has(id)) {
             verdict.reachForStall(order.evidence);
           }

@@ -2,6 +2,7 @@ package io.gpuguard.executor;
 
 import com.codahale.metrics.Gauge;
 import com.codahale.metrics.MetricRegistry;
+import io.gpuguard.child.Children;
 import io.gpuguard.config.Settings;
 import io.gpuguard.device.DeviceEvidence;
 import io.gpuguard.device.GpuIdentity;
@@ -39,7 +40,7 @@ final class StatusUpdates {
   private final RunningTasks tasks;
   private final JvmCrashes crashes;
   private volatile Duty duty = Duty.WORK;
-  private final PythonWorkers python;
+  private final Children children;
   private final BestEffort sending =
       new BestEffort("could not tell the driver this executor's status");
   private List<?> lastSent = Arrays.asList();
@@ -52,7 +53,7 @@ final class StatusUpdates {
       @Nullable Watchdog watchdog,
       GpuIdentity identity,
       GpuMonitor monitor,
-      PythonWorkers python,
+      Children children,
       RunningTasks tasks,
       ExecutorDrain drain,
       Consumer<ExecutorStatus> addProtection) {
@@ -67,12 +68,12 @@ final class StatusUpdates {
     this.monitor = monitor;
     this.tasks = tasks;
     crashes = new JvmCrashes(context.conf());
-    this.python = python;
+    this.children = children;
   }
 
   void registerMetrics(MetricRegistry registry) {
     registry.register("coverage", (Gauge<Integer>) () -> status().coverage.gauge);
-    registry.register("python.coverage", (Gauge<Integer>) () -> python.setup.coverage().gauge);
+    registry.register("python.coverage", (Gauge<Integer>) () -> children.coverage().gauge);
     registry.register("probe.micros", (Gauge<Long>) () -> status().probeMicros);
     registry.register("probe.timeouts", (Gauge<Long>) () -> status().probeTimeouts);
     registry.register("probe.blocked", (Gauge<Integer>) () -> status().probeBlocked ? 1 : 0);
@@ -143,7 +144,7 @@ final class StatusUpdates {
     status.crashFile = crashes.file;
     status.abortsOnFullHeap = crashes.onFullHeap;
     status.takesBlocksAt = drain.readyAddress();
-    status.python = python.setup.coverage();
+
     addProtection.accept(status);
     if (watchdog != null) {
       status.coverage = watchdog.devices() != 0 ? Coverage.WATCHING : Coverage.NO_CONTEXT;

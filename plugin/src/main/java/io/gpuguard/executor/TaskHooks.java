@@ -1,11 +1,14 @@
 package io.gpuguard.executor;
 
+import io.gpuguard.child.Children;
 import io.gpuguard.config.Settings;
 import io.gpuguard.device.ErrorStreak;
+import io.gpuguard.record.Gpu;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
 import io.gpuguard.spark.InputFiles;
 import io.gpuguard.support.BestEffort;
+import java.util.List;
 import org.apache.spark.ExceptionFailure;
 import org.apache.spark.TaskContext;
 import org.apache.spark.TaskFailedReason;
@@ -23,7 +26,7 @@ final class TaskHooks {
   private final RunningTasks tasks;
   private final ContextCheck check;
   private final DeviceCheck device;
-  private final PythonWorkers python;
+  private final Children children;
   private final ErrorStreak streak;
   private final Features features;
   private final ResultChecks resultChecks;
@@ -39,7 +42,7 @@ final class TaskHooks {
       RunningTasks tasks,
       ContextCheck check,
       DeviceCheck device,
-      PythonWorkers python,
+      Children children,
       FailureExplainer explainer) {
     this.explainer = explainer;
     this.features = features;
@@ -49,7 +52,7 @@ final class TaskHooks {
     this.tasks = tasks;
     this.check = check;
     this.device = device;
-    this.python = python;
+    this.children = children;
 
     streak = new ErrorStreak(settings.maxConsecutiveErrors);
   }
@@ -58,7 +61,7 @@ final class TaskHooks {
     admission.enter(context);
     // This comes before the task is listed, so that a task held at its start gets no strike.
     gate.pass();
-    examining.run(() -> python.beforeTask(context));
+    examining.run(() -> children.beforeTask());
     RunningTask task = new RunningTask(context, inputOfThisThread());
     tasks.started(task);
     // A halt that began meanwhile may not have seen this task, and would not stop it.
@@ -86,7 +89,7 @@ final class TaskHooks {
     if (task != null) {
       task.finished = true;
       resultChecks.beforeSuccess(task);
-      python.afterSuccess(task.context.taskAttemptId());
+
     } else {
       gate.pass();
     }
@@ -112,11 +115,13 @@ final class TaskHooks {
           } else if (task != null && !check.hasVerdict()) {
             long id = task.context.taskAttemptId();
             boolean ownContext = check.seesAContext();
+            boolean hadAnIncident = children.explanation(id) != null;
+            List<Gpu> used = ownContext || hadAnIncident ? null : children.gpusUsedBy(id);
             device.afterFailure(
                 fullest,
                 task,
-                ownContext || python.explains(id),
-                ownContext ? null : python.gpusUsedBy(id));
+                ownContext || hadAnIncident || (used != null && !used.isEmpty()),
+                used);
           }
         });
     ended();
@@ -139,7 +144,9 @@ final class TaskHooks {
       gate.holdForTheFault(failure);
     }
     gate.pass();
-    python.readMessages(failure.task == null ? null : failure.task.context.taskAttemptId());
+    if (failure.task != null) {
+      children.afterFailure(failure.task.context.taskAttemptId());
+    }
   }
 
   private void thenPassGate(BestEffort.Work work) {

@@ -1,5 +1,6 @@
 package io.gpuguard.executor;
 
+import io.gpuguard.child.Children;
 import io.gpuguard.config.Redactor;
 import io.gpuguard.device.Watchdog;
 import io.gpuguard.protocol.StillTasks;
@@ -28,21 +29,21 @@ final class TaskMovement {
   private StillTasks.@Nullable Task looping;
   private StackTraceElement @Nullable [] stack;
   private long allocated;
-  private @Nullable PythonStacks python;
+  private Children.@Nullable Look python;
 
   TaskMovement(RunningTask task) {
     this.task = task;
   }
 
   /** Stacks cost a pause, so none is taken until the counters have stood for half the time-out. */
-  void look(Object countersNow, PythonWorkers workers, Supplier<Redactor> redactor) {
+  void look(Object countersNow, Children workers, Supplier<Redactor> redactor) {
     looksWithoutARow = countersNow.equals(counters) ? looksWithoutARow + 1 : 0;
     looping = looksWithoutARow == 0 ? null : looping;
     stillLooks = countersNow.equals(counters) ? stillLooks + 1 : 0;
     counters = countersNow;
     if (stillLooks < LOOKS_IN_A_TIMEOUT / 2) {
       stack = null;
-      python = null;
+      python = looksWithoutARow == 0 ? null : python;
     } else if (hasMoved(workers)) {
       looping =
           looksWithoutARow >= LOOKS_IN_A_TIMEOUT && !isMeantToWait() ? describe(redactor) : null;
@@ -50,7 +51,7 @@ final class TaskMovement {
     }
   }
 
-  private boolean hasMoved(PythonWorkers workers) {
+  private boolean hasMoved(Children workers) {
     StackTraceElement[] before = stack;
     long allocatedBefore = allocated;
     stack = task.thread.getStackTrace();
@@ -71,7 +72,7 @@ final class TaskMovement {
     boolean javaMoved =
         !Arrays.equals(before, stack)
             || (allocated != allocatedBefore && !Introspection.waitsAtABarrier(stack));
-    return python == null ? javaMoved : python.moved || (python.waits() && javaMoved);
+    return python == null ? javaMoved : python.moved || (python.waits && javaMoved);
   }
 
   private boolean isMeantToWait() {
@@ -105,11 +106,16 @@ final class TaskMovement {
     StillTasks.Task still = new StillTasks.Task();
     still.numbers = task.describe(Threads.now());
     still.timedOut = stillLooks >= LOOKS_IN_A_TIMEOUT;
+    still.gpuProcessesStandStill = python != null && python.gpuProcessesStandStill;
+    if (python != null && python.rows != null) {
+      still.numbers.firstRow = python.rows.firstRow;
+      still.numbers.lastRow = python.rows.lastRow;
+    }
     still.barrier = task.context instanceof BarrierTaskContext;
     still.killed = task.context.isInterrupted();
-    still.waits = python != null ? python.waits() : task.thread.getState() != Thread.State.RUNNABLE;
+    still.waits = python != null ? python.waits : task.thread.getState() != Thread.State.RUNNABLE;
     still.stacks =
-        Text.block(redactor.get().redact(python == null ? "" : python.stacks()), 3072)
+        Text.block(redactor.get().redact(python == null ? "" : python.stacks), 3072)
             + "Java:"
             + Stacks.frames(frames, python == null ? MAX_FRAMES : MAX_FRAMES / 4);
     return still;

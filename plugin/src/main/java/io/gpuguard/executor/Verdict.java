@@ -1,10 +1,12 @@
 package io.gpuguard.executor;
 
 import io.gpuguard.record.Detection;
+import io.gpuguard.record.Incident;
 import io.gpuguard.support.Threads;
 import java.util.HashSet;
 import java.util.Set;
 import java.util.function.BooleanSupplier;
+import org.apache.commons.lang3.ObjectUtils;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -26,6 +28,8 @@ final class Verdict {
   private @Nullable Failure root;
   private @Nullable String stall;
   private @Nullable String function;
+  private boolean isInAProgram;
+  private @Nullable Incident program;
 
   /** The code is 0 if there is none. */
   synchronized void reach(Detection detection, int code, @Nullable Failure failure) {
@@ -48,9 +52,30 @@ final class Verdict {
     function = function != null ? function : failedFunction;
   }
 
+  /** A program under the executor has met the fault. {@link #describeProgram} follows. */
+  synchronized void reachInAProgram() {
+    isInAProgram |= isOpen();
+    reach(Detection.DRIVER_LOG, 0, null);
+  }
+
+  synchronized void describeProgram(Incident found) {
+    if (isInAProgram && program == null) {
+      program = found;
+      detection = found.detectedBy;
+      code = ObjectUtils.defaultIfNull(found.cudaCode, 0);
+      function = found.cudaFunction;
+    }
+  }
+
+  /** What that program's record shows. */
+  synchronized @Nullable Incident program() {
+    return program;
+  }
+
   /** The driver logs a failing call's code a moment after it has said that the error is sticky. */
   synchronized void awaitCode(long deadline) {
-    while (detection == Detection.DRIVER_LOG && code == 0 && Threads.now() < deadline) {
+    while ((isInAProgram ? program == null : detection == Detection.DRIVER_LOG && code == 0)
+        && Threads.now() < deadline) {
       Threads.waitThroughInterrupts(this, ROOT_POLL_MILLIS);
     }
   }

@@ -90,6 +90,11 @@ final class Breaker {
         + ", and spark.gpuGuard.maxIncidentsPerPartition is "
         + settings.maxIncidentsPerPartition
         + "."
+        + "\nA job that handles CUDA errors itself can set "
+        + (last.pythonWorker != null || last.program != null
+            ? "spark.gpuGuard.python.enabled=false"
+            : "spark.gpuGuard.action=log")
+        + ", and then runs as on stock Spark."
         + roots
         + "\nThe last incident: "
         + Summary.of(last);

@@ -1,5 +1,7 @@
 package io.gpuguard.policy;
 
+import static java.util.stream.Collectors.toSet;
+
 import io.gpuguard.policy.Executors.Executor;
 import io.gpuguard.policy.KnownGpus.KnownGpu;
 import io.gpuguard.protocol.ExecutorStatus;
@@ -75,7 +77,8 @@ final class Capacity {
   }
 
   Stream<KnownGpu> awaitingAnExecutor(long seenSince) {
-    Set<KnownGpu> inUse = executors.gpusInUse();
+    Set<KnownGpu> inUse =
+        executors.all().flatMap(executor -> executor.everHad.stream()).collect(toSet());
     return gpus.all()
         .filter(g -> g.lastSeen() >= seenSince && !inUse.contains(g) && gpus.isDistinct(g));
   }

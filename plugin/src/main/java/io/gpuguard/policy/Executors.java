@@ -5,6 +5,7 @@ import io.gpuguard.protocol.ExecutorStatus;
 import io.gpuguard.support.Latest;
 import java.util.Collections;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
@@ -40,9 +41,20 @@ final class Executors {
     /** The GPU that the executor works on comes first. */
     List<KnownGpu> gpus = Collections.emptyList();
 
+    /**
+     * A fault names the GPU that it was on, which need not be the one that the executor keeps from
+     * others.
+     */
+    final Set<KnownGpu> everHad = new HashSet<>();
+
     private Executor(String id, long joinedAt) {
       this.id = id;
       this.joinedAt = joinedAt;
+    }
+
+    void worksOn(List<KnownGpu> now) {
+      gpus = now;
+      everHad.addAll(now);
     }
 
     @Nullable KnownGpu gpu() {

@@ -120,7 +120,7 @@ public final class Policy {
       table.lost(incident.executorId);
     } else if (executor != null && gpu != null && executor.gpus.size() <= 1) {
       // A Python worker may name the GPU before the executor's next status does.
-      executor.gpus = Arrays.asList(gpu);
+      executor.worksOn(Arrays.asList(gpu));
     }
     for (Job job : jobs.where(any -> settings.halts)) {
       job.halts += incident.halted ? 1 : 0;
@@ -245,7 +245,7 @@ public final class Policy {
         status.deviceEvidence != null
             ? gpus.accused(status.host, status.gpu, quarantines::hasEvidenceAgainst, now)
             : gpus.likely(status.host, status.gpu, quarantines::hasEvidenceAgainst, now);
-    executor.gpus =
+    executor.worksOn(
         Stream.concat(
                 Stream.of(gpu),
                 status.gpus.stream()
@@ -253,7 +253,7 @@ public final class Policy {
                         one -> gpus.likely(status.host, one, quarantines::hasEvidenceAgainst, now)))
             .filter(Objects::nonNull)
             .distinct()
-            .collect(toList());
+            .collect(toList()));
     if (gpu != null && status.deviceEvidence != null) {
       onGpus.quarantineOnEvidence(
           status.evidenceIsAgainstHost ? gpus.wholeHost(status.host, now) : gpu,

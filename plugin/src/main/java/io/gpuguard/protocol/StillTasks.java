@@ -15,6 +15,13 @@ public final class StillTasks implements Question<StillTasks.Order> {
 
     public Incident.Task numbers = new Incident.Task();
     public boolean timedOut;
+
+    /**
+     * Some process of the task moves, as a launcher that polls does, but none that has started
+     * CUDA.
+     */
+    public boolean gpuProcessesStandStill;
+
     public boolean barrier;
     public boolean killed;
 

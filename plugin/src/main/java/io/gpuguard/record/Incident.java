@@ -33,6 +33,7 @@ public final class Incident extends Stored {
   public boolean halted;
   public @Nullable Boolean trial;
   public @Nullable Worker pythonWorker;
+  public @Nullable Program program;
   public @Nullable Exit exit;
   public @Nullable Long badRow;
   public @Nullable Boolean mps;
@@ -176,13 +177,22 @@ public final class Incident extends Stored {
     public @Nullable String childCommand;
 
     /**
-     * The task went on: it runs map_batches, or it had waited for that child on this attempt and an
-     * earlier one.
+     * The task went on, because it runs map_batches. Earlier releases also let other tasks go on.
      */
     public @Nullable Boolean forgiven;
 
-    /** The process is no Python worker, but a program that a JVM task had started. */
+    /**
+     * Only in the records of earlier releases: the process was a program that a JVM task had
+     * started.
+     */
     public @Nullable Boolean startedByJvmTask;
+  }
+
+  /** The process that held the context, where any task may have been using it. */
+  public static final class Program extends Stored {
+    private static final long serialVersionUID = 1;
+    public long pid;
+    public String command = "";
   }
 
   /** How an executor or a Python process died that reported nothing. */

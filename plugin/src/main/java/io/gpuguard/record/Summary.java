@@ -67,6 +67,15 @@ public final class Summary {
             + ". Incident "
             + incident.id
             + ".");
+    if (incident.program != null) {
+      line(
+          out,
+          "The context was that of process "
+              + incident.program.pid
+              + " ("
+              + incident.program.command
+              + "), which any task there may have been using.");
+    }
     line(out, "Blame: " + incident.blame.target + ". " + incident.blame.evidence);
     line(out, "Next: " + incident.blame.advice);
     if (incident.work != null) {
@@ -101,6 +110,12 @@ public final class Summary {
     if (unlisted > 0) {
       line(out, "Also running: " + unlisted + " more");
     }
+    addStack(incident, out);
+    return Text.block(
+        incident.stall == null ? out.toString() : out + "\n" + incident.stall, MAX_BYTES);
+  }
+
+  private static void addStack(Incident incident, StringBuilder out) {
     if (incident.exception != null) {
       // The stack's first line is the root again.
       int frames = incident.cudaFunction == null ? MAX_FRAMES : MAX_FRAMES_OF_A_CALL;
@@ -115,8 +130,6 @@ public final class Summary {
           .limit(lines.get(0).startsWith("Traceback") ? MAX_FRAMES_OF_A_CALL : frames)
           .forEach(frame -> line(out, "  " + frame.trim()));
     }
-    return Text.block(
-        incident.stall == null ? out.toString() : out + "\n" + incident.stall, MAX_BYTES);
   }
 
   private static void addTask(Incident.Task task, StringBuilder out) {

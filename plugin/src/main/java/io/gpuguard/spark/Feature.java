@@ -5,7 +5,8 @@ public enum Feature {
   COMMIT_CHECK("the check before a commit", "CommitRequests"),
   CACHE_CHECK("the check before a block is cached", "BlockReports"),
   BARRIER_CHECK("the check before a barrier", "BarrierRequests"),
-  UNCHARGED_RETRIES("sparing a halted executor's tasks", "Removals", "TaskAttempt"),
+  UNCHARGED_RETRIES(
+      "sparing a halted executor's tasks", "Removals", "TaskAttempt", "SchedulerInternals"),
   STOPPING("stopping a halted executor's tasks", "Kills", "JdbcWrites", "Counters"),
   DRAIN(
       "the drain",

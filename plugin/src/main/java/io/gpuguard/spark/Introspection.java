@@ -36,18 +36,6 @@ public final class Introspection {
     return thread.getClass().getName().startsWith("org.apache.spark.");
   }
 
-  /** Whether the thread is waiting for a child process to end. */
-  public static boolean waitsForAChild(StackTraceElement[] stack) {
-    return isIn(stack, "java.lang.ProcessImpl.waitFor")
-        || isIn(stack, "java.lang.UNIXProcess.waitFor");
-  }
-
-  /** Whether it is reading from rdd.pipe, which fails its task if the program fails. */
-  public static boolean readsAPipe(StackTraceElement[] stack) {
-    return Arrays.stream(stack)
-        .anyMatch(frame -> frame.getClassName().startsWith("org.apache.spark.rdd.PipedRDD$"));
-  }
-
   /** The block that Spark could not find, if it threw this for a local checkpoint. */
   public static @Nullable String missingCheckpointBlock(@Nullable Throwable thrown) {
     if (thrown == null

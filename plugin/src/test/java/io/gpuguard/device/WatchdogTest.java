@@ -60,6 +60,9 @@ class WatchdogTest {
     SimulatedCuda.open(0);
     check();
     Control.FAULT_REACH.apply(faultReach);
+    // Any code is fatal if the log calls it sticky, and an earlier test may be listening to the
+    // log.
+    Control.STICKY_LINES.apply(3);
     List<Integer> fatal = new ArrayList<>();
     for (int code = 1; code < 1100; code++) {
       Control.KILL.apply(0);

@@ -6,6 +6,7 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.awaitility.Awaitility.await;
 
 import ai.rapids.cudf.Exceptions;
+import io.gpuguard.child.Children;
 import io.gpuguard.config.Settings;
 import io.gpuguard.device.Assignment;
 import io.gpuguard.device.GpuIdentity;
@@ -43,17 +44,13 @@ class EvidenceTest {
       new Gate(verdict, true, tasks, new TaskStopper(tasks, new Features(), null, () -> true));
   private final Features features = new Features();
 
-  private final ContextCheck check = new ContextCheck(verdict, null, () -> false, true);
   private final Settings settings = new Settings(new SparkConf(false));
   private final GpuIdentity identity =
       new GpuIdentity(new Assignment(new String[0], Collections.emptyMap()));
   private final GpuMonitor monitor = new GpuMonitor(identity, null, () -> {}, () -> {});
-  private final PythonWorkers python =
-      new PythonWorkers(
-          settings,
-          features,
-          identity,
-          new ChildFaults(settings, features, null, tasks, verdict, null, null));
+
+  private final Children python = new Children(settings, features, identity, null);
+  private final ContextCheck check = new ContextCheck(verdict, null, python, () -> false, true);
   private final TaskHooks hooks =
       new TaskHooks(
           settings,

@@ -46,6 +46,18 @@ class GpuWaitsTest {
   }
 
   @Test
+  void aGpuThatAParkedExecutorWasAssignedIsNoReasonToWaitForEver() {
+    String executor = rig.launch("host", Samples.gpu(1), null);
+    // Its worker has faulted on device 0 instead.
+    rig.live.get(executor).gpu = Samples.gpu(0);
+    rig.launch("host", Samples.gpu(0), "ECC 0.");
+    rig.stages.add(Rig.stage(10, 0, 0, 1, 0));
+    rig.pass(0);
+    waitFor(WAIT);
+    assertThat(rig.cancelledJobs).containsOnlyKeys(0);
+  }
+
+  @Test
   void timeInTheQueueDoesNotCountOnceQuarantineIsTheCause() {
     rig.leave(sick(0));
     rig.stages.add(Rig.stage(10, 0, 0, 1, 0));

@@ -3,9 +3,12 @@ package io.gpuguard.it.benchmark;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import com.fasterxml.jackson.databind.JsonNode;
+import io.gpuguard.it.harness.Artifacts;
 import io.gpuguard.it.harness.Cluster;
 import io.gpuguard.it.remote.Faults;
 import io.gpuguard.it.remote.Marks;
+import java.io.File;
+import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
@@ -13,12 +16,18 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Random;
+import java.util.concurrent.Semaphore;
 import java.util.concurrent.TimeUnit;
 import org.apache.spark.TaskContext;
+import org.apache.spark.api.java.function.MapFunction;
 import org.apache.spark.api.java.function.MapPartitionsFunction;
+import org.apache.spark.api.python.SimplePythonFunction;
 import org.apache.spark.sql.Dataset;
 import org.apache.spark.sql.Encoders;
 import org.apache.spark.sql.SparkSession;
+import org.apache.spark.sql.execution.python.UserDefinedPythonFunction;
+import org.apache.spark.sql.types.DataTypes;
+import org.apache.spark.util.TaskCompletionListener;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import scala.Tuple2;
@@ -34,6 +43,9 @@ class JobTimeBenchmark {
   private static final long FAULT_AFTER_MILLIS = 1000;
   private static final List<Subject> SUBJECTS = Arrays.asList(Subject.SPARK_RAPIDS, Subject.GUARD);
 
+  /** As spark-rapids has, for the four tasks of an executor. */
+  private static final Semaphore PERMITS = new Semaphore(2, true);
+
   private interface Job {
     void run(Cluster cluster, Marks marks) throws Exception;
   }
@@ -47,9 +59,14 @@ class JobTimeBenchmark {
   @Test
   void compare() throws Exception {
     for (int round = 0; round < ROUNDS; round++) {
+      measure("Short reducers", shuffle(TASK_MILLIS, TASK_MILLIS, 24), SUBJECTS);
+      measure("Long reducers", shuffle(100, 20_000, 24), SUBJECTS);
+      measure("A write with permits", (cluster, marks) -> write(cluster, marks, true), SUBJECTS);
       measure(
-          "Map only, which is the floor", JobTimeBenchmark::mapOnly, Arrays.asList(Subject.GUARD));
-      measure("Fault among reducers", shuffle(TASK_MILLIS, 24), SUBJECTS);
+          "A write under the driver's lock",
+          (cluster, marks) -> write(cluster, marks, false),
+          SUBJECTS);
+      measure("A Python UDF", JobTimeBenchmark::pythonUdf, SUBJECTS);
     }
     print();
   }
@@ -59,8 +76,8 @@ class JobTimeBenchmark {
     List<Subject> drain = Arrays.asList(Subject.GUARD);
     for (int round = 0; round < ROUNDS; round++) {
       measure("SQL join", JobTimeBenchmark::sqlJoin, SUBJECTS);
-      measure("A tenth of the map time", shuffle(TASK_MILLIS / 10, 24), drain);
-      measure("The same, ten times the bytes", shuffle(TASK_MILLIS / 10, 240), drain);
+      measure("A tenth of the map time", shuffle(TASK_MILLIS / 10, TASK_MILLIS, 24), drain);
+      measure("The same, ten times the bytes", shuffle(TASK_MILLIS / 10, TASK_MILLIS, 240), drain);
     }
     print();
   }
@@ -68,14 +85,14 @@ class JobTimeBenchmark {
   private void print() throws Exception {
     Figures.print(
         "",
-        "| Job, subject | With no fault, ms | Lost, ms | Map tasks run again | Fetch failures | Until a replacement, ms | Drain, ms | Drain, MB |",
-        "|---|---|---|---|---|---|---|---|");
+        "| Job, subject | With no fault, ms | Lost, ms | Map tasks run again | Fetch failures | Until its removal, ms | Until a replacement, ms | Drain, ms | Drain, MB |",
+        "|---|---|---|---|---|---|---|---|---|");
     for (String row : times.keySet()) {
       double clean = fastest.get(row.split(";")[0]);
       figures.add(row + "clean", clean);
       times.get(row).forEach(millis -> figures.add(row + "lost", millis - clean));
       StringBuilder line = new StringBuilder("| " + row + " |");
-      for (String column : "clean lost again fetch replaced drain megabytes".split(" ")) {
+      for (String column : "clean lost again fetch gone replaced drain megabytes".split(" ")) {
         line.append(" ").append(figures.spread(row + column)).append(" |");
       }
       Figures.print(line.toString());
@@ -83,6 +100,9 @@ class JobTimeBenchmark {
   }
 
   private void measure(String name, Job job, List<Subject> subjects) throws Exception {
+    if (!name.matches(System.getProperty("jobs", ".*"))) {
+      return;
+    }
     fastest.merge(name, time(name, job, Subject.STOCK), Math::min);
     for (Subject subject : subjects) {
       String row = name + "; " + subject;
@@ -119,6 +139,11 @@ class JobTimeBenchmark {
         figures.add(
             row + "replaced", cluster.seen.lastAddedAt - marks.file("fault").lastModified());
       }
+      cluster
+          .seen
+          .removedAt
+          .values()
+          .forEach(time -> figures.add(row + "gone", time - marks.file("fault").lastModified()));
       for (JsonNode drain : cluster.seen.drains) {
         figures.add(row + "drain", drain.get("millis").asDouble());
         figures.add(row + "megabytes", drain.get("bytes").asDouble() / 1e6);
@@ -128,11 +153,52 @@ class JobTimeBenchmark {
     }
   }
 
-  private static void mapOnly(Cluster cluster, Marks marks) throws Exception {
-    cluster.run(3 * SLOTS, i -> workOrFault(marks, i));
+  private static Dataset<Long> gpuStep(Marks marks, int tasks, boolean withPermits) {
+    MapFunction<Long, Long> step =
+        id -> {
+          if (withPermits) {
+            PERMITS.acquire();
+            TaskContext.get()
+                .addTaskCompletionListener((TaskCompletionListener) done -> PERMITS.release());
+          }
+          // The first task to get to work faults, whichever has a permit.
+          return (long) workOrFault(marks, 0, TASK_MILLIS) + id;
+        };
+    return SparkSession.builder()
+        .getOrCreate()
+        .range(0, tasks, 1, tasks)
+        .map(step, Encoders.LONG());
   }
 
-  private static Job shuffle(long mapMillis, int megabytesPerExecutor) {
+  private static void write(Cluster cluster, Marks marks, boolean withPermits) {
+    int tasks = withPermits ? 2 * SLOTS : 3 * SLOTS;
+    String path = marks.file("table").getPath();
+    Dataset<Long> rows = gpuStep(marks, tasks, withPermits);
+    rows.write().parquet(path);
+    assertThat(new File(path).list((dir, name) -> name.startsWith("part-"))).hasSize(tasks);
+  }
+
+  /**
+   * What PySpark builds for udf(abs, "long"). Spark 3 computes its input on a thread of its own.
+   */
+  private static void pythonUdf(Cluster cluster, Marks marks) throws Exception {
+    String python = Artifacts.tool("python-3.5") + "/bin/python";
+    byte[] command =
+        "cbuiltins\nabs\ncpyspark.sql.types\nLongType\n)R\u0086."
+            .getBytes(StandardCharsets.ISO_8859_1);
+    SimplePythonFunction function =
+        new SimplePythonFunction(
+            command, new HashMap<>(), new ArrayList<>(), python, "3.11", new ArrayList<>(), null);
+    Dataset<Long> rows = gpuStep(marks, 3 * SLOTS, false);
+    rows.sparkSession()
+        .udf()
+        .registerPython(
+            "in_python",
+            new UserDefinedPythonFunction("in_python", function, DataTypes.LongType, 100, true));
+    assertThat(rows.selectExpr("in_python(value)").collectAsList()).hasSize(3 * SLOTS);
+  }
+
+  private static Job shuffle(long mapMillis, long reducerMillis, int megabytesPerExecutor) {
     int bytes = 2_000_000 * megabytesPerExecutor / MAPS / REDUCERS;
     return (cluster, marks) ->
         assertThat(
@@ -149,7 +215,7 @@ class JobTimeBenchmark {
                           return parts.iterator();
                         })
                     .groupByKey(REDUCERS)
-                    .map(group -> workOrFault(marks, group._1()))
+                    .map(group -> workOrFault(marks, group._1(), reducerMillis))
                     .count())
             .isEqualTo(REDUCERS);
   }
@@ -168,7 +234,7 @@ class JobTimeBenchmark {
         ids -> {
           // As in any job that streams its rows, the fetch begins before the work.
           ids.hasNext();
-          workOrFault(marks, TaskContext.getPartitionId());
+          workOrFault(marks, TaskContext.getPartitionId(), TASK_MILLIS);
           return ids;
         };
     assertThat(joined.mapPartitions(afterTheJoin, Encoders.LONG()).collectAsList()).hasSize(10_000);
@@ -192,12 +258,12 @@ class JobTimeBenchmark {
     }
   }
 
-  private static int workOrFault(Marks marks, int partition) throws Exception {
+  private static int workOrFault(Marks marks, int partition, long millis) throws Exception {
     work(FAULT_AFTER_MILLIS);
     if (partition == 0 && marks.set("fault")) {
       Faults.killContext();
     }
-    work(TASK_MILLIS - FAULT_AFTER_MILLIS);
+    work(millis - FAULT_AFTER_MILLIS);
     return partition;
   }
 

@@ -36,13 +36,14 @@ import org.junit.jupiter.api.Timeout;
 /**
  * Runs the same cases on stock Spark and with the plugin, compares data and errors, and checks that
  * no limit ran out. With {@code -Dfaults=N} it covers every pair of {@link Choices}, and adds that
- * many seeded random faults.
+ * many seeded random faults. With {@code -DnoLog=true} the CUDA driver has no error log.
  */
 @Timeout(value = 4, unit = TimeUnit.HOURS)
 class ComparisonCheck {
   private static final int FAULTS = Integer.getInteger("faults", 0);
   private static final long SEED = Long.getLong("seed", 1);
   private static final String ONLY = System.getProperty("scenarios", ".*");
+  static final boolean NO_LOG = Boolean.getBoolean("noLog");
   private static final int EXECUTORS = 2;
   private static final long DRAIN_MILLIS = 30_000;
 
@@ -199,6 +200,7 @@ class ComparisonCheck {
               && cluster.stderr(executor).contains("the driver did not answer"))) {
         differences.add(one + ". A limit ran out: the executor stayed for " + stayed + " ms\n");
       }
+      outcome.wasToldOfWrongRows |= incident.has("jobsThatMayHaveSentWrongRows");
       outcome.wasToldOfDoubles |=
           incident.has("jobsThatMayHaveSentRowsTwice")
               || cluster.seen.drains.stream()
@@ -224,6 +226,9 @@ class ComparisonCheck {
             .set("stall.timeout", "1s")
             .set("quarantine.timeout", "15s")
             .set("quarantine.waitForGpu", "15s");
+    if (NO_LOG) {
+      cluster.withoutDriverLog();
+    }
     return withThePlugin ? cluster : cluster.set("spark.plugins", Saboteur.class.getName());
   }
 

@@ -52,6 +52,10 @@ final class ComposedCase implements Case {
 
   @Override
   public boolean isFine(Outcome stock, Outcome guarded) {
+    if (ComparisonCheck.NO_LOG && sendsItsOwnErrors() && guarded.wasToldOfWrongRows) {
+      // The one limit of such a driver. Stock Spark sends the same wrong rows, and says nothing.
+      return guarded.error == null;
+    }
     boolean hasEveryValue =
         guarded.error == null && guarded.rows.stream().distinct().collect(toList()).equals(RIGHT);
     return hasEveryValue
@@ -59,10 +63,17 @@ final class ComposedCase implements Case {
         && (hasAFault() || stock.isRight());
   }
 
+  private boolean sendsItsOwnErrors() {
+    return (choices.has(Sink.SOCKET) || choices.has(Sink.JDBC))
+        && (choices.has(Choices.OnError.IGNORES) || choices.has(Choices.OnError.WRITES_NULL))
+        && !choices.has(Fault.NEIGHBOURS_FAULT_CPU_ONLY);
+  }
+
   /** A task that sends its rows one by one sends them again if it is stopped. */
   private boolean mayBeStopped() {
     boolean everyTaskStops =
-        choices.has(Logs.ONLY_THE_FIRST_LINE)
+        ComparisonCheck.NO_LOG
+            || choices.has(Logs.ONLY_THE_FIRST_LINE)
             || !(choices.has(Where.TASK_THREAD) || choices.has(Where.POOL_WITH_CONTEXT));
     return choices.has(Sink.SOCKET)
         && (everyTaskStops || !choices.has(Fault.NEIGHBOURS_FAULT_CPU_ONLY));

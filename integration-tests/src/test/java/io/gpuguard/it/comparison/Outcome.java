@@ -22,6 +22,8 @@ final class Outcome {
   /** An incident names a job that may have sent rows twice. */
   boolean wasToldOfDoubles;
 
+  boolean wasToldOfWrongRows;
+
   private final List<Long> right;
   private final String details;
 

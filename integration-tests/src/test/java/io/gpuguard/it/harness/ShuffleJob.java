@@ -65,19 +65,16 @@ public final class ShuffleJob {
   public void reduceWithOneFault() throws Exception {
     Marks shared = marks;
     int removed = cluster.seen.removals.size();
-    int drains = cluster.seen.drains.size();
+
     Future<List<Tuple2<Integer, Integer>>> job =
         reduce(
             key -> {
               if (!shared.set("first") && shared.set("fault")) {
                 Faults.killAndFail();
               }
-              // A halted executor stays for the reducers that were launched with its address.
-              shared.await(shared.isSet("drained") ? "gone" : "drained");
+              shared.await("gone");
             });
-    Cluster.await()
-        .until(() -> cluster.seen.drains.size() > drains || cluster.seen.removals.size() > removed);
-    marks.set("drained");
+
     Cluster.await().until(() -> cluster.seen.removals.size() > removed);
     String victim = cluster.seen.lastIncident().get("executorId").asText();
     Cluster.await().until(() -> cluster.processesOf(victim).isEmpty());

@@ -43,8 +43,7 @@ public final class Programs implements Serializable {
     TaskContext task = TaskContext.get();
     if (!CHILDREN.containsKey(task)) {
       CHILDREN.put(task, builder(program, "" + gpu).start());
-      task.addTaskCompletionListener(
-          (TaskCompletionListener) done -> CHILDREN.remove(task).destroy());
+      task.addTaskCompletionListener((TaskCompletionListener) done -> end(CHILDREN.remove(task)));
     }
     Process child = CHILDREN.get(task);
     return () -> ask(child.getOutputStream(), child.getInputStream(), value, faults);
@@ -80,6 +79,15 @@ public final class Programs implements Serializable {
         return null;
       }
     };
+  }
+
+  private static void end(Process child) {
+    try {
+      child.getOutputStream().close();
+      child.waitFor();
+    } catch (IOException | InterruptedException killed) {
+      child.destroy();
+    }
   }
 
   private ProcessBuilder builder(String... command) {

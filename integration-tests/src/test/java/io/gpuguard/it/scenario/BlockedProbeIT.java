@@ -108,14 +108,14 @@ class BlockedProbeIT extends SharedCluster {
                     try {
                       Faults.waitForever();
                     } finally {
-                      marks.set("stopped");
+                      marks.set("went on");
                     }
                   }
                 });
     job.get();
     assertThat(cluster.assertOneCleanHalt().get("jobsThatMayHaveSentWrongRows"))
         .hasToString(job.jobIds().toString());
-    assertThat(marks.isSet("stopped")).isTrue();
+    assertThat(marks.isSet("went on")).as("its code could have written a NULL there").isFalse();
     Cluster.await()
         .untilAsserted(
             () ->

@@ -27,7 +27,8 @@ class BreakerIT {
   @Test
   @Tag("slow")
   void withoutIsolationItGoesByTheReporterAndSparesAJobThatSharesTheExecutor() throws Exception {
-    try (Cluster cluster = new Cluster(1, 2).set("isolation.maxWait", 0).start()) {
+    try (Cluster cluster =
+        new Cluster(1, 2).set("isolation.maxWait", 0).set("drain.timeout", 0).start()) {
       Marks marks = cluster.marks();
       Future<Long> neighbour =
           cluster

@@ -1,120 +1,84 @@
 package io.gpuguard.it.scenario;
 
-import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.stream.Collectors.toList;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import com.fasterxml.jackson.databind.JsonNode;
 import io.gpuguard.it.harness.Artifacts;
 import io.gpuguard.it.harness.Cluster;
-import io.gpuguard.it.harness.Postgres;
+import io.gpuguard.it.harness.Processes;
 import io.gpuguard.it.harness.SharedCluster;
-import io.gpuguard.it.remote.EchoProgram;
 import io.gpuguard.it.remote.Marks;
-import java.io.File;
+import io.gpuguard.it.remote.Programs;
+import io.gpuguard.simulated.SimulatedCuda;
 import java.io.IOException;
 import java.util.Arrays;
 import java.util.List;
-import java.util.stream.IntStream;
-import org.apache.commons.io.IOUtils;
-import org.apache.spark.api.java.function.MapFunction;
-import org.apache.spark.sql.Dataset;
-import org.apache.spark.sql.Encoders;
-import org.apache.spark.sql.SparkSession;
+import java.util.stream.LongStream;
 import org.junit.jupiter.api.BeforeAll;
-import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 
 /** A JVM task starts a CUDA program, which ignores CUDA's errors. */
 class ChildProgramIT extends SharedCluster {
-  private Marks marks;
+  private static final List<Long> ROWS = LongStream.range(0, 100).boxed().collect(toList());
 
   @BeforeAll
   static void start() throws IOException {
-    cluster = new Cluster(1, 2).set("watchdog.interval", 0).start();
-  }
-
-  @BeforeEach
-  void newMarks() {
-    marks = cluster.marks();
-  }
-
-  /**
-   * It echoes numbers through the GPU. The first to see 7 faults, or each one if the mark has no
-   * name.
-   */
-  private static List<String> program(File mark) {
-    return Arrays.asList(
-        System.getProperty("java.home") + "/bin/java",
-        "-XX:TieredStopAtLevel=1",
-        "-cp",
-        Artifacts.helpers(),
-        EchoProgram.class.getName(),
-        mark.getPath());
+    cluster =
+        new Cluster(1, 2).set("watchdog.interval", 0).set("maxIncidentsPerPartition", 2).start();
   }
 
   @Test
-  void aPipedProgramFailsItsTaskAndTheExecutorLives() throws Exception {
-    List<String> rows = IntStream.range(0, 20).mapToObj(String::valueOf).collect(toList());
-    int removed = cluster.seen.removals.size();
-    assertThat(cluster.spark.parallelize(rows, 2).pipe(program(marks.file("fault"))).collect())
-        .isEqualTo(rows);
-    cluster.settle();
-    assertThat(cluster.seen.incidents).hasSize(1);
-    JsonNode incident = cluster.seen.lastIncident();
+  void aPipedProgramsFaultHaltsTheExecutorAndNamesTheProgram() throws Exception {
+    Marks marks = cluster.marks();
+    assertThat(
+            cluster
+                .spark
+                .parallelize(ROWS, 2)
+                .map(row -> row + " " + (row == 7 && marks.set("fault") ? 700 : 0))
+                .pipe(Arrays.asList(Artifacts.echoProgram(), "0"))
+                .map(Long::valueOf)
+                .collect())
+        .isEqualTo(ROWS);
+
+    JsonNode incident = cluster.assertOneCleanHalt();
     assertThat(incident.get("cudaCode").asInt()).isEqualTo(700);
-    assertThat(incident.at("/pythonWorker/startedByJvmTask").asBoolean()).isTrue();
-    assertThat(incident.get("tasks").findValuesAsText("partition")).containsExactly("0");
-    assertThat(cluster.seen.removals).hasSize(removed);
+    assertThat(incident.get("cudaFunction").asText()).isEqualTo("cuCtxSynchronize");
+    assertThat(incident.at("/program/command").asText()).contains("echo_program");
+    assertThat(incident.at("/gpu/uuid").asText()).isEqualTo(SimulatedCuda.uuid(0));
+    assertThat(incident.has("jobsThatMayHaveSentWrongRows")).isFalse();
+    Cluster.await()
+        .until(() -> Processes.read(incident.at("/program/pid").asText(), "cmdline").isEmpty());
   }
 
   @Test
-  void aTaskThatWaitsForAFaultingChildOnEachAttemptIsForgiven() throws Exception {
-    List<String> command = program(new File(""));
-    int removed = cluster.seen.removals.size();
-    assertThat(
-            cluster
-                .numbers(1)
-                .map(i -> start(command).waitFor() != 0 ? "that kernel is no good" : "it works")
-                .collect())
-        .containsExactly("that kernel is no good");
-    cluster.settle();
-    assertThat(cluster.seen.incidents)
-        .extracting(incident -> incident.at("/pythonWorker/forgiven").asBoolean())
-        .containsExactly(false, true);
-    assertThat(cluster.seen.removals).hasSize(removed);
+  void aJobThatHandlesItsProgramsErrorsFailsAndIsToldOfTheSetting() {
+    assertThatThrownBy(() -> ChildSettingsIT.withAFallback(cluster, () -> 700))
+        .hasMessageContaining("spark.gpuGuard.python.enabled=false");
   }
 
   @Test
-  void aJdbcTaskThatWaitsForAFaultingChildCommitsNoBlank() throws Exception {
-    List<String> command = program(marks.file("fault"));
-    MapFunction<Long, Long> blankOnFailure = value -> start(command).waitFor() == 0 ? value : -1;
-    Dataset<Long> rows =
-        SparkSession.builder().getOrCreate().range(7, 8, 1, 1).map(blankOnFailure, Encoders.LONG());
-    try (Postgres postgres = new Postgres()) {
-      assertThat(postgres.writeAndReadBack(rows)).containsExactly(7L);
+  void aServerUnderARestartLoopIsEndedAtEachFault() throws Exception {
+    for (int fault = 0; fault < 2; fault++) {
+      forgetEarlierTests();
+      Marks marks = cluster.marks();
+      Programs programs = new Programs(marks, 0);
+      try {
+        assertThat(
+                cluster
+                    .spark
+                    .parallelize(ROWS, 2)
+                    .map(
+                        row ->
+                            programs.askingTheServer(0, row, row == 7 && marks.set("fault")).call())
+                    .collect())
+            .isEqualTo(ROWS);
+        String server = cluster.assertOneCleanHalt().at("/program/pid").asText();
+        Cluster.await().until(() -> Processes.read(server, "cmdline").isEmpty());
+      } finally {
+        marks.set("done");
+      }
     }
-    cluster.settle();
-    assertThat(cluster.seen.incidents).hasSize(1);
-  }
-
-  @Test
-  void aTaskThatTurnsItsEnginesDeathIntoABlankIsStopped() throws Exception {
-    List<String> command = program(marks.file("fault"));
-    assertThat(
-            cluster
-                .numbers(1)
-                .map(i -> IOUtils.toString(start(command).getInputStream(), UTF_8).trim())
-                .collect())
-        .containsExactly("7");
-    assertThat(cluster.assertOneCleanHalt().at("/exception/message").asText())
-        .contains("child process");
-  }
-
-  private static Process start(List<String> command) throws IOException {
-    Process child = new ProcessBuilder(command).start();
-    child.getOutputStream().write("7\n".getBytes(UTF_8));
-    child.getOutputStream().close();
-    return child;
   }
 }

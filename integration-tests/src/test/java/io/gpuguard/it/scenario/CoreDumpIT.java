@@ -13,6 +13,7 @@ import java.io.File;
 import java.io.IOException;
 import java.io.RandomAccessFile;
 import java.time.Instant;
+import java.util.List;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Tag;
@@ -88,6 +89,33 @@ class CoreDumpIT extends SharedCluster {
     assertThat(Instant.now()).isAfter(Instant.parse(incident.get("time").asText()).plusSeconds(11));
     assertThat(incident.get("detectedBy").asText()).isEqualTo("core_dump");
     assertThat(incident.get("coreDump").asText()).startsWith("hdfs:///dumps/gpucore-app-");
+  }
+
+  @Test
+  void aDumpIsAFaultThoughTheContextGoesOnAnswering() throws Exception {
+    String directory = cluster.directory.toString();
+    Marks marks = cluster.marks();
+    List<Integer> answer =
+        cluster
+            .numbers(1)
+            .map(
+                i -> {
+                  if (!marks.set("fault")) {
+                    return i;
+                  }
+                  Faults.useGpu();
+                  try (RandomAccessFile dump =
+                      new RandomAccessFile(
+                          new File(directory, "core.somehost." + Processes.self()), "rw")) {
+                    dump.writeBytes("a dump");
+                    Faults.workFor(1000);
+                  }
+                  return Faults.GARBAGE;
+                })
+            .collect();
+
+    assertThat(answer).containsExactly(0);
+    assertThat(cluster.assertOneCleanHalt().get("detectedBy").asText()).isEqualTo("core_dump");
   }
 
   @Test

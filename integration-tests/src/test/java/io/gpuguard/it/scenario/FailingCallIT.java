@@ -32,6 +32,7 @@ import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /**
  * Tasks ignore CUDA's errors and never call verify(). The watchdog is off, so only the driver's log
@@ -89,10 +90,56 @@ class FailingCallIT extends SharedCluster {
   }
 
   @ParameterizedTest
-  @EnumSource(mode = EnumSource.Mode.EXCLUDE, names = "PRIMARY_CONTEXT")
+  @EnumSource(names = {"POPPED_CONTEXT", "RESET_AFTERWARDS"})
   void whateverTheTaskDoesWithItsContext(Route route) throws Exception {
     assertThat(numbers(route).collect()).isEqualTo(ROWS);
     assertHeldIn("cuCtxSynchronize");
+  }
+
+  @Test
+  void aCallThatLogsNoCodeHasGotAwayAndStillLetsNoGarbageOut() throws Exception {
+    try (SocketSink sink = new SocketSink()) {
+      sink.sendAll(numbers(Route.ONLY_THE_FIRST_LINE_IS_LOGGED));
+      assertThat(sink.received()).hasSameElementsAs(ROWS);
+    }
+    JsonNode incident = cluster.assertOneCleanHalt();
+    assertThat(incident.get("cudaCode").asInt()).as("from the probe").isEqualTo(700);
+    assertThat(incident.has("jobsThatMayHaveSentWrongRows")).isTrue();
+  }
+
+  @ParameterizedTest(name = "met by the task: {0}")
+  @ValueSource(booleans = {true, false})
+  void outOfMemoryIsAFaultIfTheDriverCallsItSticky(boolean metByTheTask) throws Exception {
+    cluster.runOnce(
+        () -> {
+          Faults.useGpu();
+          Control.KILL.apply(2);
+          if (metByTheTask) {
+            Faults.useGpu();
+          }
+        });
+    assertThat(cluster.assertOneCleanHalt().get("cudaCode").asInt()).isEqualTo(2);
+  }
+
+  @Test
+  void aLogThatIsSilentAboutAFaultVouchesForNothing() throws Exception {
+    Marks shared = marks;
+    assertThat(
+            cluster
+                .spark
+                .parallelize(ROWS, 4)
+                .map(
+                    value -> {
+                      Faults.useGpu();
+                      if (value == 9 && shared.set("fault")) {
+                        Control.STICKY_LINES.apply(2);
+                        return Route.PRIMARY_CONTEXT.fault(value);
+                      }
+                      return value;
+                    })
+                .collect())
+        .isEqualTo(ROWS);
+    assertThat(cluster.assertOneCleanHalt().has("jobsThatMayHaveSentWrongRows")).isTrue();
   }
 
   @Test
@@ -164,7 +211,8 @@ class FailingCallIT extends SharedCluster {
           Faults.useGpu();
           for (String line :
               Arrays.asList(
-                  "Sticky error detected",
+                  "No sticky error detected",
+                  "Sticky error detected, it says here",
                   "Returning 999 (CUDA_ERROR_UNKNOWN) from cuMemAlloc_v2",
                   "Returning 100 (CUDA_ERROR_NO_DEVICE) from cuInit",
                   "Returning 700 from cuCtxSynchronize",

@@ -60,7 +60,7 @@ class ForkedSparkIT {
       if (hidden.contains(name)) {
         throw new ClassNotFoundException(name);
       } else if (!name.matches(
-          "io\\.gpuguard\\.(GpuGuardPlugin|(driver|drain|executor|spark)\\..*)")) {
+          "io\\.gpuguard\\.(GpuGuardPlugin|(child|driver|drain|executor|spark)\\..*)")) {
         return super.loadClass(name, resolve);
       }
       Class<?> loaded = findLoadedClass(name);

@@ -145,7 +145,7 @@ class ObstructedDrainIT {
   /** The heartbeat is short, because one would have the executor offer all its blocks again. */
   @Test
   @Tag("slow")
-  void itsTasksRunAgainOnceStoppedAndWhatTheyStoreLateIsNeverOffered() throws Exception {
+  void itsTasksAreStoppedWhateverTheyDoAndItsBlocksAreNeverOfferedAgain() throws Exception {
     try (Cluster cluster =
         new Cluster(2, 3)
             .draining("1h")
@@ -171,19 +171,16 @@ class ObstructedDrainIT {
       cluster.signal("1", "STOP");
       marks.set("frozen");
       try {
-        Cluster.await().until(() -> cluster.seen.spared.get() == 2);
+        Cluster.await().until(() -> cluster.seen.spared.get() == 3);
         marks.set("draining");
         Cluster.await()
             .until(
                 () ->
-                    marks.isSet("stored")
-                            && cluster
-                                .executorLog("0")
-                                .matches("(?s).*stored as bytes.*Issue communicating with driver.*")
+                    cluster.executorLog("0").contains("Issue communicating with driver")
                         || !cluster.seen.removals.isEmpty()
                         || isOffered(cluster));
         assertThat(isOffered(cluster)).as("the driver would send readers to it").isFalse();
-        assertThat(cluster.seen.spared).as("a task that goes on has no twin").hasValue(2);
+        assertThat(marks.isSet("stored")).as("a task went on beside its retry").isFalse();
         assertThat(cluster.seen.removals).as("it is still draining").isEmpty();
       } finally {
         // The drain's only peer dies.

@@ -1,0 +1,98 @@
+package io.gpuguard.child;
+
+import com.fasterxml.jackson.annotation.JsonProperty;
+import io.gpuguard.record.Detection;
+import io.gpuguard.record.Incident;
+import io.gpuguard.record.Json;
+import io.gpuguard.shim.ProcessRecords;
+import io.gpuguard.support.Latest;
+import java.io.IOException;
+import java.util.Map;
+import java.util.Objects;
+import org.apache.commons.lang3.ObjectUtils;
+import org.jspecify.annotations.Nullable;
+
+/**
+ * The executor neither ends a child of map_batches nor reports its faults. The worker searches the
+ * batch, and then says what it has made of them.
+ */
+final class BatchFindings {
+  /** What gpu_guard/_watcher.py reports. */
+  static final class Finding {
+    @JsonProperty long batch;
+    @JsonProperty long pid;
+    @JsonProperty int signal;
+    @JsonProperty boolean taskGoesOn;
+    @JsonProperty String outcome = "";
+
+    /**
+     * The position in its partition of a row that has been set aside, and the id that the row's
+     * error gives.
+     */
+    @JsonProperty @Nullable Long badRow;
+
+    @JsonProperty @Nullable String incidentId;
+  }
+
+  private final Descriptions descriptions;
+  private final boolean halts;
+
+  /** By batch. A search may hold several faults back until its batch's end. */
+  private final Map<Long, Incident> faults = Latest.map(1000);
+
+  private final Map<Long, ProcessRecord> processes = Latest.map(1000);
+
+  BatchFindings(Descriptions descriptions, boolean halts) {
+    this.descriptions = descriptions;
+    this.halts = halts;
+  }
+
+  /** Returns whether the process's record is still needed. */
+  boolean note(ProcessRecord process, @Nullable ProcessRecord worker) {
+    if (process.hasFaulted || (process.is("signal") && !faults.containsKey(process.batch))) {
+      faults.put(process.batch, descriptions.of(process, worker));
+      processes.put(process.batch, process);
+    }
+    boolean workerMayAsk =
+        process.hasFaulted
+            && process.number("order") != ProcessRecords.END
+            && (worker != null ? worker.isAlive : process.worker < 0);
+    return process.isAlive || workerMayAsk;
+  }
+
+  Incident incidentOf(String json, ProcessRecord worker) throws IOException {
+    Finding finding = Json.MAPPER.readValue(json, Finding.class);
+    Incident incident = ObjectUtils.defaultIfNull(faults.remove(finding.batch), new Incident());
+    ProcessRecord child = processes.remove(finding.batch);
+    if (child != null) {
+      descriptions.nameTheGpuOf(child);
+    }
+    if (finding.signal != 0 && incident.cudaCode == null) {
+      incident.detectedBy = Detection.EXIT;
+      incident.exit = Incident.Exit.of(Incident.Exit.SIGNALLED + finding.signal);
+    }
+    incident.id = Objects.toString(finding.incidentId, "");
+    incident.badRow = finding.badRow;
+    incident.jobsThatMayHaveSentWrongRows = null;
+    if (incident.exception == null) {
+      incident.exception = new Incident.Thrown();
+      incident.exception.type = "map_batches";
+    }
+    // An exception's own message may quote the row.
+    incident.exception.message = finding.outcome;
+    incident.pythonWorker = new Incident.Worker();
+    incident.pythonWorker.pid = worker.number("pid");
+    incident.pythonWorker.childPid = finding.pid;
+    incident.pythonWorker.childCommand = child == null ? "map_batches" : child.text("command");
+    incident.pythonWorker.forgiven = finding.taskGoesOn ? true : null;
+    incident.pythonWorker.ended = halts && !finding.taskGoesOn;
+    incident.tasks.clear();
+    if (worker.task != ProcessRecords.NO_TASK) {
+      Incident.Task task = Descriptions.task(worker.task, worker, true);
+      task.firstRow = finding.badRow != null ? finding.badRow : task.firstRow;
+      task.lastRow = finding.badRow != null ? finding.badRow : task.lastRow;
+      incident.tasks.add(task);
+    }
+    return incident;
+  }
+}

@@ -1,0 +1,80 @@
+package io.gpuguard.child;
+
+import io.gpuguard.record.Gpu;
+import io.gpuguard.shim.DriverLog;
+import java.io.IOException;
+import java.io.StringReader;
+import java.io.UncheckedIOException;
+import java.util.Map;
+import java.util.Properties;
+import java.util.TreeMap;
+import org.apache.commons.lang3.StringUtils;
+import org.apache.commons.lang3.math.NumberUtils;
+
+/** One process's record at one moment. records.h explains the fields. */
+final class ProcessRecord {
+  final int place;
+  final long serial;
+  final long worker;
+  final long batch;
+  final long task;
+  final boolean isAlive;
+  final boolean hasFaulted;
+  final int code;
+  private final Properties fields = new Properties();
+
+  ProcessRecord(int place, String lines) {
+    this.place = place;
+    try {
+      fields.load(new StringReader(lines));
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+    serial = number("serial");
+    worker = number("worker");
+    batch = number("batch");
+    task = number("task");
+    isAlive = is("alive");
+    hasFaulted = is("faulted");
+    code = (int) number("code");
+  }
+
+  long number(String field) {
+    return NumberUtils.toLong(text(field));
+  }
+
+  boolean is(String field) {
+    return number(field) != 0;
+  }
+
+  String text(String field) {
+    return fields.getProperty(field, "").trim();
+  }
+
+  boolean isAWorker() {
+    return worker == serial;
+  }
+
+  DriverLog.State log() {
+    return DriverLog.stateOf((int) number("log_state"));
+  }
+
+  /** By device number, the GPUs on which the process has had a primary context. */
+  Map<Long, Gpu> gpus() {
+    Map<Long, Gpu> gpus = new TreeMap<>();
+    for (String key : fields.stringPropertyNames()) {
+      String[] parts = text(key).split("\\|", 4);
+      if (key.startsWith("gpu.") && parts.length == 4 && !parts[0].isEmpty()) {
+        String device = StringUtils.substringAfter(key, ".");
+        gpus.put(
+            Long.valueOf(device),
+            Gpu.of(
+                "GPU-" + parts[0],
+                StringUtils.trimToNull(parts[1]),
+                StringUtils.trimToNull(parts[3]),
+                parts[2].isEmpty() ? null : device));
+      }
+    }
+    return gpus;
+  }
+}

@@ -1,0 +1,143 @@
+package io.gpuguard.child;
+
+import io.gpuguard.child.ChildState.Event;
+import io.gpuguard.config.Settings;
+import io.gpuguard.device.CudaCode;
+import io.gpuguard.shim.DriverLog;
+import io.gpuguard.shim.ProcessRecords;
+import java.util.Collection;
+import java.util.HashMap;
+import java.util.Map;
+
+/**
+ * Reads events from the processes' records, and acts as each process changes its {@link
+ * ChildState}. It has no thread and no clock.
+ */
+final class Supervisor {
+  /**
+   * How long a failing call's code and its GPU's name may take, and how long its Python stack may.
+   */
+  static final long CODE_MILLIS = 500;
+
+  /** What is done about a process. */
+  interface Actions {
+    boolean isRunning(long taskId);
+
+    void stopItsUsers(ProcessRecord process);
+
+    /**
+     * Called at each look until the process is reported, so that its failing call can go on to log
+     * its code.
+     */
+    void letItGoOn(ProcessRecord process);
+
+    void report(ProcessRecord process);
+
+    /** Called at each look from then on, for as long as the process lives. */
+    void end(ProcessRecord process);
+
+    void forget(ProcessRecord process);
+  }
+
+  private final Settings settings;
+  private final Actions actions;
+  private final Map<Long, ChildState> states = new HashMap<>();
+  private final Map<Long, Long> faultedAt = new HashMap<>();
+
+  Supervisor(Settings settings, Actions actions) {
+    this.settings = settings;
+    this.actions = actions;
+  }
+
+  /**
+   * Returns whether a fault is still waiting for its incident.
+   *
+   * @param failedTask a task that has just failed, or {@link ProcessRecords#NO_TASK}
+   */
+  boolean look(Collection<ProcessRecord> processes, long failedTask, long now) {
+    // All of these come first, because a report takes a while.
+    for (ProcessRecord process : processes) {
+      if (process.hasFaulted || isHung(process)) {
+        on(Event.FAULT, process, now);
+      }
+    }
+    processes.forEach(process -> follow(process, failedTask, now));
+    return states.containsValue(ChildState.FAULTED);
+  }
+
+  boolean isHung(ProcessRecord process) {
+    return settings.stallTimeout > 0 && process.number("result_waited") >= settings.stallTimeout;
+  }
+
+  private void follow(ProcessRecord process, long failedTask, long now) {
+    boolean hasATask = process.task != ProcessRecords.NO_TASK;
+    boolean taskFailed = hasATask && process.task == failedTask;
+    // A runtime such as a JVM may yet handle the signal, and then clears it.
+    if ((process.is("signal") && (taskFailed || !process.isAlive))
+        || (taskFailed && CudaCode.barsAStart((int) process.number("start_error")))) {
+      on(Event.CRASH, process, now);
+    }
+    if (taskFailed
+        || (!hasATask
+            && (process.isAWorker()
+                || process.worker == ProcessRecords.UNDER_AN_UNHOOKED_WORKER))) {
+      on(Event.TASK_FAILED, process, now);
+    }
+    boolean taskIsRunning = hasATask && actions.isRunning(process.task);
+    if (!taskIsRunning) {
+      on(Event.TASK_OVER, process, now);
+    }
+    if (state(process) == ChildState.FAULTED) {
+      actions.letItGoOn(process);
+      if (isDescribed(process)
+          || now - faultedAt.getOrDefault(process.serial, now) >= CODE_MILLIS) {
+        on(Event.DESCRIBED, process, now);
+      }
+    }
+    if (state(process) == ChildState.REPORTED && process.isAlive) {
+      actions.end(process);
+    }
+    // A worker's record says which GPUs its task has used, so it stays for as long as that task
+    // does.
+    if (!process.isAlive && !(process.isAWorker() && taskIsRunning)) {
+      on(Event.EXIT, process, now);
+    }
+  }
+
+  private boolean isDescribed(ProcessRecord process) {
+    // With no error log, a process that is left running may be sending wrong rows.
+    boolean aStackMayCome =
+        settings.halts
+            && process.is("runs_python")
+            && process.log() == DriverLog.State.COMPLETE
+            && process.worker != ProcessRecords.UNDER_THE_JVM
+            && !process.is("has_left_its_detail")
+            && !(process.isAWorker() && process.task == ProcessRecords.NO_TASK);
+    return !process.isAlive
+        || !process.hasFaulted
+        || (process.code != 0 && process.is("has_looked_for_gpus") && !aStackMayCome);
+  }
+
+  private ChildState state(ProcessRecord process) {
+    return states.getOrDefault(process.serial, ChildState.HEALTHY);
+  }
+
+  private void on(Event event, ProcessRecord process, long now) {
+    ChildState before = state(process);
+    ChildState after = before.after(event);
+    if (after == before) {
+      return;
+    }
+    states.put(process.serial, after);
+    if (after == ChildState.FAULTED) {
+      faultedAt.put(process.serial, now);
+      actions.stopItsUsers(process);
+    } else if (after == ChildState.REPORTED) {
+      actions.report(process);
+    } else if (after == ChildState.GONE) {
+      states.remove(process.serial);
+      faultedAt.remove(process.serial);
+      actions.forget(process);
+    }
+  }
+}
