@@ -1,35 +1,57 @@
-"""Scores texts with a model that one row crashes, and keeps the job and every other row.
+"""Reads handwritten digits from image files, three of which are bad, and keeps every other row.
 
     spark-submit --jars JAR --py-files JAR --conf spark.plugins=io.gpuguard.GpuGuardPlugin \\
-      bad_rows.py
+      bad_rows.py NEW_DIRECTORY
 
-It needs pandas and PyArrow, and no GPU: this model aborts where a real one's kernel would fault.
+It runs on one machine with no GPU, and needs pandas, PyArrow, Pillow and scikit-learn.
 """
 
 import os
+import pathlib
+import sys
 
 import gpu_guard
-import pandas
+import numpy
+from PIL import Image
 from pyspark.sql import SparkSession
-
-VOCABULARY = 1000
+from sklearn.datasets import load_digits
+from sklearn.svm import SVC
 
 
 def load_model():
-    def score(batch):
-        if (batch["token"] >= VOCABULARY).any():
-            os.abort()
-        return pandas.DataFrame({"id": batch["id"], "score": batch["token"] / VOCABULARY})
+    model = SVC().fit(*load_digits(return_X_y=True))
 
-    return score
+    def read_digits(batch):
+        images = [Image.open(path) for path in batch["path"]]
+        if any(image.size != (8, 8) for image in images):
+            os.abort()  # As a kernel does that reads past its input, which kills the process.
+        return batch.assign(digit=model.predict([numpy.ravel(image) for image in images]))
+
+    return read_digits
 
 
+def make_images(folder):
+    folder.mkdir(parents=True)
+    for number, pixels in enumerate(load_digits().images):
+        Image.fromarray(pixels.astype("uint8")).save(folder / f"{number}.png")
+    (folder / "unreadable.png").write_text("This is no image.")
+    os.mkfifo(folder / "hangs.png")  # Opening it waits for ever, as on a lost network mount.
+    Image.new("L", (9, 9)).save(folder / "crashes.png")
+    return sorted(map(str, folder.iterdir()))
+
+
+directory = pathlib.Path(sys.argv[1]).resolve()
 spark = SparkSession.builder.appName("bad rows").getOrCreate()
-texts = spark.range(10_000, numPartitions=2).selectExpr(
-    "id", "if(id = 4242, 31337, id % 1000) token"
+images = spark.createDataFrame(zip(make_images(directory / "images")), "path string")
+
+digits = gpu_guard.map_batches(
+    images, load_model, "path string, digit int", bad_row_errors=(OSError,), timeout=5
 )
 
-scored = gpu_guard.map_batches(texts, load_model, "id long, score double").cache()
+# One pass writes both kinds of row, each to a folder of its own.
+output = str(directory / "digits")
+digits.selectExpr("*", "_bad_row is not null as bad").write.partitionBy("bad").parquet(output)
 
-print(scored.where("_bad_row is null").count(), "rows were scored")
-scored.where("_bad_row is not null").select("_bad_row.row.*", "_bad_row.error").show(truncate=False)
+print(spark.read.parquet(output + "/bad=false").count(), "images were read")
+bad = spark.read.parquet(output + "/bad=true")
+bad.select("_bad_row.row.path", "_bad_row.error").sort("path").show(truncate=False)

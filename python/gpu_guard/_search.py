@@ -1,162 +1,158 @@
-"""Finds the rows of a batch that kill the GPU context. It knows nothing of Spark or of processes.
+"""Finds the bad rows of a partition, however they fail. It knows nothing of Spark or of processes.
 
-Each fault costs a load of the model, and a call that succeeds costs little. So a batch that has
-faulted is not halved again and again. It is run in pieces of about its square root, and a piece
-that faults is run row by row. A bad row then faults four times: in its batch, in its piece, and
-twice alone.
+A batch whose call has failed is run in pieces, down to single rows. An exception costs little, so
+the pieces are halves. Any other failure costs a load of the model, so the pieces have about the
+square root of the batch's size, and a piece that fails is run row by row. A row that faults then
+does so four times: in its batch, in its piece, and twice alone.
 """
 
 from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Callable
+from typing import TYPE_CHECKING, Any
 
-FAULTS_ALONE = 2
-# Once a row has faulted and then succeeded, two faults in a row could be chance as well.
-FAULTS_ALONE_ON_A_FLAKY_GPU = 12
+from gpu_guard._failures import Failure, MapBatchesError, NoRowToBlame, TimedOut
+
 TRIES_OF_A_GOOD_ROW = 3
 # With this many rows tried and none that succeeds, the bug is in the code or the GPU.
 ROWS_TO_FIND_A_GOOD_ONE = 11
-FIRST_PATIENCE = 8
-
-
-class Fault(Exception):
-    """The function's process has lost its context or crashed. The next call gets a new one."""
-
-    def __init__(self, text: str, details: dict[str, Any] | None = None) -> None:
-        super().__init__(text)
-        self.details = details or {}
-
-
-class GpuIsUnusable(RuntimeError):
-    """No row can be blamed for the faults, so the task fails and Spark runs it elsewhere."""
-
-    def __init__(self, why: str, fault: Fault) -> None:
-        super().__init__(f"map_batches can't blame a row: {why}. The last fault: {fault}")
-        self.why = f"map_batches can't blame a row: {why}."
-        self.fault = fault
-
-
-class TooManyBadRows(RuntimeError):
-    """A partition has more than max_bad_rows."""
-
-
-if TYPE_CHECKING:
-    from typing import Protocol  # Spark 3.3 runs on Python 3.7, which lacks it.
-
-    class Model(Protocol):
-        # A row that has succeeded on this GPU, in this task or an earlier one.
-        good_row: Any
-
-        def run(self, rows: Any) -> Any:
-            """Returns the function's output, or raises Fault."""
 
 
 @dataclasses.dataclass
 class BadRow:
     row: Any
-    position: int
-    fault: Fault
+    failure: Failure
+
+
+if TYPE_CHECKING:
+    from typing import Protocol  # Spark 3.3 runs on Python 3.7, which lacks it.
+
+    from gpu_guard._batch_size import BatchSize
+
+    class Model(Protocol):
+        # The user's, or a row that has succeeded on this GPU in this task or an earlier one.
+        good_row: Any
+        size: BatchSize
+
+        def run(self, rows: Any, hurried: bool = False) -> Any:
+            """Returns the function's output, or raises Failure. A hurried call times out sooner."""
+
+    class Findings(Protocol):
+        def bad_row(self, bad: BadRow) -> None: ...
+
+        def rows_succeeded_after(self, failure: Failure, size_that_worked: int | None) -> None:
+            """The size is None if a row failed alone before it succeeded."""
 
 
 class Search:
-    """Goes through one partition. Rows are anything that has a length and can be sliced."""
+    """Goes through one partition. Rows are like a range: they can be sliced, and hold positions."""
 
     def __init__(
-        self, model: Model, max_bad_rows: int, report: Callable[[Fault, int | None], None]
+        self, model: Model, findings: Findings, max_bad_rows: int, batch_size: int | None = None
     ) -> None:
-        """`report` gets each bad row's position, and None for a fault that no row explains."""
         self._model = model
+        self._findings = findings
         self._max_bad_rows = max_bad_rows
-        self._report = report
+        self._batch_size = batch_size
         self._batch: Any = None
-        self._batch_start = 0
         # In the order of the input. A BadRow here is provisional until its place is settled.
         self._results: list[Any] = []
         self._unsettled: list[int] = []
         self._bad_rows = 0
         self._is_flaky = False
-        self._faulted_alone: set[int] = set()
-        # Some functions fault on any large batch, so pieces shrink, and now and then grow again.
-        self._largest_piece = 1 << 31
-        self._patience = FIRST_PATIENCE
-        self._successes = 0
+        self._failed_alone: dict[int, Failure] = {}
+        # Of the failed call that is being searched: the failures that no row explains, with their
+        # numbers of rows, and the largest piece that has succeeded.
+        self._unexplained: list[tuple[Failure, int]] = []
+        self._largest_piece = 0
 
-    def results(self, batches: Iterable[Any]) -> Iterator[Any]:
-        """The function's outputs and the bad rows, in order, with each input row in exactly one."""
-        for self._batch in batches:
-            self._run_in_pieces(self._batch, self._batch_start, len(self._batch), depth=0)
-            self._batch_start += len(self._batch)
-            if self._model.good_row is not None:
-                self._settle()
-                results, self._results = self._results, []
-                yield from results
+    def results_of(self, batch: Any) -> list[Any]:
+        """The function's outputs and the bad rows, in order. All wait until a row succeeds."""
+        self._batch = batch
+        self._run_in_pieces(batch, self._batch_size or len(batch), depth=0)
+        if self._model.good_row is None:
+            return []
+        self._settle()
+        results, self._results = self._results, []
+        return results
+
+    def finish(self) -> None:
         if self._unsettled:
             raise self._no_row_succeeds()
 
-    def _call(self, rows: Any) -> Any:
-        output = self._model.run(rows)
+    def _call(self, rows: Any, hurried: bool = False) -> Any:
+        output = self._model.run(rows, hurried)
         self._model.good_row = rows[:1]
+        self._model.size.succeeded(len(rows))
+        self._largest_piece = max(self._largest_piece, len(rows))
         return output
 
-    def _run_in_pieces(self, rows: Any, start: int, size: int, depth: int) -> None:
+    def _run_in_pieces(self, rows: Any, size: int, depth: int, hurried: bool = False) -> None:
         done = 0
         while done < len(rows):
-            piece = rows[done : done + min(size, self._largest_piece)]
-            try:
-                self._results.append(self._call(piece))
-                self._note_success(len(piece))
-            except Fault as fault:
-                self._search(piece, start + done, fault, depth)
+            piece = rows[done : done + min(size, self._model.size.limit)]
             done += len(piece)
+            try:
+                # Only a row's own time-out can make it bad, so only a row gets all of that time.
+                self._results.append(self._call(piece, hurried and len(piece) > 1))
+                continue
+            except Failure as error:
+                failure = error
+            if depth == 0:
+                self._unexplained, self._largest_piece = [], 0
+            self._search(piece, failure, depth)
+            if depth == 0 and self._unexplained:
+                failure, failed_rows = self._unexplained[0]
+                size_that_worked = self._largest_piece if failed_rows > 1 else None
+                self._findings.rows_succeeded_after(failure, size_that_worked)
 
-    def _search(self, rows: Any, start: int, fault: Fault, depth: int) -> None:
-        found_before = self._bad_rows + len(self._unsettled)
+    def _search(self, rows: Any, failure: Failure, depth: int) -> None:
         if len(rows) == 1:
-            # At the top, the fault was in a process that may have been at work for hours.
-            self._run_alone(BadRow(rows, start, fault), FAULTS_ALONE - min(depth, 1))
+            # At the top, the failure was in a process that may have been at work for hours.
+            self._run_alone(BadRow(rows, failure), failure.tries_alone - min(depth, 1))
+            return
+        if not failure.costs_a_load:
+            size = (len(rows) + 1) // 2
+            if self._model.good_row is None:
+                self._find_a_good_row(give_up=False)
         else:
             size = round(math.sqrt(len(rows))) if depth == 0 else 1
-            self._run_in_pieces(rows, start, size, depth + 1)
-        if self._bad_rows + len(self._unsettled) == found_before:
-            self._largest_piece = max(1, min(self._largest_piece, len(rows) // 2))
-            self._successes = 0
-            if depth == 0:
-                self._report(fault, None)
+        causes = self._causes_found()
+        self._run_in_pieces(rows, size, depth + 1, hurried=isinstance(failure, TimedOut))
+        if self._causes_found() == causes:
+            self._unexplained.append((failure, len(rows)))
+            self._model.size.failed(len(rows), size)
 
-    def _note_success(self, rows: int) -> None:
-        self._successes += rows == self._largest_piece
-        if self._successes >= self._patience:
-            self._largest_piece *= 2
-            self._patience *= 2
-            self._successes = 0
+    def _causes_found(self) -> int:
+        return self._bad_rows + len(self._unsettled) + len(self._unexplained)
 
     def _retried(self, suspect: BadRow, tries: int) -> Any:
         """The row's output if it succeeds in that many tries, and else the suspect."""
         for _ in range(tries):
             try:
                 output = self._call(suspect.row)
-            except Fault as fault:
-                suspect.fault = fault
+            except Failure as failure:
+                suspect.failure = failure
             else:
                 self._is_flaky = True
                 return output
+        _fail_unless_it_may_be_bad(suspect)
         return suspect
 
     def _run_alone(self, suspect: BadRow, tries: int) -> None:
         self._results.append(self._retried(suspect, tries))
         if self._results[-1] is not suspect:
+            self._unexplained.append((suspect.failure, 1))
             return
         self._unsettled.append(len(self._results) - 1)
         too_many = self._bad_rows + len(self._unsettled) > self._max_bad_rows
         if self._model.good_row is None:
-            self._faulted_alone.add(suspect.position)
+            self._failed_alone[suspect.row[0]] = suspect.failure
             if too_many or len(self._unsettled) > 1:
                 self._find_a_good_row(give_up=too_many)
         if self._model.good_row is not None:
-            self._check_the_gpu()
+            self._check_a_good_row()
             if too_many:
                 self._settle()
 
@@ -164,51 +160,67 @@ class Search:
         """From the batch's end backwards, in long steps, because bad rows often lie together."""
         step = max(1, len(self._batch) // ROWS_TO_FIND_A_GOOD_ONE)
         for index in range(len(self._batch) - 1, -1, -step):
-            if len(self._faulted_alone) >= ROWS_TO_FIND_A_GOOD_ONE:
+            row = self._batch[index : index + 1]
+            if len(self._failed_alone) >= ROWS_TO_FIND_A_GOOD_ONE:
                 break
-            if self._batch_start + index not in self._faulted_alone:
+            if row[0] not in self._failed_alone:
                 try:
-                    self._call(self._batch[index : index + 1])
+                    self._call(row)
                     return
-                except Fault:
-                    self._faulted_alone.add(self._batch_start + index)
-        if give_up or len(self._faulted_alone) >= ROWS_TO_FIND_A_GOOD_ONE:
+                except Failure as failure:
+                    self._failed_alone[row[0]] = failure
+                _fail_unless_it_may_be_bad(BadRow(row, self._failed_alone[row[0]]))
+        if give_up or len(self._failed_alone) >= ROWS_TO_FIND_A_GOOD_ONE:
             raise self._no_row_succeeds()
 
-    def _no_row_succeeds(self) -> GpuIsUnusable:
-        return GpuIsUnusable(
-            f"each of the {len(self._faulted_alone)} rows that it tried faults alone, and no row"
-            " has succeeded. Either the function has a bug that hits every row, or the GPU is bad",
-            self._results[self._unsettled[-1]].fault,
+    def _no_row_succeeds(self) -> NoRowToBlame:
+        count = len(self._failed_alone)
+        tried = f"each of the {count} rows" if count > 1 else "the one row"
+        return NoRowToBlame(
+            f"{tried} that it tried fails alone, and no row has succeeded. The function may have a"
+            " bug that hits every row, or the GPU may be bad. If the rows themselves are bad, pass"
+            " good_row, a row that is known to work",
+            list(self._failed_alone.values())[-1],
         )
 
-    def _check_the_gpu(self) -> None:
+    def _check_a_good_row(self) -> None:
         for attempt in range(1, TRIES_OF_A_GOOD_ROW + 1):
             try:
                 self._model.run(self._model.good_row)
                 return
-            except Fault as fault:
+            except Failure as failure:
                 self._is_flaky = True
                 if attempt == TRIES_OF_A_GOOD_ROW:
-                    why = "a row that had succeeded on this GPU now faults too"
-                    raise GpuIsUnusable(why, fault) from None
+                    why = "good_row, or a row that had succeeded on this GPU, fails alone too"
+                    raise NoRowToBlame(why, failure) from None
 
     def _settle(self) -> None:
-        """At a batch's end, because only then is it known whether its other faults were chance."""
+        """At a batch's end, because only then is it known whether other failures were chance."""
         for place in self._unsettled:
             suspect = self._results[place]
-            self._check_the_gpu()
+            self._check_a_good_row()
             if self._is_flaky:
-                tries = FAULTS_ALONE_ON_A_FLAKY_GPU - FAULTS_ALONE
-                self._results[place] = self._retried(suspect, tries)
-                self._check_the_gpu()
-            is_bad = self._results[place] is suspect
-            self._bad_rows += is_bad
-            self._report(suspect.fault, suspect.position if is_bad else None)
+                self._results[place] = self._retried(suspect, suspect.failure.more_tries_when_flaky)
+                self._check_a_good_row()
+            if self._results[place] is not suspect:
+                self._findings.rows_succeeded_after(suspect.failure, None)
+                continue
+            self._bad_rows += 1
+            self._findings.bad_row(suspect)
             if self._bad_rows > self._max_bad_rows:
-                raise TooManyBadRows(
-                    f"map_batches found {self._bad_rows} bad rows in the first"
-                    f" {suspect.position + 1} rows of this partition, and max_bad_rows is"
-                    f" {self._max_bad_rows}. The last one's error: {suspect.fault}"
+                raise MapBatchesError(
+                    f"map_batches found {self._bad_rows} bad rows in the first {suspect.row[0] + 1}"
+                    f" rows of this partition, and max_bad_rows is {self._max_bad_rows}.",
+                    suspect.failure,
                 )
         self._unsettled.clear()
+
+
+def _fail_unless_it_may_be_bad(suspect: BadRow) -> None:
+    if not suspect.failure.may_make_a_row_bad:
+        raise MapBatchesError(
+            f"The function given to map_batches raises {suspect.failure.summary} on row"
+            f" {suspect.row[0]} of this partition, counted from 0. To set such rows aside, add"
+            " that type to bad_row_errors.",
+            suspect.failure,
+        )

@@ -7,6 +7,7 @@ runs none of the job's code, so it is always free to end the child when the work
 from __future__ import annotations
 
 import contextlib
+import multiprocessing.process
 import os
 import pickle
 import signal
@@ -22,6 +23,8 @@ from gpu_guard import _cuda, _watcher, _wire
 from gpu_guard._frames import Frames
 
 MAX_MESSAGE = 2000
+# Not SIGTERM, with which a pool ends its own workers.
+DEATHS = ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGILL", "SIGFPE", "SIGKILL")
 
 
 def launch() -> None:
@@ -52,8 +55,8 @@ def _be_the_child(link: socket.socket) -> None:
         # The worker learns of this process's death when the socket closes, so no other may hold it.
         link.set_inheritable(False)
         os.register_at_fork(after_in_child=link.close)
-        _watcher.enter_batch(int(_wire.receive(link)[1]))
-        server = _Server()
+        _watcher.enter_batch(int(bytes(_wire.receive(link)[1])))
+        server = _Server(link)
         while True:
             answer = server.answer(*_wire.receive(link))
             sys.stdout.flush()
@@ -65,34 +68,93 @@ def _be_the_child(link: socket.socket) -> None:
 class _Server:
     function: Callable[[Any], Any]
     frames: Frames
+    input_schema: Any
+    batch: _Batch
+    bad_row_errors: tuple[type[BaseException], ...] = ()
 
-    def answer(self, kind: bytes, payload: bytearray) -> tuple[bytes, Any]:
+    def __init__(self, link: socket.socket) -> None:
+        self._link = link
+
+    def answer(self, kind: bytes, payload: memoryview) -> tuple[bytes, Any]:
         try:
             result = self._do(kind, payload)
         except BaseException as error:
-            dead = _dead_context()
-            if dead is None:
-                return _wire.RAISED, traceback.format_exc().encode(errors="replace")
-            # The message may quote the row, so it stays out of the incident.
-            _watcher.leave_detail(error, with_its_message=False)
-            message = f": {type(error).__name__}: {error}"[:MAX_MESSAGE]
-            return _wire.DEAD, pickle.dumps({"error": dead, "message": message})
+            return self._describe(error)
         dead = _dead_context()
         return (_wire.DONE, result) if dead is None else (_wire.DEAD, pickle.dumps({"error": dead}))
 
-    def _do(self, kind: bytes, payload: bytearray) -> Any:
+    def _do(self, kind: bytes, payload: memoryview) -> Any:
+        if kind == _wire.CALL:
+            frame = self.batch.take(*pickle.loads(payload))
+            _wire.send(self._link, _wire.BEGUN, b"")
+            return _wire.to_bytes(self.frames.to_arrow(self.function(frame)))
         if kind == _wire.BATCH:
-            output = self.function(self.frames.to_pandas(_wire.to_batch(payload)))
-            return _wire.to_bytes(self.frames.to_arrow(output))
-        if kind == _wire.TASK:
+            self.batch = _Batch(_wire.to_batch(payload, self.input_schema), self.frames)
+        elif kind == _wire.LAYOUT:
+            self.input_schema, outputs, conf, errors = pickle.loads(payload)
+            self.frames, self.bad_row_errors = Frames(outputs, conf), pickle.loads(errors)
+        elif kind == _wire.TASK:
             _enter_task(*pickle.loads(payload))
-            return b""
-        make_function, columns = pickle.loads(payload)
-        self.frames = Frames(*columns)
-        self.function = pickle.loads(make_function)()
-        if not callable(self.function):
-            raise TypeError(f"make_function returned {type(self.function).__name__}, no function")
+        else:
+            self.function = pickle.loads(payload)()
+            if not callable(self.function):
+                returned = type(self.function).__name__
+                raise TypeError(f"make_function returned {returned}, no function")
         return b""
+
+    def _describe(self, error: BaseException) -> tuple[bytes, Any]:
+        type_name, message = type(error).__name__, _printable(str(error))[:MAX_MESSAGE]
+        dead, death = _dead_context(), _death_of_a_subprocess()
+        if dead or death:
+            # The message may quote the row, so it stays out of the incident.
+            _watcher.leave_detail(error, with_its_message=False)
+            details = {"error": dead, "signal": death, "message": f": {type_name}: {message}"}
+            return _wire.DEAD, pickle.dumps(details)
+        stack = _printable(traceback.format_exc())
+        # Their tensors must not take the memory that the next call needs.
+        traceback.clear_frames(error.__traceback__)
+        is_listed = isinstance(error, self.bad_row_errors)
+        return _wire.RAISED, pickle.dumps((type_name, message, stack, is_listed))
+
+
+class _Batch:
+    """Converts a batch as a whole, since a column's dtype depends on the nulls in all its rows."""
+
+    def __init__(self, batch: Any, frames: Frames) -> None:
+        self._batch = batch
+        self._frames = frames
+        self._frame: Any = None
+        self._given_until = len(batch)
+        self._converts = True
+
+    def take(self, start: int, stop: int) -> Any:
+        # The function may have changed the values of the rows that it was given.
+        if start < self._given_until and self._converts:
+            try:
+                self._frame = self._frames.to_pandas(self._batch)
+            except Exception:
+                # A value is out of pandas' range. Only the calls that get its row are to raise.
+                self._converts = False
+        self._given_until = stop
+        if not self._converts:
+            return self._frames.to_pandas(self._batch[start:stop])
+        if stop - start == len(self._batch):
+            frame, self._frame = self._frame, None
+            return frame
+        return self._frame.iloc[start:stop].reset_index(drop=True)
+
+
+def _printable(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
+def _death_of_a_subprocess() -> int | None:
+    """A DataLoader or a process pool turns its worker's crash into an ordinary exception."""
+    for process in list(vars(multiprocessing.process)["_dangling"]):
+        with contextlib.suppress(ValueError):  # It has been closed, or has ended by itself.
+            if signal.Signals(-(process.exitcode or 0)).name in DEATHS:
+                return int(-process.exitcode)
+    return None
 
 
 def _dead_context() -> str | None:

@@ -1,101 +1,132 @@
-"""map_batches in a Python worker: one task's batches go in, and its rows and bad rows come out."""
+"""map_batches in a Python worker: one task's batches go in, and its rows and bad rows come out.
+
+Spark 3.3 takes no nested struct from Python, so a bad row travels as flat columns. A batch that
+comes in has the function's inputs first, and then whatever else a bad row needs. Its last columns
+are `error`, `incident` and `call`, which are set only in rows that an earlier call set aside.
+A batch that goes out has the function's outputs, and then all of those columns.
+"""
 
 from __future__ import annotations
 
 import dataclasses
-import functools
 import itertools
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import pyarrow
 import pyspark
 
-from gpu_guard import _watcher
-from gpu_guard._child import Child, report
-from gpu_guard._search import BadRow, Fault, GpuIsUnusable, Search
+from gpu_guard._failures import Fault, NoRowToBlame
+from gpu_guard._findings import Findings, digest, report_a_fault
+from gpu_guard._model import Layout, Model, Rows, model_for
+from gpu_guard._search import BadRow, Search
 
-# Two chained calls share the workers, and would otherwise evict each other's model in each task.
-MODELS_KEPT = 2
-_children: dict[str, Child] = {}
+MARKS = 3
+NO_RESULTS: list[Any] = []
 
 
 @dataclasses.dataclass(frozen=True)
-class Job:
-    """One call of map_batches. The function stays pickled, so that the worker starts no CUDA."""
+class Call:
+    """One call of map_batches. The user's code stays pickled, so that the worker starts no CUDA."""
 
-    key: str
+    id: str
     make_function: bytes
+    bad_row_errors: bytes
     inputs: list[str]
     outputs: Any
-    time_zone: str
+    conf: dict[str, str]
     max_bad_rows: int
+    timeout: float
+    batch_size: int | None
+    good_row: Any
 
     def run(self, batches: Iterator[Any]) -> Iterator[Any]:
         first = next(batches, None)
-        if first is None:
-            return
+        if first is not None:
+            yield from _Task(self, first.schema).results(itertools.chain([first], batches))
+
+
+class _Task:
+    def __init__(self, call: Call, incoming: Any) -> None:
         task = pyspark.TaskContext.get()
-        child = self._child(task)
-        child.begin_task()
-        search = Search(child, self.max_bad_rows, functools.partial(self._report, task))
-        input_types = first.schema.types
+        self._incoming = incoming
+        self._inputs = pyarrow.schema(
+            [field.with_name(name) for field, name in zip(incoming, call.inputs)]
+        )
+        # As mapInPandas does, it follows a setting that was changed before the action.
+        conf = {key: task.getLocalProperty(key) or value for key, value in call.conf.items()}
+        self._model: Model = model_for(call.make_function, task)
+        self._model.begin_task(
+            Layout(self._inputs, call.outputs, conf, call.bad_row_errors), call.timeout
+        )
+        if call.good_row is not None and self._model.good_row is None:
+            self._model.good_row = Rows(self._as_input(call.good_row.columns), [-1])
+        self._findings = Findings(call.id, digest(call.make_function), task)
+        self._search = Search(self._model, self._findings, call.max_bad_rows, call.batch_size)
+        self._position = 0
+
+    def results(self, batches: Iterator[Any]) -> Iterator[Any]:
+        """The model works on one batch while this thread exchanges its neighbours with the JVM."""
+        with ThreadPoolExecutor(1) as thread:
+            try:
+                earlier = thread.submit(lambda: NO_RESULTS)
+                for batch in batches:
+                    latest = thread.submit(self._results_of, batch, earlier)
+                    yield from earlier.result()
+                    earlier = latest
+                yield from earlier.result()
+                self._search.finish()
+            except NoRowToBlame as error:
+                if isinstance(error.failure, Fault):
+                    report_a_fault(error.failure, error.why, taskGoesOn=False)
+                raise
+            finally:
+                self._model.is_abandoned = True
+
+    def _results_of(self, batch: Any, earlier: Future[Any]) -> list[Any]:
+        earlier.result()
+        positions: Any = range(self._position, self._position + len(batch))
+        self._position += len(batch)
+        results = []
+        errors = batch.column(batch.num_columns - MARKS)
+        if errors.null_count < len(batch):
+            set_aside = batch.filter(errors.is_valid())
+            results.append(self._outgoing(None, set_aside.columns))
+            positions = list(itertools.compress(positions, errors.is_null().to_pylist()))
+            batch = batch.filter(errors.is_null())
         try:
-            for result in search.results(itertools.chain([first], batches)):
-                if isinstance(result, BadRow):
-                    yield self._flat_bad_row(result, task)
-                else:
-                    nulls = [*input_types, pyarrow.string(), pyarrow.string()]
-                    yield self._flat(result.columns + _nulls(len(result), nulls))
-        except GpuIsUnusable as error:
-            report(error.fault, error.why, taskGoesOn=False)
-            raise
+            for result in self._search.results_of(Rows(self._as_input(batch.columns), positions)):
+                is_bad = isinstance(result, BadRow)
+                results.append(self._set_aside(result) if is_bad else self._outgoing(result, None))
+        finally:
+            self._findings.tell_the_count()
+        return results
 
-    def _child(self, task: Any) -> Child:
-        gpus = {name: given.addresses for name, given in task.resources().items()}
-        key = f"{self.key} {gpus}"
-        # Put back in at the end, so that the first is the one that was used longest ago.
-        child = _children.pop(key, None) or Child(
-            self.make_function, (self.inputs, self.outputs, self.time_zone)
-        )
-        while len(_children) >= MODELS_KEPT:
-            _children.pop(next(iter(_children))).close()
-        _children[key] = child
-        return child
+    def _as_input(self, columns: list[Any]) -> Any:
+        typed = [
+            column if column.type == field.type else column.cast(field.type)
+            for column, field in zip(columns, self._inputs)
+        ]
+        return pyarrow.RecordBatch.from_arrays(typed, schema=self._inputs)
 
-    def _incident_id(self, task: Any, position: int) -> str | None:
-        """The same in each attempt of the task, so that a bad row is one incident."""
-        return _watcher.incident_id(
-            f"badrow-{task.stageId()}-{task.partitionId()}-{position}-{self.key[:8]}"
-        )
+    def _set_aside(self, bad: BadRow) -> Any:
+        row = bad.row.batch.slice(bad.row.start, 1).columns
+        rest = self._incoming.types[len(row) :]
+        marks = (str(bad.failure), self._findings.incident_of(bad), None)
+        values = [None] * (len(rest) - MARKS) + list(marks)
+        return self._outgoing(None, row + [_one(value, kind) for value, kind in zip(values, rest)])
 
-    def _report(self, task: Any, fault: Fault, position: int | None) -> None:
-        if position is None:
-            report(fault, "The rows succeeded when they were run again.")
+    def _outgoing(self, output: Any, bad_rows: list[Any] | None) -> Any:
+        outputs = self._model.output_schema
+        if bad_rows is None:
+            columns = output.columns + [pyarrow.nulls(len(output), t) for t in self._incoming.types]
         else:
-            report(
-                fault,
-                "One row keeps faulting.",
-                badRow=position,
-                incidentId=self._incident_id(task, position),
-            )
-
-    def _flat_bad_row(self, bad: BadRow, task: Any) -> Any:
-        from pyspark.sql.pandas.types import to_arrow_schema
-
-        texts = (str(bad.fault), self._incident_id(task, bad.position))
-        return self._flat(
-            _nulls(1, to_arrow_schema(self.outputs).types)
-            + bad.row.columns
-            + [pyarrow.array([text], pyarrow.string()) for text in texts]
-        )
-
-    def _flat(self, columns: list[Any]) -> Any:
-        outputs = len(self.outputs)
-        names = [f"out{i}" for i in range(outputs)]
-        names += [f"in{i}" for i in range(len(columns) - outputs - 2)]
-        return pyarrow.RecordBatch.from_arrays(columns, [*names, "error", "incident"])
+            columns = [pyarrow.nulls(len(bad_rows[0]), kind) for kind in outputs.types] + bad_rows
+        fields = [field.with_name(f"out{i}") for i, field in enumerate(outputs)]
+        schema = pyarrow.schema([f.with_nullable(True) for f in [*fields, *self._incoming]])
+        return pyarrow.RecordBatch.from_arrays(columns, schema=schema)
 
 
-def _nulls(length: int, types: list[Any]) -> list[Any]:
-    return [pyarrow.nulls(length, kind) for kind in types]
+def _one(value: str | None, kind: Any) -> Any:
+    return pyarrow.nulls(1, kind) if value is None else pyarrow.array([value], kind)

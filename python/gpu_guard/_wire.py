@@ -8,8 +8,8 @@ from typing import Any
 
 import pyarrow
 
-TASK, LOAD, BATCH, END = b"t", b"l", b"b", b"e"
-DONE, RAISED, DEAD = b"D", b"R", b"X"
+TASK, LOAD, LAYOUT, BATCH, CALL, END = b"t", b"l", b"y", b"b", b"c", b"e"
+BEGUN, DONE, RAISED, DEAD = b"B", b"D", b"R", b"X"
 HEADER = struct.Struct("!cq")
 
 
@@ -19,14 +19,14 @@ def send(link: socket.socket, kind: bytes, payload: Any) -> None:
         link.sendall(payload)
 
 
-def receive(link: socket.socket) -> tuple[bytes, bytearray]:
+def receive(link: socket.socket) -> tuple[bytes, memoryview]:
     kind, length = HEADER.unpack(_read(link, HEADER.size))
     return kind, _read(link, length)
 
 
-def _read(link: socket.socket, length: int) -> bytearray:
-    data = bytearray(length)
-    rest = memoryview(data)
+def _read(link: socket.socket, length: int) -> memoryview:
+    # Unlike a bytearray, Arrow's memory is neither zeroed nor mapped anew for each batch.
+    rest = data = memoryview(pyarrow.allocate_buffer(length)).cast("B")
     while rest:
         count = link.recv_into(rest)
         if not count:
@@ -36,11 +36,8 @@ def _read(link: socket.socket, length: int) -> bytearray:
 
 
 def to_bytes(batch: Any) -> Any:
-    sink = pyarrow.BufferOutputStream()
-    with pyarrow.ipc.new_stream(sink, batch.schema) as stream:
-        stream.write_batch(batch)
-    return sink.getvalue()
+    return batch.serialize()
 
 
-def to_batch(data: bytearray) -> Any:
-    return pyarrow.ipc.open_stream(pyarrow.py_buffer(data)).read_next_batch()
+def to_batch(data: memoryview, schema: Any) -> Any:
+    return pyarrow.ipc.read_record_batch(pyarrow.py_buffer(data), schema)

@@ -12,7 +12,12 @@ BATCHES = 100
 
 
 class Cost(OnCluster):
-    def compare(self, name, inputs, schema, columns):
+    settings = {"spark.executor.extraJavaOptions": ""}
+
+    def compare(self, name, inputs, schema, columns, rows=BATCH):
+        self.spark.conf.set("spark.sql.execution.arrow.maxRecordsPerBatch", rows)
+        self.addCleanup(self.spark.conf.unset, "spark.sql.execution.arrow.maxRecordsPerBatch")
+
         def function(batch):
             import time
 
@@ -51,6 +56,13 @@ class Cost(OnCluster):
         texts = self.numbers().selectExpr("id", "repeat(string(id), 15) text")
         self.compare("Texts to embeddings", texts, "id long, embedding array<float>", embed)
 
+    def test_images(self):
+        images = self.spark.range(0, 16 * BATCHES, 1, 1).selectExpr(
+            "id", "binary(repeat(lpad(string(id), 1024, 'x'), 1024)) image"
+        )
+        sizes = lambda b: b[["id"]].assign(size=b["image"].map(len))  # noqa: E731
+        self.compare("16 images of 1 MiB", images, "id long, size int", sizes, rows=16)
+
     def test_memory(self):
         def peaks(batch):
             import os
@@ -60,11 +72,11 @@ class Cost(OnCluster):
                 with open(f"/proc/{process}/status") as status:
                     return int(re.search(r"VmRSS:\s*(\d+)", status.read())[1]) >> 10
 
-            worker = os.environ["SPARK_GPU_GUARD_WORKER"]
+            worker = simulated.parent_of(os.getppid())
             return batch[:1][["id"]].assign(worker=peak(worker), child=peak("self"))
 
         texts = self.numbers(1000).selectExpr("id", "repeat(string(id), 15) text")
         rows = gpu_guard.map_batches(
             texts, lambda: peaks, "id long, worker int, child int"
         ).collect()
-        print(f"\nMiB after 20 batches and after 1,000: {rows[20][1:3]} and {rows[-1][1:3]}")
+        print(f"\nMiB after 100 batches and after 1,000: {rows[100][1:3]} and {rows[-1][1:3]}")

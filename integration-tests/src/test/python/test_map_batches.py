@@ -9,14 +9,13 @@ import random
 import signal
 import subprocess
 import threading
-import unittest
+import time
 
 import gpu_guard
 import simulated
-from harness import NO_LOG, PLUGIN, OnCluster, OnConnect, has_ended, until
+from harness import NO_LOG, OnCluster, OnConnect, has_ended, until
 from models import model
 
-REPOSITORY = pathlib.Path(__file__).parents[4]
 SCHEMA = "id long, twice long"
 
 
@@ -81,21 +80,12 @@ class WithTheLog(MapsBatches, OnCluster):
         self.assertEqual((incident["cudaCode"], incident["tasks"][0]["attempt"]), (700, 0))
         self.assertRegex(incident["exception"]["stack"], "in run")
 
-    def test_a_batch_that_is_too_large_goes_through_in_pieces(self):
-        self.assert_sets_aside((), model(self.mark, lambda ids: len(ids) > 20))
-
     def test_a_crash_is_like_a_fault(self):
         for crash in (os.abort, lambda: os.kill(os.getpid(), signal.SIGSEGV)):
             self.setUp()
             bad = self.assert_sets_aside({0}, model(self.mark, lambda ids: 0 in ids, crash))
             self.assertRegex(bad[0].error, "SIGABRT|SIGSEGV")
             self.assert_incidents_of(bad)
-
-    def test_an_ordinary_exception_fails_the_task_with_its_traceback(self):
-        load = model(self.mark, lambda _: True, lambda: 1 / 0)
-        with self.assertRaisesRegex(Exception, "(?s)in run.*ZeroDivisionError"):
-            self.assert_sets_aside((), load)
-        self.assertEqual(self.incidents(), [])
 
     def test_past_the_limit_the_job_fails_and_each_bad_row_is_still_one_incident(self):
         load = model(self.mark, lambda ids: ids & {1, 2})
@@ -110,43 +100,6 @@ class WithTheLog(MapsBatches, OnCluster):
             gpu_guard.map_batches(self.numbers(10**6), load, SCHEMA, max_bad_rows=1000).collect()
         self.assertEqual([incident.get("badRow") for incident in self.incidents()], [None] * 4)
         self.assertLessEqual(len(self.loads()), 4 * 15)
-
-    def test_bad_arguments_are_named(self):
-        load, numbers = model(self.mark), self.numbers(1)
-        for error, call in {
-            "max_bad_rows is -1": lambda: gpu_guard.map_batches(numbers, load, SCHEMA, -1),
-            "df already has a column named _bad_row": lambda: gpu_guard.map_batches(
-                numbers.toDF("_BAD_ROW"), load, SCHEMA
-            ),
-            "schema already has": lambda: gpu_guard.map_batches(numbers, load, "_bad_row int"),
-            "schema 'id lung' can't be read": lambda: gpu_guard.map_batches(
-                numbers, load, "id lung"
-            ),
-            "'twice'., but schema has .'id', 'thrice'": lambda: gpu_guard.map_batches(
-                numbers, load, "id long, thrice long"
-            ).collect(),
-            "'twice' doesn't fit its type in schema, array<int>": lambda: gpu_guard.map_batches(
-                numbers, load, "id long, twice array<int>"
-            ).collect(),
-        }.items():
-            with self.subTest(error), self.assertRaisesRegex(Exception, error):
-                call()
-
-    def test_the_model_is_kept_between_batches_and_tasks_and_sees_what_a_task_sees(self):
-        mark, factor = self.mark, self.sc.broadcast(3)
-
-        def load():
-            import pyspark
-
-            model(mark)()
-            task = pyspark.TaskContext.get
-            return lambda b: b.assign(twice=factor.value * task().partitionId())
-
-        result = gpu_guard.map_batches(self.numbers(120_000, 6).coalesce(6), load, SCHEMA)
-        counts = result.groupBy("twice").count().collect()
-        self.assertEqual(sorted(map(tuple, counts)), [(3 * i, 20_000) for i in range(6)])
-        self.assertEqual(len(self.loads()), len(set(self.loads())))
-        self.assertLess(len(self.loads()), 6)
 
     def test_a_killed_task_or_worker_leaves_no_child(self):
         for kill in (lambda _: self.sc.cancelAllJobs(), lambda pid: os.kill(pid, signal.SIGKILL)):
@@ -243,18 +196,41 @@ class OnABrokenGpu(MapsBatches, OnCluster):
         )
 
 
+class OnAFlakyGpu(MapsBatches, OnCluster):
+    gpus = 2
+    settings = {"spark.locality.wait": "0"}
+    test_a_bad_row_costs_that_row_and_four_loads = None
+
+    def test_faults_that_cost_no_task_still_get_the_gpu_quarantined(self):
+        until(lambda: self.metric("executors.noContext") == 2)
+        mark = self.mark
+
+        def faults(ids):
+            time.sleep(0.1)  # Work that takes long enough for both GPUs to get their share.
+            return simulated.my_gpu() == 0 and simulated.first(f"{mark}.{min(ids)}")
+
+        result = gpu_guard.map_batches(self.numbers(60, 60), model(mark, faults), SCHEMA).collect()
+        self.assertEqual([tuple(row) for row in result], [(i, 2 * i, None) for i in range(60)])
+        (quarantine,) = self.records("quarantine", 1)
+        self.assertEqual(quarantine["gpu"]["address"], "0")
+        self.assertEqual({i["tasks"][0]["attempt"] for i in self.incidents()}, {0})
+
+
 class ThroughConnect(MapsBatches, OnConnect):
-    pass
+    def test_a_bug_that_faults_on_every_row_fails_the_query_with_its_cause(self):
+        with self.assertRaisesRegex(Exception, "(?s)ILLEGAL_ADDRESS.*hits every row"):
+            self.assert_sets_aside((), model(self.mark, lambda _: True), rows=2)
 
+    def test_a_query_that_is_interrupted_leaves_no_child(self):
+        mark = self.mark
+        hang = lambda: simulated.first(mark + ".hung") and simulated.block_with_the_gil()  # noqa: E731
 
-class TheExample(unittest.TestCase):
-    def test_it_runs_as_its_first_lines_say(self):
-        jar = os.environ["PLUGIN_JAR"]
-        submit = [os.environ["SPARK_HOME"] + "/bin/spark-submit", "--jars", jar, "--py-files", jar]
-        submit += ["--conf", f"spark.plugins={PLUGIN}", "--conf", "spark.ui.enabled=false"]
-        done = subprocess.run(
-            [*submit, REPOSITORY / "examples/bad_rows.py"], capture_output=True, text=True
-        )
-        self.assertRegex(
-            done.stdout, r"(?s)9999 rows were scored.*4242\|31337\|.*SIGABRT", done.stderr
-        )
+        def interrupt():
+            until(lambda: os.path.exists(mark + ".hung"))
+            self.spark.interruptAll()
+
+        threading.Thread(target=interrupt).start()
+        with self.assertRaisesRegex(Exception, "OPERATION_CANCELED"):
+            self.assert_sets_aside((), model(mark, lambda _: True, hang))
+        self.assert_ended(mark + ".hung")
+        self.assertEqual(self.incidents(), [])

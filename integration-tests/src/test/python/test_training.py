@@ -1,6 +1,7 @@
 """The real libraries' CPU builds, with the simulated driver loaded beside them."""
 
 import os
+import threading
 import unittest
 
 import composed
@@ -38,10 +39,11 @@ class Ranks(OnCluster):
                 mark = self.mark
 
                 def send(values, mark=mark):
-                    BarrierTaskContext.get().barrier()
-                    simulated.swallowing(0, mark)
-                    BarrierTaskContext.get().barrier()
-                    return values
+                    is_first = simulated.first(mark)
+                    if "True" in BarrierTaskContext.get().allGather(str(is_first)):
+                        # Not in barrier(): stock Spark loses the executor of a rank killed there.
+                        simulated.kill() if is_first else threading.Event().wait()
+                    return map(simulated.compute, values)
 
                 ranks = self.sc.range(0, 2, 1, 2).barrier().mapPartitions(send)
                 with self.assertRaisesRegex(Exception, "barrier ResultStage"):

@@ -1,12 +1,11 @@
 package io.gpuguard.child;
 
 import com.fasterxml.jackson.annotation.JsonProperty;
+import io.gpuguard.protocol.BatchNote;
 import io.gpuguard.record.Detection;
 import io.gpuguard.record.Incident;
-import io.gpuguard.record.Json;
 import io.gpuguard.shim.ProcessRecords;
 import io.gpuguard.support.Latest;
-import java.io.IOException;
 import java.util.Map;
 import java.util.Objects;
 import org.apache.commons.lang3.ObjectUtils;
@@ -17,11 +16,12 @@ import org.jspecify.annotations.Nullable;
  * batch, and then says what it has made of them.
  */
 final class BatchFindings {
-  /** What gpu_guard/_watcher.py reports. */
+  /** What gpu_guard/_findings.py reports. */
   static final class Finding {
     @JsonProperty long batch;
     @JsonProperty long pid;
-    @JsonProperty int signal;
+    @JsonProperty @Nullable Integer exitCode;
+    @JsonProperty @Nullable Integer batchSize;
     @JsonProperty boolean taskGoesOn;
     @JsonProperty String outcome = "";
 
@@ -32,6 +32,9 @@ final class BatchFindings {
     @JsonProperty @Nullable Long badRow;
 
     @JsonProperty @Nullable String incidentId;
+
+    /** If set, there is no fault. */
+    @JsonProperty @Nullable BatchNote note;
   }
 
   private final Descriptions descriptions;
@@ -60,16 +63,15 @@ final class BatchFindings {
     return process.isAlive || workerMayAsk;
   }
 
-  Incident incidentOf(String json, ProcessRecord worker) throws IOException {
-    Finding finding = Json.MAPPER.readValue(json, Finding.class);
+  Incident incidentOf(Finding finding, ProcessRecord worker) {
     Incident incident = ObjectUtils.defaultIfNull(faults.remove(finding.batch), new Incident());
     ProcessRecord child = processes.remove(finding.batch);
     if (child != null) {
       descriptions.nameTheGpuOf(child);
     }
-    if (finding.signal != 0 && incident.cudaCode == null) {
+    if (finding.exitCode != null && incident.cudaCode == null) {
       incident.detectedBy = Detection.EXIT;
-      incident.exit = Incident.Exit.of(Incident.Exit.SIGNALLED + finding.signal);
+      incident.exit = Incident.Exit.of(finding.exitCode);
     }
     incident.id = Objects.toString(finding.incidentId, "");
     incident.badRow = finding.badRow;
@@ -84,6 +86,8 @@ final class BatchFindings {
     incident.pythonWorker.pid = worker.number("pid");
     incident.pythonWorker.childPid = finding.pid;
     incident.pythonWorker.childCommand = child == null ? "map_batches" : child.text("command");
+    incident.pythonWorker.inMapBatches = true;
+    incident.pythonWorker.batchSizeThatWorked = finding.batchSize;
     incident.pythonWorker.forgiven = finding.taskGoesOn ? true : null;
     incident.pythonWorker.ended = halts && !finding.taskGoesOn;
     incident.tasks.clear();

@@ -5,6 +5,7 @@ import static java.util.stream.Collectors.toList;
 
 import io.gpuguard.config.Settings;
 import io.gpuguard.device.GpuIdentity;
+import io.gpuguard.protocol.BatchNote;
 import io.gpuguard.protocol.ExecutorStatus;
 import io.gpuguard.protocol.ExecutorStatus.PythonCoverage;
 import io.gpuguard.record.Detection;
@@ -67,6 +68,8 @@ public final class Children {
     Incident report(Incident found);
 
     void gpuWorksAgain(String incidentId);
+
+    void tell(BatchNote note, long taskId);
   }
 
   /** Where a task's processes are at one moment. */

@@ -7,6 +7,7 @@ import io.gpuguard.device.GpuIdentity;
 import io.gpuguard.record.Detection;
 import io.gpuguard.record.Gpu;
 import io.gpuguard.record.Incident;
+import io.gpuguard.record.Json;
 import io.gpuguard.record.Summary;
 import io.gpuguard.shim.ProcessRecords;
 import io.gpuguard.spark.Features;
@@ -125,7 +126,15 @@ final class Faults implements Supervisor.Actions {
 
   private void reportFinding(ProcessRecord worker) {
     reading.run(
-        () -> send(findings.incidentOf(new String(records.finding(worker.place), UTF_8), worker)));
+        () -> {
+          BatchFindings.Finding finding =
+              Json.MAPPER.readValue(records.finding(worker.place), BatchFindings.Finding.class);
+          if (finding.note == null) {
+            send(findings.incidentOf(finding, worker));
+          } else {
+            executor.tell(finding.note, worker.task);
+          }
+        });
     records.clearFinding(worker.place);
   }
 

@@ -97,7 +97,10 @@ final class Conclusions {
       advice.add(
           aboutAJob(
               Action.INVESTIGATE,
-              "map_batches set aside " + count(of.size(), "bad row") + ". " + last(of).advice,
+              "map_batches set aside "
+                  + count(of.size(), "bad row")
+                  + " that faulted or crashed. "
+                  + last(of).advice,
               of));
     }
     unexplained.removeIf(i -> i.isABadRow);

@@ -95,7 +95,15 @@ public final class Blamer {
             "Reset the GPU, which completes the repair.");
       }
     }
-    return withoutEvidence(incident, health);
+    Blame blame = withoutEvidence(incident, health);
+    Incident.Worker worker = incident.pythonWorker;
+    if (worker != null && worker.batchSizeThatWorked != null && !blame.convictsGpu()) {
+      blame.advice =
+          "The same rows succeeded in smaller calls. If this repeats, pass batch_size="
+              + worker.batchSizeThatWorked
+              + " to map_batches.";
+    }
+    return blame;
   }
 
   private static Blame withoutEvidence(Incident incident, @Nullable Health health) {
@@ -165,7 +173,7 @@ public final class Blamer {
           + ", partition "
           + task.partition
           + " alone under compute-sanitizer, as the runbook shows under \"Run one partition alone\"."
-          + (incident.pythonWorker == null
+          + (incident.pythonWorker == null || incident.pythonWorker.inMapBatches != null
               ? ""
               : " If a few rows of the input are the cause, gpu_guard.map_batches sets them aside.");
     }

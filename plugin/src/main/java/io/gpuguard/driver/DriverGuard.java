@@ -3,6 +3,7 @@ package io.gpuguard.driver;
 import io.gpuguard.config.Settings;
 import io.gpuguard.policy.ExecutorState;
 import io.gpuguard.protocol.Acknowledgement;
+import io.gpuguard.protocol.BatchNote;
 import io.gpuguard.protocol.DrainOrder;
 import io.gpuguard.protocol.ExecutorStatus;
 import io.gpuguard.protocol.GpuWorksAgain;
@@ -184,6 +185,8 @@ final class DriverGuard {
       state.policy.taskFailed((TaskFailure) message, Threads.now());
     } else if (message instanceof GpuWorksAgain) {
       state.trial.gpuWorksAgain(((GpuWorksAgain) message).incidentId);
+    } else if (message instanceof BatchNote) {
+      state.badRows.hear((BatchNote) message);
     } else if (message instanceof StillTasks) {
       return state.stalls.hear((StillTasks) message);
 

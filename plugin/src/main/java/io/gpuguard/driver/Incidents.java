@@ -88,7 +88,7 @@ final class Incidents {
       return CompletableFuture.completedFuture(new Receipt(false, null));
     }
     // Each attempt of a task finds the same bad rows.
-    if (reported.badRow != null && !state.badRows.isNew(reported)) {
+    if (reported.badRow != null && !state.badRows.admit(reported)) {
       return CompletableFuture.completedFuture(new Receipt(true, null));
     }
     Incident incident = withDriverDetails(reported);
@@ -102,7 +102,7 @@ final class Incidents {
 
     Set<Integer> cancelledBefore = state.policy.jobsBeingCancelled();
     if (spark.isStopped()
-        || incident.wasForgiven()
+        || incident.badRow != null
         || !counting.run(() -> state.policy.incident(incident, Threads.now()))) {
       // Spark must charge the tasks of an incident that the policy has not counted, or they could
       // run again for ever.
@@ -123,6 +123,9 @@ final class Incidents {
    * Has the incident's tasks run again at no charge. Returns null unless the executor is to drain.
    */
   private @Nullable DrainOrder act(Incident incident, String summary) {
+    if (incident.wasForgiven()) {
+      return null;
+    }
     String executorId = incident.executorId;
     state.barriers.incident(incident);
     if (incident.stall != null && incident.pythonWorker != null) {

@@ -1,6 +1,7 @@
 package io.gpuguard.executor;
 
 import io.gpuguard.child.Children;
+import io.gpuguard.protocol.BatchNote;
 import io.gpuguard.record.Incident;
 
 /**
@@ -61,5 +62,16 @@ final class ChildFaults implements Children.Executor {
   @Override
   public void gpuWorksAgain(String incidentId) {
     reports.gpuWorksAgain(incidentId);
+  }
+
+  @Override
+  public void tell(BatchNote note, long taskId) {
+    tasks
+        .find(taskId)
+        .ifPresent(
+            task -> {
+              note.stage = task.context.stageId();
+              reports.tell(note);
+            });
   }
 }

@@ -1,6 +1,7 @@
 package io.gpuguard.executor;
 
 import io.gpuguard.config.Settings;
+import io.gpuguard.protocol.BatchNote;
 import io.gpuguard.protocol.DriverLink;
 import io.gpuguard.protocol.GpuWorksAgain;
 import io.gpuguard.protocol.IncidentReport;
@@ -61,6 +62,12 @@ final class IncidentReporter {
   IncidentReport.@Nullable Receipt tellDriver(IncidentReport report, long foundAt) {
     return Background.resultBy(
         Background.start(() -> driver.ask(report)), foundAt + settings.answerTime);
+  }
+
+  /** Waits for the driver, so that the note is there before its stage ends. */
+  void tell(BatchNote note) {
+    Background.resultBy(
+        Background.start(() -> driver.ask(note)), Threads.now() + settings.answerTime);
   }
 
   /** For action=log. It doesn't wait for the driver. */

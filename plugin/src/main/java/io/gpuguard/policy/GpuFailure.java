@@ -34,6 +34,9 @@ final class GpuFailure {
      */
     boolean endedAWorker;
 
+    /** Under map_batches the attempt went on, so its work has no reason to move to another GPU. */
+    boolean wentOn;
+
     boolean alone;
 
     boolean succeeded;
@@ -86,8 +89,11 @@ final class GpuFailure {
     return attempts.stream().allMatch(one -> one.succeeded);
   }
 
+  /** For an attempt that went on, other partitions of its stage stand in. */
   boolean hasPassedElsewhere() {
-    return hasPassed() && attempts.stream().anyMatch(one -> one.succeededElsewhere);
+    return hasPassed()
+        && attempts.stream()
+            .anyMatch(one -> one.succeededElsewhere || (one.wentOn && one.tally.beside(gpu) > 0));
   }
 
   /** In the attempts' order, so that the same table always gives the same ruling. */

@@ -164,6 +164,10 @@ final class Outcomes {
     return byStage.computeIfAbsent(stage, key -> new Counts());
   }
 
+  boolean has(Partition partition, Incident.Task task) {
+    return attemptsOf(partition).stream().anyMatch(one -> one.task.taskId == task.taskId);
+  }
+
   List<Attempt> attemptsOf(Partition partition) {
     return open.getOrDefault(partition, Collections.emptyList());
   }

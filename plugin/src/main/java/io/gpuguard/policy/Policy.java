@@ -122,7 +122,7 @@ public final class Policy {
       // A Python worker may name the GPU before the executor's next status does.
       executor.worksOn(Arrays.asList(gpu));
     }
-    for (Job job : jobs.where(any -> settings.halts)) {
+    for (Job job : jobs.where(any -> settings.halts && !incident.wasForgiven())) {
       job.halts += incident.halted ? 1 : 0;
       job.lastIncident = incident.id;
     }
@@ -134,6 +134,9 @@ public final class Policy {
       onGpus.quarantineOnEvidence(gpu, evidence, incident.health);
     }
     if (onJobs.involvesAnEndedJob(incident)) {
+      return;
+    } else if (incident.wasForgiven()) {
+      enterAFaultThatItsTaskSurvived(incident, gpu, now);
       return;
     } else if (gpu == null || !quarantines.hasEvidenceAgainst(gpu)) {
       onGpus.changed(enter(incident, table.rowFor(incident.id, gpu, began, now)), now);
@@ -161,6 +164,23 @@ public final class Policy {
         .allMatch(
             executor ->
                 failed.stream().anyMatch(one -> Objects.equals(one.failure.gpu, executor.gpu())));
+  }
+
+  /**
+   * The comparison counts tasks, so a task's later faults add nothing. The memory killer says
+   * nothing about a GPU.
+   */
+  private void enterAFaultThatItsTaskSurvived(Incident incident, @Nullable KnownGpu gpu, long now) {
+    boolean isAFault = incident.exit == null || incident.exit.signal != null;
+    for (Incident.Task task : incident.tasks) {
+      Partition partition = jobs.partition(task.stage, task.partition);
+      if (isAFault && gpu != null && !table.has(partition, task)) {
+        GpuFailure row = table.rowFor(incident.id, gpu, began(task, now), now);
+        row.touchedTheGpu = true;
+        row.health = incident.health;
+        table.add(row, partition, task).wentOn = true;
+      }
+    }
   }
 
   private GpuFailure enter(Incident incident, GpuFailure row) {
@@ -195,9 +215,8 @@ public final class Policy {
     Partition partition = jobs.partition(task.stage, task.partition);
     Executor executor = executors.get(failure.executorId);
     KnownGpu gpu = executor == null ? null : executor.gpu();
-    boolean isAnIncident =
-        table.attemptsOf(partition).stream().anyMatch(one -> one.task.taskId == task.taskId);
-    if (gpu != null && !isAnIncident && !jobs.hasEnded(task.stage)) {
+
+    if (gpu != null && !table.has(partition, task) && !jobs.hasEnded(task.stage)) {
       observe(now);
       GpuFailure row = table.rowFor(null, gpu, began(task, now), now);
       row.reason = failure.reason;

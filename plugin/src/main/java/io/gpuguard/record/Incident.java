@@ -181,6 +181,11 @@ public final class Incident extends Stored {
      */
     public @Nullable Boolean forgiven;
 
+    public @Nullable Boolean inMapBatches;
+
+    /** The rows of the call that faulted then succeeded in calls of this many. */
+    public @Nullable Integer batchSizeThatWorked;
+
     /**
      * Only in the records of earlier releases: the process was a program that a JVM task had
      * started.
