@@ -6,26 +6,18 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-
+#include <string.h>
 #include <sys/wait.h>
 #include <time.h>
-#include <string.h>
 #include <unistd.h>
 
+#include "conformance.h"
 #include "cuda_state.h"
 #include "driver_log.h"
 #include "watcher.h"
 #include "workload.h"
 
 enum { CASE_SECONDS = 20, COST_SAMPLES = 200, LAUNCHERS = 4, SKIPPED = 77 };
-
-#define EXPECT(condition)                              \
-  do {                                                 \
-    if (!(condition)) {                                \
-      printf("  expected: %s\n", #condition);          \
-      _exit(1);                                        \
-    }                                                  \
-  } while (0)
 
 struct reading {
   int freed, queried, synchronized;
@@ -84,7 +76,7 @@ static void expect_dead(int code) {
   EXPECT(workload_healthy() == code);
 }
 
-static void start(void) { EXPECT(workload_open(0) == 0 && workload_healthy() == 0); }
+void start(void) { EXPECT(workload_open(0) == 0 && workload_healthy() == 0); }
 
 static void no_context(void) {
   unsigned int flags;
@@ -373,14 +365,9 @@ static bool passes(void (*test)(void)) {
   return child > 0 && waitpid(child, &status, 0) == child && status == 0;
 }
 
-#define CASE(test) {#test, test}
-
 int main(int count, __attribute__((unused)) char **arguments) {
   if (count > 1) return fault_and_stay();
-  static const struct {
-    const char *name;
-    void (*run)(void);
-  } cases[] = {CASE(no_context), CASE(refusals), CASE(healthy), CASE(illegal_address),
+  static const struct named_case cases[] = {CASE(no_context), CASE(refusals), CASE(healthy), CASE(illegal_address),
                CASE(unreturned_fault), CASE(trap), CASE(failed_assert), CASE(out_of_memory),
                CASE(graph_capture), CASE(busy_kernel), CASE(beside_launches),
                CASE(beside_a_synchronise), CASE(beside_a_pageable_copy), CASE(beside_a_free),
@@ -392,6 +379,10 @@ int main(int count, __attribute__((unused)) char **arguments) {
   for (int i = 0; i < total; i++) {
     printf("%s\n", cases[i].name);
     passed += passes(cases[i].run) || (puts("  FAILED"), false);
+  }
+  for (const struct named_case *question = OPEN_QUESTIONS; question->name; question++) {
+    printf("Open question: %s\n", question->name);
+    if (!passes(question->run)) puts("  its process ended before it had the whole answer");
   }
   printf("%d passed, %d failed\n", passed, total - passed);
   return passed != total;

@@ -13,7 +13,6 @@ typedef struct CUctxCreateParams_st CUctxCreateParams;
 #endif
 
 enum {
-  
   ERROR_OUT_OF_MEMORY = 2,
   ERROR_INVALID_DEVICE = 101,
   ERROR_INVALID_CONTEXT = 201,
