@@ -85,7 +85,8 @@
     <allow pkg="io\.gpuguard\.(config|record|protocol|event|policy|drain|driver|spark)" regex="true"/>
     <!-- Spark's public API. -->
     <allow pkg="org.apache.spark.api.plugin"/>
-    <allow class="org\.apache\.spark\.(SparkConf|SparkContext|SparkStageInfo|Success\$|ExecutorLostFailure)" regex="true"/>
+    <allow class="org\.apache\.spark\.(SparkConf|SparkContext|SparkStageInfo|Success\$|ExecutorLostFailure|Task(End|Failed)Reason)" regex="true"/>
+    <allow class="io.gpuguard.device.Blamer"/>
     <allow class="org\.apache\.spark\.scheduler\.(SparkListener\w*|TaskInfo|JobSucceeded\$)" regex="true"/>
     <allow class="org.apache.spark.storage.BlockManagerId"/>
     <allow class="scala.Option"/>

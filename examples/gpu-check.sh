@@ -3,10 +3,8 @@
 : "${SPARK_HOME:=/opt/spark}"
 : "${GPU_GUARD_DIR:=hdfs:///gpu-guard}"
 
-answer=$(timeout 60 "$SPARK_HOME/bin/spark-submit" --master local --deploy-mode client \
-  --driver-memory 256m --driver-java-options -XX:TieredStopAtLevel=1 \
-  --class io.gpuguard.quarantine.Main "$SPARK_HOME"/jars/spark-gpu-guard*.jar "$GPU_GUARD_DIR" check "$@" |
-  grep -E '^(OK:|ERROR )')
+export SPARK_HOME SPARK_SUBMIT_OPTS="${SPARK_SUBMIT_OPTS:-} -XX:TieredStopAtLevel=1"
+answer=$(timeout 60 "$(dirname "$0")/gpu-guard" quarantine "$GPU_GUARD_DIR" check "$@" | grep -E '^(OK:|ERROR )')
 echo "$answer"
 # By the line, because a JVM that can't start exits with 1 too.
 case $answer in

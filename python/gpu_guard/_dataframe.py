@@ -119,6 +119,7 @@ def _as_batch(good_row: Any, inputs: Any, conf: dict[str, str]) -> Any:
         raise ValueError(f"good_row must be a dict with the keys {inputs.names}, but is {given}")
     try:
         strict = Frames(inputs, {**conf, SETTINGS["safecheck"]: "true"})
-        return strict.to_arrow(pandas.DataFrame([[values[name] for name in inputs.names]]))
+        row = [values[name] for name in inputs.names]
+        return strict.to_arrow(pandas.DataFrame([row]))
     except Exception as error:
-        raise ValueError(f"good_row doesn't fit {inputs.simpleString()}: {error}") from error
+        raise ValueError(f"good_row doesn't fit df. {error}") from error

@@ -34,6 +34,7 @@ class Frames:
             df_for_struct=True,
             arrow_cast=tuple(map(int, pyspark.__version__.split(".")[:2])) >= (4, 1),
         )
+        self._schema = outputs
         self._serializer = _call(ArrowStreamPandasUDFSerializer, **options)
         self.output_type = _call(to_arrow_type, dt=outputs, **options)
 
@@ -47,10 +48,11 @@ class Frames:
             raise TypeError(f"The function returned {type(frame).__name__}, no pandas DataFrame")
         try:
             rows = self._serializer._create_batch([(frame, self.output_type)]).column(0)
-        except (KeyError, IndexError) as error:
+        except Exception as error:
+            columns = ", ".join(f"{name}: {dtype}" for name, dtype in frame.dtypes.items())
             raise ValueError(
-                f"The function returned the columns {list(frame.columns)}, but schema has"
-                f" {[field.name for field in self.output_type]}"
+                f"The columns ({columns}) don't fit {self._schema.simpleString()}:"
+                f" {type(error).__name__}: {error}"
             ) from error
         return pyarrow.RecordBatch.from_arrays(
             rows.flatten(), schema=pyarrow.schema(list(rows.type))

@@ -149,6 +149,13 @@ class OnCluster(unittest.TestCase):
         until(lambda: has_ended(pid))
         return pid
 
+    def register_the_jvms_step(self):
+        """Executors need TEST_CLASSES on their class path."""
+        loader = self.sc._jvm.org.apache.spark.util.Utils.getContextOrSparkClassLoader()
+        for folder in os.environ["TEST_CLASSES"].split(":"):
+            loader.addURL(self.sc._jvm.java.io.File(folder).toURI().toURL())
+        self.spark.udf.registerJavaFunction("on_gpu", "io.gpuguard.it.remote.GpuUdf", "long")
+
     def driver_log(self):
         return (self.directory / "driver.log").read_text()
 

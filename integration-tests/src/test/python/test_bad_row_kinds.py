@@ -158,7 +158,7 @@ class OnOneWorker(Kinds, OnCluster):
             "batch_size is 2.5": {"batch_size": 2.5},
             "keys .'id'., but is .'ID'.": {"good_row": {"ID": 1}},
             "good_row must be a dict": {"good_row": [1]},
-            "good_row doesn't fit struct<id:bigint>": {"good_row": {"id": "one"}},
+            "good_row doesn't fit df.*struct<id:bigint>": {"good_row": {"id": "one"}},
         }.items():
             with self.subTest(error), self.assertRaisesRegex((TypeError, ValueError), error):
                 gpu_guard.map_batches(
@@ -167,8 +167,8 @@ class OnOneWorker(Kinds, OnCluster):
 
     def test_a_result_that_does_not_fit_the_schema_is_named(self):
         for error, schema in {
-            "'twice'., but schema has .'id', 'thrice'": "id long, thrice long",
-            "list<(item|element): int32>|NumPyConverter": "id long, twice array<int>",
+            "twice: int64. don't fit struct<id:bigint,thrice:bigint>": "id long, thrice long",
+            "twice: int64. don't fit .*twice:array<int>": "id long, twice array<int>",
         }.items():
             with self.subTest(error), self.assertRaisesRegex(Exception, error):
                 gpu_guard.map_batches(self.spark.range(1), model(self.mark), schema).collect()

@@ -47,12 +47,6 @@ class WithTheLog(OnCluster):
         "spark.gpuGuard.drain.timeout": f"{DRAIN_SECONDS}s",
     }
 
-    def register_the_jvms_step(self):
-        loader = self.sc._jvm.org.apache.spark.util.Utils.getContextOrSparkClassLoader()
-        for folder in os.environ["TEST_CLASSES"].split(":"):
-            loader.addURL(self.sc._jvm.java.io.File(folder).toURI().toURL())
-        self.spark.udf.registerJavaFunction("on_gpu", "io.gpuguard.it.remote.GpuUdf", "long")
-
     def neighbour(self, choices, mark):
         until(lambda: os.path.exists(mark + ".at work"))
         faulty = composed.rows(self.spark, choices._replace(sink="collect"), mark, 1, 1, 0)

@@ -211,7 +211,7 @@ class OnAFlakyGpu(MapsBatches, OnCluster):
 
         result = gpu_guard.map_batches(self.numbers(60, 60), model(mark, faults), SCHEMA).collect()
         self.assertEqual([tuple(row) for row in result], [(i, 2 * i, None) for i in range(60)])
-        (quarantine,) = self.records("quarantine", 1)
+        (quarantine,) = self.records("quarantines", 1)
         self.assertEqual(quarantine["gpu"]["address"], "0")
         self.assertEqual({i["tasks"][0]["attempt"] for i in self.incidents()}, {0})
 

@@ -7,8 +7,10 @@ import shutil
 import threading
 import time
 
+import gpu_guard
 import simulated
 from harness import OnCluster, until
+from models import model
 from pyspark.sql.functions import pandas_udf, udf
 
 RUNBOOK = pathlib.Path(__file__).parents[4] / "docs/runbook.md"
@@ -57,17 +59,18 @@ class OnTwoGpus(OnCluster):
                 with self.assertRaises(Exception) as failure:
                     self.six_files_in_one_partition().select(make(score, "long")("id")).collect()
                 incidents = self.incidents()
-                for part in (
-                    "partition 0",
-                    "keeps killing the GPU context",
-                    "(700)",
-                    "part-00004",
-                    incidents[-1]["id"],
-                    "in score",
-                    "Next: Run stage",
-                    "map_batches",
-                ):
-                    self.assertIn(part, str(failure.exception))
+                error = str(failure.exception)
+                self.assertRegex(
+                    "\n".join(error.splitlines()[:10]),
+                    "partition 0, which faulted alone.*\n"
+                    r"  Card or code: the code.*\(700\) came 4 times, on 2 GPUs.\n"
+                    "  Code: File .*simulated.py.* in compute.*\n"
+                    f"  Data: partition 0 of stage .*, rows {rows[0]} to {rows[1]}.*\n"
+                    "  Output: .*none came from a dead context.\n"
+                    "  Next: To name the kernel.*map_batches",
+                )
+                self.assertRegex(error, f"(?s)part-00004.*{incidents[-1]['id']}.*in score")
+                self.assertNotRegex(error, "pyspark/worker.py|gpu_guard_")
                 self.assertEqual({i["gpu"]["address"] for i in incidents}, {"0", "1"})
                 for (task,) in (incident["tasks"] for incident in incidents):
                     self.assertEqual((task["firstRow"], task["lastRow"]), rows)
@@ -75,17 +78,26 @@ class OnTwoGpus(OnCluster):
                     self.assertRegex(" ".join(task["inputFiles"]), "part-00004")
         self.assertNotIn("may be unrelated", self.driver_log())
 
-    def test_the_runbooks_recipe_saves_that_partition_alone(self):
-        (recipe,) = re.findall(
-            r"```python\n(.*spark_partition_id.*?)```", RUNBOOK.read_text(), re.S
-        )
-        exec(
-            recipe.replace("hdfs:///tmp/one-partition", self.mark),
-            {"inputs": self.spark.range(0, 50, 1, 5)},
-        )
-        self.assertEqual(
-            [row.id for row in self.spark.read.parquet(self.mark).collect()], list(range(30, 40))
-        )
+    def test_the_runbooks_recipes_save_those_rows_or_that_partition(self):
+        inputs = self.spark.range(0, 50_000, 1, 5)
+        for language, frame, rows in (
+            ("python", inputs, range(34_750, 35_000)),
+            # Through Py4J, the Java statement is Python too.
+            ("java", inputs._jdf, range(30_000, 40_000)),
+        ):
+            (recipe,) = re.findall(
+                f"```{language}\n([^`]*one-partition[^`]*)```", RUNBOOK.read_text()
+            )
+            saved = f"{self.mark}.{language}"
+            exec(recipe.replace("hdfs:///tmp/one-partition", saved), {"inputs": frame})
+            self.assertEqual(self.spark.read.parquet(saved).collect(), [(i,) for i in rows])
+
+    def test_a_job_that_uses_map_batches_is_not_told_to(self):
+        load = model(self.mark, lambda _: True)
+        with self.assertRaises(Exception) as failure:
+            gpu_guard.map_batches(self.spark.range(0, 1, 1, 1), load, "id long, twice long").count()
+        self.assertRegex(str(failure.exception), "Next: .*pass good_row")
+        self.assertNotRegex(str(failure.exception), "sets them aside|sys.path")
 
     def test_a_worker_that_would_abort_on_its_dead_context_has_its_code_on_record(self):
         mark = self.mark
@@ -138,3 +150,29 @@ class OnTwoGpus(OnCluster):
         self.assertRegex(
             warning, r"16,383 MiB by process \d+, a child of this executor; 1 MiB by process 1,"
         )
+
+
+class WithAMissingGpu(OnCluster):
+    gpus = 2
+
+    @classmethod
+    def more_settings(cls):
+        (cls.directory / "0.absent").write_text("3")  # Of four.
+        return OnTwoGpus.more_settings.__func__(cls)
+
+    def test_workers_that_open_another_device_do_not_excuse_it(self):
+        until(lambda: self.metric("executors.noContext") == 2)
+
+        def work(value):
+            assigned = simulated.my_gpu()
+            simulated.driver(device=0)
+            if assigned == 1:
+                raise RuntimeError("invalid device ordinal")
+            time.sleep(0.4)  # Long enough for all of Spark's attempts to land on the other GPU.
+            return value
+
+        self.assertEqual(self.sc.range(0, 12, 1, 12).map(work).sum(), 66)
+        (quarantine,) = self.records("quarantines", 1)
+        self.assertEqual(quarantine["gpu"]["address"], "1")
+        self.assertIn("is missing", quarantine["reason"])
+        self.assertNotIn("was not using the GPU", self.driver_log())

@@ -85,7 +85,7 @@ final class BatchFindings {
     incident.pythonWorker = new Incident.Worker();
     incident.pythonWorker.pid = worker.number("pid");
     incident.pythonWorker.childPid = finding.pid;
-    incident.pythonWorker.childCommand = child == null ? "map_batches" : child.text("command");
+    incident.pythonWorker.childCommand = "map_batches";
     incident.pythonWorker.inMapBatches = true;
     incident.pythonWorker.batchSizeThatWorked = finding.batchSize;
     incident.pythonWorker.forgiven = finding.taskGoesOn ? true : null;

@@ -5,6 +5,7 @@ import static java.util.stream.Collectors.toList;
 
 import io.gpuguard.config.Settings;
 import io.gpuguard.device.GpuIdentity;
+import io.gpuguard.device.MemoryHolder;
 import io.gpuguard.protocol.BatchNote;
 import io.gpuguard.protocol.ExecutorStatus;
 import io.gpuguard.protocol.ExecutorStatus.PythonCoverage;
@@ -57,6 +58,8 @@ public final class Children {
   public interface Executor {
     boolean isRunning(long taskId);
 
+    boolean runsAnotherTaskThan(long taskId);
+
     /**
      * Stops every task, for a fault in a program that any of them may be using. Its report follows.
      */
@@ -107,6 +110,7 @@ public final class Children {
   private volatile List<ProcessRecord> latest = Collections.emptyList();
 
   private volatile int newsSeen;
+  private volatile boolean aFaultWaits;
 
   public Children(Settings settings, Features features, GpuIdentity identity, Executor executor) {
     this.settings = settings;
@@ -184,7 +188,7 @@ public final class Children {
       return false;
     }
     int news = table.awaitNews(0, 0);
-    boolean waiting = watched.poll(failedTask);
+    aFaultWaits = watched.poll(failedTask);
     latest = new ArrayList<>(watched.processes.values());
     newsSeen = news;
     someAreUnwatched = installed.someProcessIsUnwatched();
@@ -195,7 +199,7 @@ public final class Children {
           .run(installed::noteThatTheDriverHasNoLog);
     }
     noteCoverage(new String(table.whyPythonIsUnhooked(), UTF_8));
-    return waiting;
+    return aFaultWaits;
   }
 
   private void noteCoverage(String whyUnhooked) {
@@ -236,7 +240,7 @@ public final class Children {
     if (watched == null || table == null) {
       return;
     }
-    if (settings.halts && table.askIdleWorkers() == ProcessRecords.FAULT) {
+    if (settings.halts && (aFaultWaits || table.askIdleWorkers() == ProcessRecords.FAULT)) {
       settle(ProcessRecords.NO_TASK);
     }
     watched.endings.evict(executor::isRunning);
@@ -331,6 +335,23 @@ public final class Children {
     }
   }
 
+  /** For a task that a halt has stopped. Their children stay, since they may serve other tasks. */
+  public void endWorkersOf(long taskId) {
+    ProcessRecords table = records;
+    if (table != null) {
+      ProcessRecord.all(table).stream()
+          .filter(
+              process ->
+                  process.isAWorker()
+                      && process.isAlive
+                      && !process.hasFaulted
+                      && process.task == taskId)
+          .map(ProcessRecord::identify)
+          .filter(Objects::nonNull)
+          .forEach(id -> table.signal(id, true));
+    }
+  }
+
   /** Whether the CUDA driver will call the shim as it starts, in this JVM too. */
   public boolean isInjected() {
     Installation installed = installation;
@@ -360,20 +381,8 @@ public final class Children {
    * Says what a process is to this executor. In a container NVML gives the host's process ids, so
    * there every process seems to be outside.
    */
-  public static String describe(int process) {
-    List<Integer> line = ProcessTree.lineOf(process);
-    if (line.isEmpty()) {
-      return "process "
-          + process
-          + (process == ProcessTree.self()
-              ? ", the executor's own JVM"
-              : ", which the executor doesn't see among its children");
-    }
-    return "process "
-        + process
-        + (line.size() == 2 && ProcessTree.isAFork(process)
-            ? ", a Python worker of this executor"
-            : ", a child of this executor");
+  public static MemoryHolder identify(int process) {
+    return ProcessTree.asAHolder(process);
   }
 
   public void stop() {

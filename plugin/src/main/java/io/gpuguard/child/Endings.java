@@ -46,9 +46,7 @@ final class Endings {
   @Nullable Integer idOf(@Nullable ProcessRecord process) {
     return process == null || !process.isAlive
         ? null
-        : ids.computeIfAbsent(
-            process.serial,
-            serial -> ProcessTree.identify((int) process.number("pid"), process.text("namespace")));
+        : ids.computeIfAbsent(process.serial, serial -> process.identify());
   }
 
   /**

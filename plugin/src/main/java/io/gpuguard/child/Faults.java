@@ -1,7 +1,5 @@
 package io.gpuguard.child;
 
-import static java.nio.charset.StandardCharsets.UTF_8;
-
 import io.gpuguard.config.Settings;
 import io.gpuguard.device.GpuIdentity;
 import io.gpuguard.record.Detection;
@@ -81,7 +79,7 @@ final class Faults implements Supervisor.Actions {
 
   /** Returns whether a fault is still waiting for its incident. */
   boolean poll(long failedTask) {
-    read();
+    ProcessRecord.all(records).forEach(process -> processes.put(process.serial, process));
     List<ProcessRecord> supervised = new ArrayList<>();
     for (ProcessRecord process : new ArrayList<>(processes.values())) {
       noteGpus(process);
@@ -95,16 +93,6 @@ final class Faults implements Supervisor.Actions {
     supervised.stream().filter(process -> process.is("has_a_finding")).forEach(this::reportFinding);
     explanations.keySet().removeIf(task -> !executor.isRunning(task));
     return supervisor.look(supervised, failedTask, Threads.now());
-  }
-
-  void read() {
-    for (int place = 0; place < ProcessRecords.PLACES; place++) {
-      byte[] lines = records.read(place);
-      if (lines != null) {
-        ProcessRecord process = new ProcessRecord(place, new String(lines, UTF_8));
-        processes.put(process.serial, process);
-      }
-    }
   }
 
   private @Nullable ProcessRecord workerOf(ProcessRecord process) {
@@ -146,6 +134,12 @@ final class Faults implements Supervisor.Actions {
   @Override
   public void stopItsUsers(ProcessRecord process) {
     List<Integer> family = endings.familyOf(process, workerOf(process));
+    if (family != null
+        && executor.runsAnotherTaskThan(process.task)
+        && Listeners.anyAmong(family.stream().skip(1))) {
+      // A server that ends in mid-answer would look to another task like one that has finished.
+      family = null;
+    }
     if (family != null) {
       families.put(process.serial, family);
     }
@@ -208,8 +202,8 @@ final class Faults implements Supervisor.Actions {
   private Incident send(Incident found) {
     Incident incident = executor.report(found);
     if (incident.pythonWorker != null && !incident.wasForgiven()) {
-      String stack = incident.exception == null ? "" : "\n" + incident.exception.stack;
-      incident.tasks.forEach(task -> explanations.put(task.taskId, Summary.of(incident) + stack));
+
+      incident.tasks.forEach(task -> explanations.put(task.taskId, Summary.of(incident)));
     }
     return incident;
   }

@@ -1,15 +1,21 @@
 package io.gpuguard.child;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
+
 import io.gpuguard.record.Gpu;
 import io.gpuguard.shim.DriverLog;
+import io.gpuguard.shim.ProcessRecords;
 import java.io.IOException;
 import java.io.StringReader;
 import java.io.UncheckedIOException;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Map;
 import java.util.Properties;
 import java.util.TreeMap;
 import org.apache.commons.lang3.StringUtils;
 import org.apache.commons.lang3.math.NumberUtils;
+import org.jspecify.annotations.Nullable;
 
 /** One process's record at one moment. records.h explains the fields. */
 final class ProcessRecord {
@@ -37,6 +43,22 @@ final class ProcessRecord {
     isAlive = is("alive");
     hasFaulted = is("faulted");
     code = (int) number("code");
+  }
+
+  static List<ProcessRecord> all(ProcessRecords table) {
+    List<ProcessRecord> all = new ArrayList<>();
+    for (int place = 0; place < ProcessRecords.PLACES; place++) {
+      byte[] lines = table.read(place);
+      if (lines != null) {
+        all.add(new ProcessRecord(place, new String(lines, UTF_8)));
+      }
+    }
+    return all;
+  }
+
+  /** Its id as the executor sees it. Null if it can't be identified for certain. */
+  @Nullable Integer identify() {
+    return ProcessTree.identify((int) number("pid"), text("namespace"));
   }
 
   long number(String field) {

@@ -3,6 +3,7 @@ package io.gpuguard.child;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.stream.Collectors.joining;
 
+import io.gpuguard.device.MemoryHolder;
 import java.io.File;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -94,14 +95,18 @@ final class ProcessTree {
   }
 
   private static String namespaceOf(int process) {
+    return link(process, "ns/pid");
+  }
+
+  static String link(int process, String name) {
     try {
-      return Files.readSymbolicLink(Paths.get("/proc/" + process + "/ns/pid")).toString();
+      return Files.readSymbolicLink(Paths.get("/proc/" + process + "/" + name)).toString();
     } catch (IOException goneOrAnotherUsers) {
       return "";
     }
   }
 
-  private static Stream<Integer> all(String directory) {
+  static Stream<Integer> all(String directory) {
     return Arrays.stream(
             ArrayUtils.nullToEmpty(
                 new File(directory).list((dir, id) -> StringUtils.isNumeric(id))))
@@ -139,7 +144,7 @@ final class ProcessTree {
         StringUtils.substringAfterLast(file(process, "task/" + thread + "/stat"), ")"));
   }
 
-  private static String file(int process, String name) {
+  static String file(int process, String name) {
     return read(new File("/proc/" + process + "/" + name));
   }
 
@@ -150,5 +155,13 @@ final class ProcessTree {
     } catch (IOException gone) {
       return "";
     }
+  }
+
+  static MemoryHolder asAHolder(int process) {
+    List<Integer> line = lineOf(process);
+    if (line.isEmpty()) {
+      return process == SELF ? MemoryHolder.JVM : MemoryHolder.STRANGER;
+    }
+    return line.size() == 2 && isAFork(process) ? MemoryHolder.WORKER : MemoryHolder.CHILD;
   }
 }

@@ -61,8 +61,29 @@ final class Supervisor {
         on(Event.FAULT, process, now);
       }
     }
-    processes.forEach(process -> follow(process, failedTask, now));
+    // A task may get over any number of crashes, so only its latest keeps its record.
+    Map<Long, Long> latestCrash = new HashMap<>();
+    processes.stream()
+        .filter(Supervisor::isACrashedChild)
+        .forEach(process -> latestCrash.merge(process.task, process.serial, Math::max));
+    for (ProcessRecord process : processes) {
+      if (isACrashedChild(process)
+          && latestCrash.getOrDefault(process.task, 0L) != process.serial) {
+        on(Event.TASK_OVER, process, now);
+        on(Event.EXIT, process, now);
+      } else {
+        follow(process, failedTask, now);
+      }
+    }
     return states.containsValue(ChildState.FAULTED);
+  }
+
+  private static boolean isACrashedChild(ProcessRecord process) {
+    return process.is("signal")
+        && !process.isAlive
+        && !process.hasFaulted
+        && !process.isAWorker()
+        && process.task != ProcessRecords.NO_TASK;
   }
 
   boolean isHung(ProcessRecord process) {

@@ -14,7 +14,7 @@ import org.jspecify.annotations.Nullable;
 /** One thing to do, about a GPU or a job. The annotated members are what --json prints. */
 @JsonAutoDetect(fieldVisibility = JsonAutoDetect.Visibility.NONE)
 @JsonInclude(JsonInclude.Include.NON_NULL)
-public final class Advice {
+final class Advice {
   /** The most urgent first. */
   public enum Action {
     CORDON_GPU("Cordon and reset"),
@@ -38,10 +38,16 @@ public final class Advice {
 
   @JsonProperty public final Action action;
   @JsonProperty public final String subject;
-  @JsonProperty public final String why;
+  final String facts;
+  final String nextStep;
   @JsonProperty @Nullable String host;
   @JsonProperty @Nullable Gpu gpu;
   @JsonProperty @Nullable String owner;
+
+  /** Of the jobs that its incidents hit. Both are null in advice about a GPU or a host. */
+  @JsonProperty @Nullable Integer jobsFailed;
+
+  @JsonProperty @Nullable Integer jobsSucceeded;
 
   /** The incidents that it explains. */
   final List<IncidentRow> about;
@@ -49,12 +55,13 @@ public final class Advice {
   /** The quarantine that it rests on, where there is no incident. */
   @Nullable Quarantine quarantine;
 
-  static Advice onQuarantine(Quarantine record, String why) {
+  static Advice onQuarantine(Quarantine record, String facts) {
     Advice one =
         new Advice(
             record.takesWholeHost() ? Action.FIX_HOST : Action.CORDON_GPU,
             record.label() + " on " + record.host,
-            why,
+            facts,
+            "Release it once it is repaired.",
             Collections.emptyList());
     one.host = record.host;
     one.gpu = record.takesWholeHost() ? null : record.gpu;
@@ -62,11 +69,39 @@ public final class Advice {
     return one;
   }
 
-  Advice(Action action, String subject, String why, List<IncidentRow> about) {
+  Advice(Action action, String subject, String facts, String nextStep, List<IncidentRow> about) {
     this.action = action;
     this.subject = subject;
-    this.why = why;
+    this.facts = facts;
+    this.nextStep = nextStep;
     this.about = about;
+  }
+
+  @JsonProperty
+  String why() {
+    return (facts + " " + nextStep).trim();
+  }
+
+  /** GPUs and hosts come first, since they harm every job, and then the jobs that failed. */
+  int urgency() {
+    if (action == Action.CORDON_GPU || action == Action.FIX_HOST) {
+      return 0;
+    }
+    return jobsFailed != null && jobsFailed > 0 ? 1 : 2;
+  }
+
+  /** Empty in advice about a GPU or a host. */
+  String howItsJobsEnded() {
+    if (jobsFailed == null || jobsSucceeded == null) {
+      return "";
+    } else if (jobsFailed + jobsSucceeded == 0) {
+      return "Its end is not on record. ";
+    } else if (jobsFailed + jobsSucceeded == 1) {
+      return jobsFailed == 1 ? "The job FAILED. " : "The job succeeded. ";
+    }
+    return jobsFailed == 0
+        ? "All " + jobsSucceeded + " runs succeeded. "
+        : jobsFailed + " of " + (jobsFailed + jobsSucceeded) + " runs FAILED. ";
   }
 
   @JsonProperty

@@ -14,7 +14,6 @@ import io.gpuguard.record.Text;
 import java.time.Instant;
 import java.util.ArrayList;
 import java.util.Collections;
-import java.util.Comparator;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
@@ -85,8 +84,7 @@ final class Conclusions {
     steps.gpusWhereFaultsGather();
     steps.jobsThatFaultOnSeveralGpus();
     steps.theRestAsTheirIncidentsSay();
-    steps.advice.sort(
-        Comparator.comparing((Advice a) -> a.action).thenComparing(a -> -a.incidents()));
+
     return steps.advice;
   }
 
@@ -97,10 +95,8 @@ final class Conclusions {
       advice.add(
           aboutAJob(
               Action.INVESTIGATE,
-              "map_batches set aside "
-                  + count(of.size(), "bad row")
-                  + " that faulted or crashed. "
-                  + last(of).advice,
+              "map_batches set aside " + count(of.size(), "bad row") + " that faulted or crashed.",
+              last(of).advice,
               of));
     }
     unexplained.removeIf(i -> i.isABadRow);
@@ -119,11 +115,19 @@ final class Conclusions {
               standingOn(last(only(on, i -> !i.bystander))).orElseThrow(IllegalStateException::new);
           boolean host =
               record.takesWholeHost() || on.stream().allMatch(i -> i.blame == Blame.Target.HOST);
+          if (!host
+              && record.onSuspicion
+              && distinct(on, i -> JobNames.inAnyRun(i.applicationName) + owners.apply(i)) == 1) {
+            return aboutAGpu(
+                Action.INVESTIGATE,
+                quarantinedBecause(record) + " Only one job has faulted there.",
+                "Try another job on that card first: this one may work only on device 0. Reset or replace the card if that one faults too.",
+                on);
+          }
           return aboutAGpu(
               host ? Action.FIX_HOST : Action.CORDON_GPU,
-              quarantinedBecause(record)
-                  + " "
-                  + (host ? last(on).advice : "Replace the card if a reset doesn't cure it."),
+              quarantinedBecause(record),
+              host ? last(on).advice : "Replace the card if a reset doesn't cure it.",
               on);
         });
     // NVML can show that a GPU is bad before any task has faulted on it.
@@ -135,9 +139,7 @@ final class Conclusions {
     }
     for (Quarantine record : standing) {
       if (!record.onSuspicion && advised.add(record.subject())) {
-        advice.add(
-            Advice.onQuarantine(
-                record, quarantinedBecause(record) + " Release it once it is repaired."));
+        advice.add(Advice.onQuarantine(record, quarantinedBecause(record)));
       }
     }
   }
@@ -177,8 +179,8 @@ final class Conclusions {
                     + distinct(
                         only(faultsOfTheSameJobs(on), i -> !i.gpuKey.equals(last(on).gpuKey)),
                         i -> i.faultId)
-                    + " on others. There is no evidence against the card, which may simply get more of that work."
-                    + " Read the host's kernel log for Xids, and run NVIDIA's diagnostics on it.",
+                    + " on others. There is no evidence against the card, which may simply get more of that work.",
+                "Read the host's kernel log for Xids, and run NVIDIA's diagnostics on it.",
                 on));
   }
 
@@ -226,10 +228,10 @@ final class Conclusions {
                   + count(distinct(all, i -> i.gpuKey), "GPU")
                   + " in "
                   + count(distinct(all, i -> i.applicationId), "application")
-                  + ": the faults follow the job. "
-                  + (ofTheCode.isEmpty()
-                      ? "Check its code, its libraries and its environment."
-                      : last(ofTheCode).advice),
+                  + ": the faults follow the job.",
+              ofTheCode.isEmpty()
+                  ? "Check its code, its libraries and its environment."
+                  : last(ofTheCode).advice,
               of);
         });
   }
@@ -251,9 +253,8 @@ final class Conclusions {
                   + (distinct(of, i -> i.gpuKey) > 1
                       ? ". "
                       : ", on one GPU of " + latest.host + ". ")
-                  + latest.evidence
-                  + " "
-                  + latest.advice,
+                  + latest.evidence,
+              latest.advice,
               of));
     }
   }
@@ -261,11 +262,12 @@ final class Conclusions {
   private Advice byItsIncident(IncidentRow telling, List<IncidentRow> on) {
     return aboutAGpu(
         telling.blame == Blame.Target.HOST ? Action.FIX_HOST : Action.CORDON_GPU,
-        telling.evidence + " " + telling.advice,
+        telling.evidence,
+        telling.advice,
         on);
   }
 
-  private Advice aboutAGpu(Action action, String why, List<IncidentRow> on) {
+  private Advice aboutAGpu(Action action, String facts, String nextStep, List<IncidentRow> on) {
     IncidentRow latest = last(on);
     String subject = Gpu.label(latest.gpu) + " on " + latest.host;
     Advice one =
@@ -277,15 +279,26 @@ final class Conclusions {
                         + " released it at "
                         + Text.time(r.from())
                         + ", after these faults.")
-            .map(repaired -> new Advice(Action.NONE, subject, repaired, on))
-            .orElseGet(() -> new Advice(action, subject, why, on));
+            .map(repaired -> new Advice(Action.NONE, subject, repaired, "", on))
+            .orElseGet(() -> new Advice(action, subject, facts, nextStep, on));
     one.host = latest.host;
     one.gpu = latest.gpu;
     return one;
   }
 
-  private Advice aboutAJob(Action action, String why, List<IncidentRow> of) {
-    Advice one = new Advice(action, job(last(of)), why, of);
+  private Advice aboutAJob(Action action, String facts, String nextStep, List<IncidentRow> of) {
+    String culprit =
+        only(of, i -> i.faultedAlone).stream()
+            .reduce((earlier, later) -> later)
+            .map(
+                i ->
+                    " Stage "
+                        + (i.partition >> 32)
+                        + ", partition "
+                        + (int) i.partition
+                        + " faulted alone.")
+            .orElse("");
+    Advice one = new Advice(action, job(last(of)), facts + culprit, nextStep, of);
     one.owner = owners.apply(last(of));
     return one;
   }

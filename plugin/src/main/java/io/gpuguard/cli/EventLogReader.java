@@ -74,6 +74,10 @@ final class EventLogReader {
     }
   }
 
+  static boolean isRenamed(String file) {
+    return RENAMED.matcher(file).matches();
+  }
+
   void read(InputStream in) throws IOException {
     for (LineStream lines = new LineStream(in); lines.next(); ) {
       if (!lines.skipIfWhole(NEEDS_NO_PARSING)) {

@@ -95,10 +95,20 @@ final class Findings {
     return aftermaths.getOrDefault(incident.id, new Aftermath());
   }
 
-  /** Null unless an event log has the job's end. */
-  @Nullable Boolean jobSucceeded(String applicationId, int job) {
-    LoggedApplication logged = applications.get(applicationId);
-    return logged == null ? null : logged.succeeded(job);
+  /**
+   * One answer for each job that these incidents hit, which is null if its end is not on record.
+   */
+  Collection<@Nullable Boolean> whetherJobsSucceeded(List<IncidentRow> some) {
+    Map<String, @Nullable Boolean> ends = new HashMap<>();
+    for (IncidentRow incident : some) {
+      LoggedApplication logged = applications.get(incident.applicationId);
+      String prefix = incident.applicationId + " ";
+      incident.jobIds.forEach(
+          job -> ends.putIfAbsent(prefix + job, logged == null ? null : logged.succeeded(job)));
+      aftermathOf(incident).jobsSucceeded.forEach(job -> ends.put(prefix + job, true));
+      aftermathOf(incident).jobsFailed.forEach(job -> ends.put(prefix + job, false));
+    }
+    return ends.values();
   }
 
   /** One whose event log is being read. */

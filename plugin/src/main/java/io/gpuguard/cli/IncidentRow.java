@@ -38,6 +38,7 @@ final class IncidentRow {
   final String evidence;
   final String advice;
   final boolean bystander;
+  final boolean faultedAlone;
   final boolean isABadRow;
 
   /** NVML or the CUDA code shows that the device is at fault, as no job could make it do. */
@@ -46,8 +47,8 @@ final class IncidentRow {
   final Incident.Kind kind;
   final boolean trial;
 
-  /** The jobs that were running, in a trial only. */
-  final List<Integer> trialJobs;
+  /** The jobs that were running. */
+  final List<Integer> jobIds;
 
   /** The stage and partition of the first task listed, or -1. */
   final long partition;
@@ -88,11 +89,12 @@ final class IncidentRow {
     advice = incident.blame.advice.intern();
     bystander = incident.blame.bystander;
     isABadRow = incident.badRow != null;
+    faultedAlone = incident.faultedAlone() && !isABadRow && !incident.tasks.isEmpty();
     hasEvidence = blame == Blame.Target.HARDWARE || Blamer.nvmlConvicts(incident);
     kind = incident.what();
     trial = incident.wasATrial();
-    trialJobs =
-        trial && incident.work != null
+    jobIds =
+        incident.work != null
             ? incident.work.stream().flatMap(one -> one.jobIds.stream()).collect(toList())
             : Collections.emptyList();
     partition =

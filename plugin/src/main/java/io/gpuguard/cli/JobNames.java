@@ -1,11 +1,10 @@
 package io.gpuguard.cli;
 
 import io.gpuguard.record.Incident;
-import java.util.ArrayList;
+import io.gpuguard.record.JobFrames;
 import java.util.List;
 import java.util.Objects;
 import java.util.function.Supplier;
-import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
@@ -19,11 +18,6 @@ final class JobNames {
   /** The names that Spark gives to applications that have none. */
   private static final Pattern UNNAMED =
       Pattern.compile("(?i)pyspark-?shell|spark shell|spark connect server|databricks shell|");
-
-  private static final Pattern PYTHON_FRAME =
-      Pattern.compile("File \"([^\"]*)\", line \\d+, in ([\\w<>]+)");
-  private static final Pattern LIBRARY =
-      Pattern.compile("/pyspark[/.]|-packages/|/lib/python|/gpu_guard|^<(frozen|string)");
 
   private JobNames() {}
 
@@ -52,7 +46,7 @@ final class JobNames {
     return part == null ? application : application + " (" + part + ")";
   }
 
-  private static String inAnyRun(String name) {
+  static String inAnyRun(String name) {
     return RUN.matcher(name).replaceAll("*");
   }
 
@@ -63,19 +57,9 @@ final class JobNames {
 
   /** The outermost of the job's own functions in the worker's stack. */
   private static @Nullable String pythonFunction(Incident incident) {
-    String stack = incident.exception == null ? "" : incident.exception.stack;
-    List<String> own = new ArrayList<>();
-    for (Matcher frame = PYTHON_FRAME.matcher(stack); frame.find(); ) {
-      if (!LIBRARY.matcher(frame.group(1)).find()) {
-        own.add(
-            frame.group(2)
-                + " in "
-                + inAnyRun(frame.group(1).substring(frame.group(1).lastIndexOf('/') + 1)));
-      }
-    }
-    return own.isEmpty()
-        ? null
-        : own.get(stack.contains("most recent call first") ? own.size() - 1 : 0);
+    List<String> own = JobFrames.own(incident);
+    String function = own.isEmpty() ? null : JobFrames.pythonFunction(own.get(own.size() - 1));
+    return function == null ? null : inAnyRun(function);
   }
 
   private static @Nullable String inputDirectory(Incident incident) {

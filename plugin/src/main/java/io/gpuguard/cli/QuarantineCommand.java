@@ -13,21 +13,22 @@ import java.time.Duration;
 import java.util.List;
 import java.util.Locale;
 import java.util.Objects;
+import org.jspecify.annotations.Nullable;
 
 /**
  * The quarantine command. Exits with 0, with 1 if it can't do as told, or with 2 for bad usage. A
  * check has codes of its own.
  */
-public final class QuarantineCommand {
+final class QuarantineCommand {
   private static final String USAGE =
-      "Usage: spark-submit --class io.gpuguard.quarantine.Main JAR DIR COMMAND\n"
+      "Usage: gpu-guard quarantine DIR COMMAND\n"
           + "  init GROUP      makes DIR, so that jobs can only add to it and GROUP are its operators\n"
           + "  list [--json | --prometheus]\n"
           + "  add GPU [--for TIME] [--reason TEXT] [--host HOST]\n"
           + "  release GPU [--dry-run]\n"
           + "  check [HOST]   exits with 1 if a GPU there is quarantined, 0 if not, 3 if unknown\n"
           + "DIR is spark.gpuGuard.incidentDir. GPU is a UUID, a host's name, or HOST/INDEX for a GPU with no known UUID.\n"
-          + "TIME is such as 90min, 12h or 7d, which is the default.";
+          + "TIME is such as 90min, 12h or 7d. Without it, a quarantine lasts until its release.";
 
   private final PrintStream out;
   private final PrintStream err;
@@ -35,14 +36,6 @@ public final class QuarantineCommand {
   QuarantineCommand(PrintStream out, PrintStream err) {
     this.out = out;
     this.err = err;
-  }
-
-  public static void runAndExit(String[] args) {
-    int status = new QuarantineCommand(System.out, System.err).run(args);
-    System.out.flush();
-    if (status != 0) {
-      System.exit(status);
-    }
   }
 
   int run(String... args) {
@@ -94,7 +87,7 @@ public final class QuarantineCommand {
     if (command.equals("check")) {
       return new HealthCheck(out, err).run(words.get(0), words.size() > 2 ? words.get(2) : null);
     }
-    Duration term = term(Objects.toString(arguments.get("--for"), "7d"));
+    Duration term = term(arguments.get("--for"));
     String reason =
         Text.line(Objects.toString(arguments.get("--reason"), "No reason was given."), 1024);
     try (RecordFiles files = new RecordFiles(words.get(0), new EventLogs().hadoop)) {
@@ -124,7 +117,10 @@ public final class QuarantineCommand {
     return 0;
   }
 
-  private static Duration term(String text) throws Misuse {
+  private static @Nullable Duration term(@Nullable String text) throws Misuse {
+    if (text == null) {
+      return null;
+    }
     Duration term = Times.withUnit(text);
     if (term == null || term.isZero() || term.compareTo(QuarantineStore.MAX_TERM) > 0) {
       throw new Misuse(

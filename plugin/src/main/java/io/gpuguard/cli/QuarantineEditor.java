@@ -79,7 +79,7 @@ final class QuarantineEditor {
     out.write(new PrometheusText(ledger.inForce(now), files, now).bytes());
   }
 
-  void add(GpuArgument target, @Nullable String host, Duration term, String reason)
+  void add(GpuArgument target, @Nullable String host, @Nullable Duration term, String reason)
       throws IOException {
     if (target.hasAnAddress()) {
       throw new IOException(

@@ -6,6 +6,8 @@ import io.gpuguard.record.Incident;
 import io.gpuguard.record.Ledger;
 import io.gpuguard.record.Quarantine;
 import java.time.Instant;
+import java.util.Collection;
+import java.util.Collections;
 import java.util.Comparator;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
@@ -55,6 +57,17 @@ final class Report {
             one.quarantine != null
                 ? !quarantines.contains(one.quarantine)
                 : one.about.stream().noneMatch(filter::admits));
+    for (Advice one : advice) {
+      if (one.owner != null) {
+        Collection<@Nullable Boolean> ends = findings.whetherJobsSucceeded(one.about);
+        one.jobsFailed = Collections.frequency(ends, false);
+        one.jobsSucceeded = Collections.frequency(ends, true);
+      }
+    }
+    advice.sort(
+        Comparator.comparing(Advice::urgency)
+            .thenComparing(one -> one.action)
+            .thenComparing(one -> -one.incidents()));
     trial = TrialResult.of(incidents, quarantines, findings);
     inferred = LossesWithoutPlugin.byHost(findings.applications(), filter);
   }

@@ -18,9 +18,9 @@ import java.time.Instant;
 /**
  * The report command. Exits with 0, with 1 for input that it can't read, or with 2 for bad usage.
  */
-public final class ReportCommand {
+final class ReportCommand {
   private static final String USAGE =
-      "Usage: spark-submit --class io.gpuguard.report.Main JAR [OPTION...] PATH...\n"
+      "Usage: gpu-guard report [OPTION...] PATH...\n"
           + "Each PATH is an incident file, a Spark event log, a zip or a directory of them, or a glob.\n"
           + "  --since TIME, --until TIME  such as 7d, 2026-12-01 or 2026-12-01T08:00Z\n"
           + "  --host NAME, --app ID_OR_NAME, --blame hardware|host|application|unknown\n"
@@ -35,16 +35,6 @@ public final class ReportCommand {
     this.out = out;
     this.err = err;
     this.terminal = terminal;
-  }
-
-  public static void runAndExit(String[] args) throws IOException {
-    // Of stderr, since stdout may well be redirected.
-    boolean terminal = new File("/proc/self/fd/2").getCanonicalPath().matches("/dev/(pts/|tty).*");
-    int status = new ReportCommand(System.out, System.err, terminal).run(args);
-    System.out.flush();
-    if (status != 0) {
-      System.exit(status);
-    }
   }
 
   int run(String... args) {

@@ -14,8 +14,10 @@ import java.io.InputStream;
 import java.io.PushbackInputStream;
 import java.util.Arrays;
 import java.util.Comparator;
+import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
+import java.util.Map;
 import java.util.Set;
 import java.util.function.LongConsumer;
 import java.util.function.Predicate;
@@ -24,6 +26,7 @@ import java.util.stream.Stream;
 import java.util.zip.ZipEntry;
 import java.util.zip.ZipException;
 import java.util.zip.ZipInputStream;
+import org.apache.commons.io.FilenameUtils;
 import org.apache.commons.io.IOUtils;
 import org.apache.commons.io.input.CloseShieldInputStream;
 import org.apache.commons.io.input.ProxyInputStream;
@@ -166,18 +169,42 @@ final class Sources {
     try (PushbackInputStream in = new PushbackInputStream(fs.open(file), ZIP.length)) {
       byte[] first = new byte[ZIP.length];
       in.unread(first, 0, IOUtils.read(in, first));
-      return Arrays.equals(first, ZIP) ? zip(in, file) : stream(in, file.toString());
+      return Arrays.equals(first, ZIP) ? zip(fs, file) : stream(in, file.toString());
     }
   }
 
-  /** As the History Server's download gives. */
+  /**
+   * As the History Server's download gives. A zip can be read only in its own order, and only the
+   * oldest file of a log that Databricks has rolled says whose the log is, so that takes more
+   * passes.
+   */
+  private boolean zip(FileSystem fs, Path file) throws IOException {
+    Set<String> rolled = new HashSet<>();
+    boolean any =
+        entries(
+            fs,
+            file,
+            name -> !(EventLogReader.isRenamed(name) && rolled.add(name)),
+            () -> findings.skip(RecordParser.DAMAGED, file.toString()));
+    Map<String, String> oldest = new HashMap<>();
+    inOrder(rolled.stream())
+        .forEach(name -> oldest.putIfAbsent(FilenameUtils.getFullPath(name), name));
+    rolled.removeAll(oldest.values());
+    any |= !oldest.isEmpty() && entries(fs, file, oldest::containsValue, () -> {});
+    any |= !rolled.isEmpty() && entries(fs, file, rolled::contains, () -> {});
+    return any;
+  }
+
   @SuppressWarnings("deprecation") // Its replacement is newer than Spark 3.3.
-  private boolean zip(InputStream in, Path file) throws IOException {
+  private boolean entries(FileSystem fs, Path file, Predicate<String> isWanted, Runnable ifDamaged)
+      throws IOException {
     boolean any = false;
-    try (ZipInputStream zip = new ZipInputStream(new BufferedInputStream(in))) {
+    try (ZipInputStream zip = new ZipInputStream(new BufferedInputStream(fs.open(file)))) {
       for (ZipEntry entry = zip.getNextEntry(); entry != null; entry = zip.getNextEntry()) {
         String name = file + "/" + entry.getName();
-        if (entry.isDirectory() || isBookkeeping(StringUtils.substringAfterLast(name, "/"))) {
+        if (entry.isDirectory()
+            || isBookkeeping(StringUtils.substringAfterLast(name, "/"))
+            || !isWanted.test(name)) {
           continue;
         }
         if (stream(new CloseShieldInputStream(zip), name)) {
@@ -187,7 +214,7 @@ final class Sources {
         }
       }
     } catch (ZipException | EOFException | IllegalArgumentException e) {
-      findings.skip(RecordParser.DAMAGED, file.toString());
+      ifDamaged.run();
     }
     return any;
   }

@@ -28,7 +28,7 @@ final class Table {
   void row(Object... cells) {
     rows.add(
         Arrays.stream(cells)
-            .map(cell -> Text.line(cell.toString(), 600))
+            .map(cell -> Text.line(cell.toString(), 1024))
             .collect(Collectors.toList()));
   }
 

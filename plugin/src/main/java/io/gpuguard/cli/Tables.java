@@ -7,8 +7,10 @@ import io.gpuguard.record.Quarantine;
 import io.gpuguard.record.Text;
 import java.util.ArrayList;
 import java.util.Comparator;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Locale;
+import java.util.Map;
 import java.util.function.BiConsumer;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
@@ -21,10 +23,21 @@ final class Tables {
   private Tables() {}
 
   static Table advice(Report report) {
+    Map<String, Advice> firstToSay = new HashMap<>();
     return filled(
         new Table("What to do", "Action", "What", "Why, and the next step"),
         report.advice,
-        (table, one) -> table.row(one.action.phrase, one.subject, one.why));
+        (table, one) -> {
+          Advice first = firstToSay.computeIfAbsent(one.nextStep, step -> one);
+          String step =
+              first.equals(one) || one.nextStep.isEmpty()
+                  ? one.nextStep
+                  : "Do as for " + first.subject + ".";
+          table.row(
+              one.action.phrase,
+              one.subject,
+              (one.howItsJobsEnded() + one.facts + " " + step).trim());
+        });
   }
 
   static Table trial(TrialResult trial) {
@@ -47,7 +60,7 @@ final class Tables {
             + Text.count(trial.wouldEndProcesses, "worker")
             + ", quarantined "
             + Text.count(trial.wouldQuarantineGpus, "GPU"),
-        "Spark would have run their tasks again in a new process.");
+        "Spark would have run their tasks again. A job that meets its fault every time would have failed, even one that ran on here.");
     table.row(
         "Incidents after which the GPU worked again",
         trial.gpuWorkedAgain.size(),

@@ -1,15 +1,10 @@
 package io.gpuguard.cli;
 
 import com.fasterxml.jackson.annotation.JsonProperty;
-import io.gpuguard.record.Aftermath;
 import io.gpuguard.record.Incident;
 import io.gpuguard.record.Quarantine;
 import java.util.ArrayList;
-import java.util.HashMap;
-import java.util.HashSet;
 import java.util.List;
-import java.util.Map;
-import java.util.Set;
 import org.jspecify.annotations.Nullable;
 
 /** What a trial with action=log has shown. The annotated members are what --json prints. */
@@ -47,25 +42,15 @@ final class TrialResult {
   }
 
   private void add(List<IncidentRow> ofOneApplication, Findings findings) {
-    Set<Integer> jobs = new HashSet<>();
-    Map<Integer, Boolean> succeeded = new HashMap<>();
+
     for (IncidentRow incident : ofOneApplication) {
       wouldHaltExecutors += incident.kind == Incident.Kind.HALT ? 1 : 0;
       wouldEndProcesses += incident.kind == Incident.Kind.WORKER ? 1 : 0;
-      Aftermath after = findings.aftermathOf(incident);
-      after.jobsSucceeded.forEach(job -> succeeded.put(job, true));
-      after.jobsFailed.forEach(job -> succeeded.put(job, false));
-      jobs.addAll(incident.trialJobs);
-      if (after.gpuWorkedAgain) {
+      if (findings.aftermathOf(incident).gpuWorkedAgain) {
         gpuWorkedAgain.add(incident.id);
       }
     }
-    jobs.addAll(succeeded.keySet());
-    for (int job : jobs) {
-      Boolean end =
-          succeeded.containsKey(job)
-              ? succeeded.get(job)
-              : findings.jobSucceeded(ofOneApplication.get(0).applicationId, job);
+    for (Boolean end : findings.whetherJobsSucceeded(ofOneApplication)) {
       jobsOfUnknownEnd += end == null ? 1 : 0;
       jobsSucceeded += Boolean.TRUE.equals(end) ? 1 : 0;
       jobsFailed += Boolean.FALSE.equals(end) ? 1 : 0;

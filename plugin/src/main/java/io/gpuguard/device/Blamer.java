@@ -97,13 +97,34 @@ public final class Blamer {
     }
     Blame blame = withoutEvidence(incident, health);
     Incident.Worker worker = incident.pythonWorker;
-    if (worker != null && worker.batchSizeThatWorked != null && !blame.convictsGpu()) {
+    if (worker == null || worker.inMapBatches == null || blame.convictsGpu()) {
+      return blame;
+    } else if (worker.batchSizeThatWorked != null) {
       blame.advice =
           "The same rows succeeded in smaller calls. If this repeats, pass batch_size="
               + worker.batchSizeThatWorked
               + " to map_batches.";
+    } else if (incident.exception != null) {
+      // The message says what the search has made of the fault.
+      blame.advice =
+          incident.exception.message
+              + " "
+              + (incident.wasForgiven()
+                  ? "If this repeats, see whether the incidents follow the GPU."
+                  : blame.advice);
     }
     return blame;
+  }
+
+  /** For an incident among tasks of which the driver has seen several succeed alone. */
+  public static Blame ofTasksThatSucceedAlone(Blame blame) {
+    return blame.convictsGpu() || blame.bystander
+        ? blame
+        : Blame.of(
+            blame.target,
+            blame.evidence,
+            "So far these tasks fault only together, and succeed alone, so they may share a model that is not thread-safe."
+                + " Give each task its own, or run one task to an executor: set spark.task.cpus to the value of spark.executor.cores.");
   }
 
   private static Blame withoutEvidence(Incident incident, @Nullable Health health) {
@@ -166,18 +187,24 @@ public final class Blamer {
 
   /** CUDA errors are asynchronous, so only a partition that ran alone can be named. */
   private static String whatToDebug(Incident incident) {
-    if (incident.faultedAlone()) {
-      Incident.Task task = incident.tasks.get(0);
-      return "Run stage "
-          + task.stage
-          + ", partition "
-          + task.partition
-          + " alone under compute-sanitizer, as the runbook shows under \"Run one partition alone\"."
-          + (incident.pythonWorker == null || incident.pythonWorker.inMapBatches != null
-              ? ""
-              : " If a few rows of the input are the cause, gpu_guard.map_batches sets them aside.");
+    String kernel =
+        Integer.valueOf(CudaCode.ASSERT.number).equals(incident.cudaCode)
+            ? "Read the assertion's text, which names the kernel, in the stderr of executor "
+                + incident.executorId
+                + " on "
+                + incident.host
+                + "."
+            : "To name the kernel, run the job again with spark.executorEnv.CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1 and"
+                + " spark.executorEnv.CUDA_COREDUMP_SHOW_PROGRESS=1, and read the executor's stderr."
+                + " A dump holds the job's data: the runbook's \"Which kernel?\" shows how to leave that out.";
+    if (!incident.faultedAlone()) {
+      return kernel + " Any task that used this executor may be the cause.";
     }
-    return "Any task that used this executor may be the cause. If it happens again, look for an incident whose partition faulted alone, or run those jobs under compute-sanitizer.";
+    Incident.Worker worker = incident.pythonWorker;
+    return worker != null && worker.inMapBatches == null
+        ? kernel
+            + " If a few rows of the input are the cause, gpu_guard.map_batches sets them aside."
+        : kernel;
   }
 
   private static Blame byCode(CudaCode.PointsAt pointsAt, Incident incident, String nvml) {

@@ -175,16 +175,18 @@ final class DriverGuard {
     if (message instanceof ExecutorStatus) {
       ExecutorStatus status = (ExecutorStatus) message;
       state.barriers.heard(status);
+      state.hosts.heard(status);
       state.warnings.compare(state.policy.lastStatus(status.executorId), status);
       return state.policy.status(status, Threads.now());
     } else if (message instanceof Suspect.Inquiry) {
       Suspect.Inquiry inquiry = (Suspect.Inquiry) message;
       return state.policy.suspect(inquiry.stage, inquiry.partition);
     } else if (message instanceof TaskFailure) {
-      state.warnings.taskFailed((TaskFailure) message);
-      state.policy.taskFailed((TaskFailure) message, Threads.now());
+      TaskFailure failure = (TaskFailure) message;
+      state.warnings.taskFailed(failure, state.policy.jobsUsing(failure.task.stage));
+      state.policy.taskFailed(failure, Threads.now());
     } else if (message instanceof GpuWorksAgain) {
-      state.trial.gpuWorksAgain(((GpuWorksAgain) message).incidentId);
+      state.aftermaths.gpuWorksAgain(((GpuWorksAgain) message).incidentId);
     } else if (message instanceof BatchNote) {
       state.badRows.hear((BatchNote) message);
     } else if (message instanceof StillTasks) {

@@ -38,7 +38,8 @@ final class DriverState {
   final BarrierRetries barriers;
   final Stalls stalls;
   final BadRows badRows;
-  final Trial trial;
+  final HostsWithoutAGpu hosts;
+  final Aftermaths aftermaths;
   final UnreportedExits exits;
   final LimitAdjustments limitAdjustments;
   final DisabledFeatures disabled;
@@ -67,13 +68,14 @@ final class DriverState {
     barriers = new BarrierRetries(spark, settings, features, records::warn);
     stalls = new Stalls(settings, tasks, records::warn);
     badRows = new BadRows(records::warn);
+    hosts = new HostsWithoutAGpu(records::warn);
     BarrierWaits waits = new BarrierWaits(spark, features, records::warn);
     scheduler = new SparkScheduler(spark, features, barriers, waits);
     actions = new SparkActions(spark, features, poster, records, waits, metrics);
     policy = new Policy(settings, scheduler, actions);
     limitAdjustments =
         new LimitAdjustments(limits, spark, features, policy::haltsInOldestJob, records::warn);
-    trial = new Trial(settings, records);
+    aftermaths = new Aftermaths(records);
     disabled = new DisabledFeatures(settings, features);
     warnings = new ExecutorWarnings(disabled, records::warn);
     Supplier<Incident> blank =
@@ -122,6 +124,7 @@ final class DriverState {
   }
 
   void jobFailed(int job) {
+    aftermaths.jobEnded(job, false);
     String incident = policy.jobEnded(job, Threads.now());
     if (incident != null) {
       records.warn(

@@ -4,7 +4,9 @@ import io.gpuguard.protocol.ExecutorStatus;
 import io.gpuguard.protocol.TaskFailure;
 import io.gpuguard.record.Gpu;
 import io.gpuguard.record.Text;
+import io.gpuguard.support.Latest;
 import java.util.HashSet;
+import java.util.List;
 import java.util.Set;
 import java.util.function.Consumer;
 import org.jspecify.annotations.Nullable;
@@ -19,7 +21,7 @@ public final class ExecutorWarnings {
 
   private final DisabledFeatures protection;
   private boolean warnedOfOtherGpus;
-  private boolean warnedOfFullMemory;
+  private final Set<List<Integer>> warnedOfFullMemory = Latest.set();
 
   public ExecutorWarnings(DisabledFeatures protection, Consumer<String> warn) {
     this.protection = protection;
@@ -52,15 +54,15 @@ public final class ExecutorWarnings {
     return "spark-gpu-guard on executor " + status.executorId + " (" + status.host + ")";
   }
 
-  public void taskFailed(TaskFailure failure) {
-    if (failure.memoryHolders != null && !warnedOfFullMemory) {
-      warnedOfFullMemory = true;
+  public void taskFailed(TaskFailure failure, List<Integer> jobs) {
+    if (failure.memoryHolders != null && warnedOfFullMemory.add(jobs)) {
       warn.accept(
-          "spark-gpu-guard: a task failed on executor "
+          "spark-gpu-guard: a task of stage "
+              + failure.task.stage
+              + " failed on executor "
               + failure.executorId
               + " while its GPU's memory was nearly full. "
-              + Text.line(failure.memoryHolders, 768)
-              + " If the task ran out of GPU memory, have the holder free it. An idle Python worker keeps its memory unless spark.python.worker.reuse is false.");
+              + Text.line(failure.memoryHolders, 1024));
     }
     if (failure.gpuUsedInstead != null && !warnedOfOtherGpus) {
       warnedOfOtherGpus = true;

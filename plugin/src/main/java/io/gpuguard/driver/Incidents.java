@@ -4,6 +4,7 @@ import static java.util.stream.Collectors.toList;
 
 import io.gpuguard.config.Redactor;
 import io.gpuguard.config.Settings;
+import io.gpuguard.device.Blamer;
 import io.gpuguard.policy.ExecutorState;
 import io.gpuguard.protocol.DrainOrder;
 import io.gpuguard.protocol.IncidentReport;
@@ -98,7 +99,7 @@ final class Incidents {
     // The incident is recorded first, because a ruling may fail a job, and the application may then
     // stop at once.
     boolean recorded = state.records.add(incident, summary);
-    state.trial.follow(incident);
+    state.aftermaths.follow(incident);
 
     Set<Integer> cancelledBefore = state.policy.jobsBeingCancelled();
     if (spark.isStopped()
@@ -186,6 +187,9 @@ final class Incidents {
                 .collect(toList()));
     incident.user = redactor.line(spark.sparkUser(), Incident.Work.FIELD_BYTES);
     incident.trial = settings.halts ? null : true;
+    if (state.policy.faultsOnlyInCompany(incident)) {
+      incident.blame = Blamer.ofTasksThatSucceedAlone(incident.blame);
+    }
     if (incident.pythonWorker != null) {
       incident.tasks =
           incident.tasks.stream().map(task -> task.reading(filesOf(task))).collect(toList());

@@ -11,11 +11,12 @@ import io.gpuguard.record.Aftermath;
 import io.gpuguard.record.Drain;
 import io.gpuguard.record.Incident;
 import io.gpuguard.record.Quarantine;
-import io.gpuguard.record.RecordFiles;
 import io.gpuguard.record.RootCauses;
 import io.gpuguard.record.Summary;
 import io.gpuguard.record.Text;
+import io.gpuguard.support.Latest;
 import java.time.Duration;
+import java.util.Map;
 import org.apache.hadoop.conf.Configuration;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
@@ -32,6 +33,11 @@ final class Records {
   private final EventPoster poster;
   private final @Nullable IncidentDirectory directory;
   private final Outbox log = new Outbox("log");
+  private final Drops droppedLines = new Drops("log message(s), because too many wait for the log");
+
+  /** The latest version of each incident's file, to which a drain and an aftermath both add. */
+  private final Map<String, Incident> stored = Latest.map(1000);
+
   private final RootCauses roots = new RootCauses();
   private final Counter incidents;
   private final Counter quarantines;
@@ -60,10 +66,8 @@ final class Records {
     incidents.inc();
     roots.add(new RootCauses.Brief(incident));
     poster.post(new GpuIncidentEvent(incident));
-    if (directory != null) {
-      directory.write(RecordFiles.Folder.INCIDENTS, incident.id, incident);
-    }
-    return log.offer(() -> LOG.error("GPU incident: {}", summary));
+    store(incident);
+    return log(() -> LOG.error("GPU incident: {}", summary));
   }
 
   /** Replaces the incident's file. An event can't be replaced, so a second one follows. */
@@ -72,17 +76,24 @@ final class Records {
     cachedBlocksSaved.inc(drain.cachedBlocksSaved);
     bytesSaved.inc(drain.bytes);
     poster.post(new GpuDrainEvent(incident.id, drain));
-    if (directory != null) {
-      directory.write(RecordFiles.Folder.INCIDENTS, incident.id, incident);
-    }
+    store(stored.getOrDefault(incident.id, incident).drained(drain));
     warn("Executor " + incident.executorId + ", incident " + incident.id + ": " + drain.summary());
   }
 
-  /** Replaces the file of an incident in a trial, and posts what has followed it so far. */
+  /**
+   * Replaces the incident's file. Outside a trial, Spark's own events tell an event log as much.
+   */
   void addAftermath(Incident incident, Aftermath aftermath) {
-    poster.post(new GpuTrialEvent(incident.id, aftermath));
+    if (incident.wasATrial()) {
+      poster.post(new GpuTrialEvent(incident.id, aftermath));
+    }
+    store(stored.getOrDefault(incident.id, incident).followedBy(aftermath));
+  }
+
+  private void store(Incident incident) {
     if (directory != null) {
-      directory.write(RecordFiles.Folder.INCIDENTS, incident.id, incident.followedBy(aftermath));
+      stored.put(incident.id, incident);
+      directory.write(incident);
     }
   }
 
@@ -94,10 +105,8 @@ final class Records {
         record.applicationId + "-q" + ++numbered, term == null ? null : Duration.ofMillis(term));
     quarantines.inc(real ? 1 : 0);
     poster.post(real ? new GpuQuarantineEvent(record) : new GpuWouldQuarantineEvent(record));
-    if (directory != null && real) {
-      directory.share(record);
-    } else if (directory != null) {
-      directory.write(RecordFiles.Folder.TRIALS, record.id, record);
+    if (directory != null) {
+      directory.write(record);
     }
     warn(
         record.summary()
@@ -107,7 +116,15 @@ final class Records {
   }
 
   void warn(String message) {
-    log.offer(() -> LOG.warn("{}", message));
+    log(() -> LOG.warn("{}", message));
+  }
+
+  private boolean log(Runnable line) {
+    boolean isQueued = log.offer(line);
+    if (!isQueued) {
+      droppedLines.add();
+    }
+    return isQueued;
   }
 
   void tick() {
@@ -120,6 +137,7 @@ final class Records {
     closed = true;
 
     log.close(deadline);
+    droppedLines.logTheTotal();
     if (incidents.getCount() > 0) {
       LOG.warn(
           "{}",

@@ -38,7 +38,7 @@ final class SchedulerEvents extends SparkListener {
               event,
               job -> queue.post(() -> state.policy.stageRunsAgain(job.firstStage, job.stage())));
 
-          state.trial.jobStarted(event);
+          state.aftermaths.jobStarted(event);
         });
   }
 
@@ -48,8 +48,8 @@ final class SchedulerEvents extends SparkListener {
     boolean succeeded = JobSucceeded$.MODULE$.equals(event.jobResult());
     queue.post(
         () -> {
-          state.trial.jobEnded(job, succeeded);
           if (succeeded) {
+            state.aftermaths.jobEnded(job, true);
             state.barriers.jobSucceeded(job);
             state.policy.jobEnded(job, Threads.now());
           } else if (!state.barriers.mayRunAgain(job)) {
@@ -66,7 +66,7 @@ final class SchedulerEvents extends SparkListener {
           TaskInfo task = event.taskInfo();
           int stage = event.stageId();
           state.tasks.started(event);
-          state.trial.taskStarted(task.executorId(), stage);
+          state.aftermaths.taskStarted(task.executorId(), stage);
           state.policy.taskStarted(
               task.executorId(), stage, task.partitionId(), task.taskId(), now);
           state.barriers.taskStarted(
@@ -81,6 +81,7 @@ final class SchedulerEvents extends SparkListener {
         () -> {
           TaskInfo task = event.taskInfo();
           state.tasks.ended(event);
+          state.hosts.taskEnded(event);
           if (event.reason() instanceof Success$) {
             state.stalls.taskSucceeded(event.stageId(), task.duration());
             state.policy.taskSucceeded(task.executorId(), event.stageId(), task.partitionId(), now);
@@ -95,6 +96,7 @@ final class SchedulerEvents extends SparkListener {
         () -> {
           state.stalls.stageCompleted(stage);
           state.badRows.stageCompleted(stage);
+          state.hosts.stageCompleted(stage);
         });
   }
 
@@ -107,7 +109,7 @@ final class SchedulerEvents extends SparkListener {
               id, event.reason(), state.policy.lastStatus(id), state.tasks.executorRemoved(id));
           state.stalls.executorRemoved(id);
           state.drains.executorRemoved(id);
-          state.trial.executorRemoved(id);
+          state.aftermaths.executorRemoved(id);
           state.policy.executorLeft(id);
         });
   }

@@ -6,6 +6,7 @@ import io.gpuguard.record.Detection;
 import io.gpuguard.record.Incident;
 import io.gpuguard.spark.LossReasons;
 import io.gpuguard.support.Latest;
+import java.io.File;
 import java.util.Collection;
 import java.util.Map;
 import java.util.function.Consumer;
@@ -87,7 +88,11 @@ final class UnreportedExits {
             .map(Incident.Work::of)
             .collect(Collectors.toList());
     Incident.Exit exit = Incident.Exit.of(code);
-    exit.crashFile = exit.signal == null ? null : status.crashFile;
+    // An abort() writes none, and the driver can tell only where it shares that file system.
+    exit.crashFile =
+        exit.signal != null && status.crashFile != null && new File(status.crashFile).isFile()
+            ? status.crashFile
+            : null;
     incident.exit = exit;
     incident.blame =
         exit.signal == null
@@ -98,7 +103,7 @@ final class UnreportedExits {
             : Blame.of(
                 Blame.Target.UNKNOWN,
                 "Native code crashed. The JVM ends with SIGABRT after any fatal signal.",
-                "Read the executor's stderr and the JVM's crash file, which an abort() does not write, and the host's kernel log for Xids.");
+                "Read the executor's stderr, its stdout, which names the JVM's crash file if there is one, and the host's kernel log for Xids.");
     return incident;
   }
 }

@@ -3,6 +3,8 @@ package io.gpuguard.executor;
 import io.gpuguard.child.Children;
 import io.gpuguard.protocol.BatchNote;
 import io.gpuguard.record.Incident;
+import org.apache.spark.BarrierTaskContext;
+import org.apache.spark.TaskContext;
 
 /**
  * Reports the faults of processes under the executor, and halts it for those that any task may have
@@ -34,6 +36,21 @@ final class ChildFaults implements Children.Executor {
   }
 
   @Override
+  public boolean runsAnotherTaskThan(long taskId) {
+    // A barrier stage's ranks fail together, so none of them can keep a wrong result.
+    int barrier =
+        tasks
+            .find(taskId)
+            .map(task -> task.context)
+            .filter(BarrierTaskContext.class::isInstance)
+            .map(TaskContext::stageId)
+            .orElse(-1);
+    return tasks.latestFirst().stream()
+        .anyMatch(
+            task -> task.context.taskAttemptId() != taskId && task.context.stageId() != barrier);
+  }
+
+  @Override
   public void beginHalt() {
     stopper.stopEveryTask();
     verdict.reachInAProgram();
@@ -41,7 +58,7 @@ final class ChildFaults implements Children.Executor {
 
   @Override
   public boolean tasksAreStopped() {
-    return !stopper.anyAtWork();
+    return stopper.hasStoppedAll();
   }
 
   @Override

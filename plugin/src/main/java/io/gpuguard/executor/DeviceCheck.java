@@ -14,8 +14,11 @@ import io.gpuguard.shim.Cuda;
 import io.gpuguard.support.Threads;
 import io.gpuguard.support.TimeLimited;
 import java.util.ArrayList;
+import java.util.Collections;
+import java.util.Comparator;
 import java.util.List;
 import java.util.Locale;
+import java.util.Map;
 import java.util.Objects;
 import java.util.function.Consumer;
 import java.util.stream.Collectors;
@@ -104,10 +107,14 @@ final class DeviceCheck {
     return code != null && CudaCode.barsAStart(code) ? code : 0;
   }
 
-  /** Null unless it is known that the task left this executor's GPU alone. */
+  /** Null unless the task is known to have left this executor's GPU alone, though it was there. */
   private @Nullable String gpuUsedInstead(@Nullable List<Gpu> used, @Nullable Health health) {
     Gpu own = identity.gpu();
-    if (used == null || own == null || !used.stream().allMatch(own::isKnownToDifferFrom)) {
+    boolean isMissing = health != null && (health.showsNoSuchGpu() || health.nvmlError != null);
+    if (used == null
+        || own == null
+        || isMissing
+        || !used.stream().allMatch(own::isKnownToDifferFrom)) {
       return null;
     } else if (!used.isEmpty()) {
       return "It was assigned "
@@ -124,17 +131,26 @@ final class DeviceCheck {
   }
 
   private String memoryHolders(Health health) {
+    Map<Integer, Long> mebibytes = monitor.memoryByProcess();
+    if (mebibytes.isEmpty()) {
+      return Blamer.reason(health) + " NVML names no process.";
+    }
     List<String> holders = new ArrayList<>();
-    monitor
-        .memoryByProcess()
-        .forEach(
-            (process, mebibytes) ->
-                holders.add(
-                    String.format(
-                        Locale.ROOT, "%,d MiB by %s", mebibytes, Children.describe(process))));
+    mebibytes.forEach(
+        (process, held) ->
+            holders.add(
+                String.format(
+                    Locale.ROOT,
+                    "%,d MiB by process %d, %s",
+                    held,
+                    process,
+                    Children.identify(process).phrase)));
+    int largest = Collections.max(mebibytes.keySet(), Comparator.comparing(mebibytes::get));
     return Blamer.reason(health)
-        + (holders.isEmpty()
-            ? " NVML names no process."
-            : " They are held: " + String.join("; ", holders) + ".");
+        + " They are held: "
+        + String.join("; ", holders)
+        + ". If the task ran out of GPU memory, "
+        + Children.identify(largest).remedy
+        + ".";
   }
 }

@@ -78,7 +78,8 @@ final class ExecutorGuard {
     DriverLink driver = DriverLink.through(context);
     host = host();
     shim = loadShim();
-    stopper = new TaskStopper(tasks, features, shim, this::heldEveryFailingCall);
+    stopper =
+        new TaskStopper(tasks, features, shim, this::heldEveryFailingCall, this::endWorkersOf);
     gate = new Gate(verdict, settings.halts, tasks, stopper);
     exit = new ProcessExit(shim);
     identity = new GpuIdentity(assignment());
@@ -342,6 +343,10 @@ final class ExecutorGuard {
         && calls.heldEveryFailingCall()
         && !children.lacksTheLog()
         && verdict.detection() != Detection.CORE_DUMP;
+  }
+
+  private void endWorkersOf(long taskId) {
+    children.endWorkersOf(taskId);
   }
 
   private void wakeProbe() {

@@ -38,6 +38,14 @@ final class Gate {
     }
   }
 
+  /** The same on any thread of this task, such as the one that feeds its Python worker. */
+  void pass(TaskContext context) {
+    if (isClosed()) {
+      tasks.find(context.taskAttemptId()).ifPresent(task -> task.on(TaskState.Event.STOP));
+    }
+    pass();
+  }
+
   /** The same for a task that has thrown a fatal error, whose job's other tasks stop with it. */
   void holdForTheFault(Failure failure) {
     // One that failed before it began has no job here yet.

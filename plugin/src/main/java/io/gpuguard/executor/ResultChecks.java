@@ -82,7 +82,7 @@ final class ResultChecks implements BlockReports.Checks {
       if (task != null && isPartOfFinishing) {
         gate.passIfAllowedToFinish(task);
       } else if (task != null) {
-        gate.pass();
+        gate.pass(task);
       }
     }
     if (killed.get()) {

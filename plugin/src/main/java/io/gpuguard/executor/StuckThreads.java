@@ -29,7 +29,11 @@ final class StuckThreads {
   private static final int LOOKS_IN_A_LIKELY_WAIT = 10;
 
   private static final int LOOKS_IN_ANOTHER_WAIT = 100;
-  private static final int FRAMES = 16;
+
+  /** A wait that can time out may end at any moment, so these looks need not be in a row. */
+  private static final int LOOKS_IN_TIMED_WAITS = 2;
+
+  private static final int FRAMES = 64;
 
   /** A thread that has used no CPU since a look. */
   private static final class Rest {
@@ -44,7 +48,11 @@ final class StuckThreads {
   private final Predicate<Thread> worksForATask;
   private final Set<Thread> stuck = new HashSet<>();
   private Map<Thread, Rest> resting = new HashMap<>();
+  private final Map<Thread, Integer> looksInTimedWaits = new HashMap<>();
   private int looksInDoubt;
+
+  /** A pool's thread waits in the middle of a future, perhaps for what a stopped task has. */
+  private boolean aFutureWaits;
 
   StuckThreads(Predicate<Thread> worksForATask) {
     this.worksForATask = worksForATask;
@@ -55,7 +63,8 @@ final class StuckThreads {
     Set<Long> immobile =
         Stream.concat(stopped.stream(), stuck.stream()).map(Thread::getId).collect(toSet());
     boolean futuresCount =
-        Stream.concat(stopped.stream(), stuck.stream()).anyMatch(Wait::mayBeAwaited);
+        aFutureWaits
+            || Stream.concat(stopped.stream(), stuck.stream()).anyMatch(Wait::mayBeAwaited);
     List<Thread> threads = new ArrayList<>(ThreadUtils.getAllThreads());
     threads.removeIf(thread -> immobile.contains(thread.getId()));
     ThreadMXBean jvm = ManagementFactory.getThreadMXBean();
@@ -65,18 +74,26 @@ final class StuckThreads {
     Map<Thread, Rest> before = resting;
     resting = new HashMap<>();
     looksInDoubt = 0;
+    aFutureWaits = false;
     List<Thread> found = new ArrayList<>();
     for (int i = 0; i < infos.length; i++) {
       Thread thread = threads.get(i);
       if (infos[i] == null) {
         continue;
       }
-      int limit = looksUntilStuck(thread, Wait.of(infos[i]), futuresCount);
+      Wait wait = Wait.of(infos[i]);
+      int limit = looksUntilStuck(thread, wait, futuresCount);
+      aFutureWaits |= wait == Wait.OTHER && Wait.isInAJobsFuture(infos[i].getStackTrace());
+      boolean mayTimeOut =
+          limit != Integer.MAX_VALUE
+              && wait != Wait.FUTURE
+              && infos[i].getThreadState() == Thread.State.TIMED_WAITING;
       int looks =
           limit == Integer.MAX_VALUE
               ? 0
               : rest(thread, jvm.getThreadCpuTime(thread.getId()), before.get(thread));
       if (looks > limit
+          || (mayTimeOut && looksInTimedWaits.merge(thread, 1, Integer::sum) > LOOKS_IN_TIMED_WAITS)
           || (immobile.contains(infos[i].getLockOwnerId())
               && !Wait.isThePlugins(Wait.innermost(infos[i].getStackTrace())))) {
         found.add(thread);

@@ -15,6 +15,7 @@ import java.util.List;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.BooleanSupplier;
+import java.util.function.LongConsumer;
 import java.util.function.Predicate;
 import org.apache.commons.lang3.ThreadUtils;
 import org.jspecify.annotations.Nullable;
@@ -42,12 +43,13 @@ final class TaskStopper implements ExecutorDrain.Tasks {
   private final Features features;
   private final @Nullable Shim shim;
   private final BooleanSupplier heldEveryFailingCall;
+  private final LongConsumer endWorkersOf;
   private final Set<Thread> metTheFault = ConcurrentHashMap.newKeySet();
 
   /** The threads that will never run again, because they are held or suspended. */
   private final Set<Thread> immobile = ConcurrentHashMap.newKeySet();
 
-  private final Set<RunningTask> dealtWith = new HashSet<>();
+  private final Set<RunningTask> dealtWith = ConcurrentHashMap.newKeySet();
   private volatile boolean stopsEveryTask;
   private volatile boolean driverHasAnswered;
   private long looks;
@@ -59,7 +61,9 @@ final class TaskStopper implements ExecutorDrain.Tasks {
       RunningTasks tasks,
       Features features,
       @Nullable Shim shim,
-      BooleanSupplier heldEveryFailingCall) {
+      BooleanSupplier heldEveryFailingCall,
+      LongConsumer endWorkersOf) {
+    this.endWorkersOf = endWorkersOf;
     this.tasks = tasks;
     this.features = features;
     this.shim = shim;
@@ -156,9 +160,10 @@ final class TaskStopper implements ExecutorDrain.Tasks {
         immobile.add(helper);
       }
     }
+    endWorkersOf.accept(task.context.taskAttemptId());
     dealtWith.add(task);
     task.on(Event.THREAD_STOPPED);
-    // Spark then ends the task's Python worker.
+    // Spark then ends any Python worker that has yet to learn its task.
     features.run(Feature.STOPPING, () -> Kills.mark(task.context));
   }
 
@@ -210,6 +215,11 @@ final class TaskStopper implements ExecutorDrain.Tasks {
   @Override
   public List<Long> notStopped() {
     return tasks.notStopped();
+  }
+
+  /** Whether no task's code can run any more, in the JVM or in a Python worker. */
+  boolean hasStoppedAll() {
+    return dealtWith.containsAll(tasks.latestFirst());
   }
 
   @Override

@@ -29,6 +29,8 @@ enum Wait {
   private static final Pattern JDK = Pattern.compile("(java|jdk|sun|scala)\\.");
   private static final Pattern PLUGIN =
       Pattern.compile("io\\.gpuguard\\.(executor|device|drain|shim|support)\\.");
+  private static final Pattern SPARKS_OWN =
+      Pattern.compile("org\\.(apache\\.(spark|hadoop)|sparkproject)\\.|io\\.netty\\.");
   private static final Pattern NATIVE_SOCKET = Pattern.compile("(?i)socket|poll|netty");
   private static final Pattern ELSEWHERE =
       Pattern.compile("ShuffleBlockFetcherIterator|java\\.lang\\.\\w*Process");
@@ -55,7 +57,18 @@ enum Wait {
     if (sleeps || thread.getLockOwnerId() >= 0 || ELSEWHERE.matcher(place).find()) {
       return HARMLESS;
     }
-    return PERMITS.matcher(place).find() ? PERMIT : FUTURES.matcher(place).find() ? FUTURE : OTHER;
+    // As in Kafka's flush(). With no time-out, a wrong guess can cost only time.
+    boolean awaitsALatch =
+        thread.getThreadState() == Thread.State.WAITING && place.contains("CountDownLatch");
+    return PERMITS.matcher(place).find()
+        ? PERMIT
+        : awaitsALatch || FUTURES.matcher(place).find() ? FUTURE : OTHER;
+  }
+
+  /** Whether the thread is computing a future, and waits in code that is not Spark's own. */
+  static boolean isInAJobsFuture(StackTraceElement[] stack) {
+    return FUTURES.matcher(Arrays.toString(stack)).find()
+        && !SPARKS_OWN.matcher(innermost(stack)).find();
   }
 
   static boolean isThePlugins(String place) {

@@ -7,8 +7,7 @@ import io.gpuguard.policy.GpuFailure.Attempt;
 import io.gpuguard.policy.KnownGpus.KnownGpu;
 import io.gpuguard.protocol.Suspect;
 import io.gpuguard.record.Incident;
-import io.gpuguard.record.RootCauses;
-import io.gpuguard.record.Summary;
+import io.gpuguard.record.JobError;
 import io.gpuguard.record.Text;
 import java.util.List;
 import java.util.Objects;
@@ -74,29 +73,32 @@ final class Breaker {
             || strikes.stream().anyMatch(one -> one.alone && !gpu.equals(one.failure.gpu)));
   }
 
-  static String explain(
-      Partition culprit, List<Attempt> strikes, Settings settings, Incident last) {
-    RootCauses roots = new RootCauses();
-    strikes.forEach(one -> roots.add(Objects.requireNonNull(one.fault)));
-    return "spark-gpu-guard stopped "
-        + culprit
-        + (last.faultedAlone()
-            ? (strikes.size() == 1
-                ? ", which faulted alone."
-                : ", which faulted alone. That partition keeps killing the GPU context, so running the job again will not help.")
-            : ". The culprit is unproven: it reported the fault, and no suspect is run alone.")
-        + " It was running in "
-        + Text.count(strikes.size(), "GPU incident")
-        + ", and spark.gpuGuard.maxIncidentsPerPartition is "
-        + settings.maxIncidentsPerPartition
-        + "."
-        + "\nA job that handles CUDA errors itself can set "
-        + (last.pythonWorker != null || last.program != null
-            ? "spark.gpuGuard.python.enabled=false"
-            : "spark.gpuGuard.action=log")
-        + ", and then runs as on stock Spark."
-        + roots
-        + "\nThe last incident: "
-        + Summary.of(last);
+  static String explain(List<Attempt> strikes, Settings settings, Incident last, boolean isARank) {
+    Attempt latest = strikes.get(strikes.size() - 1);
+    String why;
+    if (isARank) {
+      why = ". Rank " + latest.partition.index + " reported the fault in ";
+    } else if (!last.faultedAlone()) {
+      why =
+          ". The culprit is unproven: it reported the fault, and no suspect is run alone. It was running in ";
+    } else if (strikes.size() == 1) {
+      why = ", which faulted alone. It was running in ";
+    } else {
+      why =
+          ", which faulted alone. That partition keeps killing the GPU context, so running the job again will not help. It was running in ";
+    }
+    return JobError.of(
+        "spark-gpu-guard stopped stage "
+            + latest.task.stage
+            + ", partition "
+            + latest.task.partition
+            + why
+            + Text.count(strikes.size(), "GPU incident")
+            + ", and spark.gpuGuard.maxIncidentsPerPartition is "
+            + settings.maxIncidentsPerPartition
+            + ".",
+        strikes.stream().map(one -> Objects.requireNonNull(one.fault)).collect(toList()),
+        last,
+        latest.task);
   }
 }

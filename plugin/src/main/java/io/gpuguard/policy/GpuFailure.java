@@ -20,7 +20,7 @@ final class GpuFailure {
     final GpuFailure failure;
     final Partition partition;
     final Outcomes.Counts tally;
-    final Incident.Task task;
+    Incident.Task task;
 
     /** Null for a plain failure. */
     RootCauses.@Nullable Brief fault;

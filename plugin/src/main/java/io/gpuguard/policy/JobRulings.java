@@ -94,6 +94,9 @@ final class JobRulings {
     for (Incident.Task task : incident.tasks) {
       Partition partition = jobs.partition(task.stage, task.partition);
       List<Attempt> strikes = Breaker.faults(table, partition);
+      boolean isARank = jobs.stage(task.stage).barrier;
+      // Each fault ends every rank, so only those count that single this one out.
+      strikes.removeIf(one -> isARank && !one.alone);
       boolean struck = !strikes.isEmpty() && strikes.get(strikes.size() - 1).task.equals(task);
       boolean stops =
           struck && Breaker.convicts(strikes, settings, gpu -> canLeave.test(partition, gpu));
@@ -106,7 +109,7 @@ final class JobRulings {
           settings.maxIncidentsPerPartition);
       if (stops) {
         cancellations.cancelStage(
-            task.stage, Breaker.explain(partition, strikes, settings, incident), now);
+            task.stage, Breaker.explain(strikes, settings, incident, isARank), now);
         stopCountingAgainstOtherJobs(
             strikes.stream()
                 .map(one -> Objects.requireNonNull(one.fault).incidentId)

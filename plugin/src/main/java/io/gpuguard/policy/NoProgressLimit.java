@@ -2,8 +2,8 @@ package io.gpuguard.policy;
 
 import io.gpuguard.config.Settings;
 import io.gpuguard.record.Incident;
+import io.gpuguard.record.JobError;
 import io.gpuguard.record.RootCauses;
-import io.gpuguard.record.Summary;
 import java.util.BitSet;
 import java.util.HashMap;
 import java.util.HashSet;
@@ -67,18 +67,17 @@ final class NoProgressLimit {
   }
 
   String explain(Incident last) {
-    RootCauses roots = new RootCauses();
-    incidents.values().forEach(roots::add);
-    return "spark-gpu-guard stopped it: GPU incidents undid its work "
-        + incidents.size()
-        + " times in a row. "
-        + (hasOnlyIdenticalFailedStarts()
-            ? "Each time, executors failed to start with the same error."
-            : "That is "
-                + FACTOR
-                + " times spark.gpuGuard.maxIncidentsPerPartition. No partition is proven to be the cause.")
-        + roots
-        + "\nThe last incident: "
-        + Summary.of(last);
+    return JobError.of(
+        "spark-gpu-guard stopped it: GPU incidents undid its work "
+            + incidents.size()
+            + " times in a row. "
+            + (hasOnlyIdenticalFailedStarts()
+                ? "Each time, executors failed to start with the same error."
+                : "That is "
+                    + FACTOR
+                    + " times spark.gpuGuard.maxIncidentsPerPartition. No partition is proven to be the cause."),
+        incidents.values(),
+        last,
+        null);
   }
 }

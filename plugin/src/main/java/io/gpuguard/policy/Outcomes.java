@@ -2,6 +2,7 @@ package io.gpuguard.policy;
 
 import static java.util.stream.Collectors.toList;
 
+import io.gpuguard.config.Settings;
 import io.gpuguard.policy.GpuFailure.Attempt;
 import io.gpuguard.policy.KnownGpus.KnownGpu;
 import io.gpuguard.record.Incident;
@@ -37,6 +38,11 @@ final class Outcomes {
     private final Map<@Nullable KnownGpu, Long> failures = new HashMap<>();
     private long allSuccesses;
     private long allFailures;
+
+    /** Of a stage: whether a partition has faulted alone, and how many suspects have succeeded. */
+    boolean faultedAlone;
+
+    int suspectsCleared;
 
     long on(@Nullable KnownGpu gpu) {
       return successes.getOrDefault(gpu, 0L);
@@ -107,7 +113,14 @@ final class Outcomes {
         : null;
   }
 
+  /** A task attempt is entered once, however many of its processes have had an incident. */
   Attempt add(GpuFailure row, Partition partition, Incident.Task task) {
+    for (Attempt known : attemptsOf(partition)) {
+      if (known.task.taskId == task.taskId && !partition.equals(Partition.START)) {
+        known.task = task;
+        return known;
+      }
+    }
     Counts tally = partition.equals(Partition.START) ? application : tallyOf(partition.stage);
     if (!tally.equals(application) && !row.tallies().contains(tally)) {
       tally.addFailures(row.gpu, 1);
@@ -146,6 +159,10 @@ final class Outcomes {
       application.add(gpu);
       tallyOf(partition.stage).add(gpu);
     }
+    if (attemptsOf(partition).stream().filter(one -> one.strikes).count()
+        >= Settings.STRIKES_TO_SUSPECT) {
+      tallyOf(partition.stage).suspectsCleared++;
+    }
     Set<GpuFailure> passed = new LinkedHashSet<>();
     for (Partition settled : Arrays.asList(partition, Partition.START)) {
       for (Attempt earlier : attemptsOf(settled)) {
@@ -162,6 +179,12 @@ final class Outcomes {
 
   private Counts tallyOf(int stage) {
     return byStage.computeIfAbsent(stage, key -> new Counts());
+  }
+
+  /** One cleared suspect may only have been a faulting partition's neighbour. */
+  boolean faultsOnlyInCompany(int stage) {
+    Counts tally = byStage.get(stage);
+    return tally != null && !tally.faultedAlone && tally.suspectsCleared > 1;
   }
 
   boolean has(Partition partition, Incident.Task task) {

@@ -94,6 +94,15 @@ public final class Policy {
     return shared == null ? null : shared.id;
   }
 
+  /**
+   * Whether the tasks of this incident's stage have so far faulted together and succeeded alone.
+   */
+  public boolean faultsOnlyInCompany(Incident incident) {
+    return settings.isolates
+        && incident.tasks.size() > 1
+        && incident.tasks.stream().anyMatch(task -> table.faultsOnlyInCompany(task.stage));
+  }
+
   private @Nullable KnownGpu gpuOf(Incident incident, long now) {
     return gpus.accused(incident.host, incident.gpu, quarantines::hasEvidenceAgainst, now);
   }
@@ -195,14 +204,17 @@ public final class Policy {
         incident.unstartedStage == null ? incident.tasks : Collections.<Incident.Task>emptyList()) {
       Attempt ended = table.add(row, jobs.partition(task.stage, task.partition), task);
       ended.fault = fault;
+      ended.wentOn = false;
       ended.endedAWorker = incident.what() == Incident.Kind.WORKER;
-      ended.alone = incident.faultedAlone() && !incident.blame.bystander;
+      boolean isARank = jobs.stage(task.stage).barrier;
+      // A rank can't be run alone, so reporting the fault is the most that can single it out.
+      ended.alone =
+          (incident.faultedAlone() || (isARank && task.reporter)) && !incident.blame.bystander;
+      ended.tally.faultedAlone |= ended.alone;
       // Spark counts a Python worker's failure itself. The breaker counts what Spark doesn't: a
       // stalled task that runs again at no charge, and the runs of a barrier job.
       ended.strikes =
-          incident.what().endsExecutor
-              || incident.detectedBy == Detection.STALL
-              || jobs.stage(task.stage).barrier;
+          incident.what().endsExecutor || incident.detectedBy == Detection.STALL || isARank;
     }
     if (!incident.ranTasks && incident.unstartedStage == null && incident.what().endsExecutor) {
       table.add(row, Partition.START, new Incident.Task()).fault = fault;

@@ -1,14 +1,12 @@
 package io.gpuguard.quarantine;
 
-import io.gpuguard.cli.QuarantineCommand;
+import org.apache.commons.lang3.ArrayUtils;
 
-/**
- * The class that spark-submit runs for the quarantine command, which docs/quarantine.md describes.
- */
+/** Runs the quarantine command, for those who name its class to spark-submit. */
 public final class Main {
   private Main() {}
 
   public static void main(String[] args) {
-    QuarantineCommand.runAndExit(args);
+    io.gpuguard.cli.Main.main(ArrayUtils.insert(0, args, "quarantine"));
   }
 }

@@ -3,7 +3,7 @@ package io.gpuguard.record;
 import java.util.ArrayList;
 import java.util.List;
 
-/** What followed an incident in a trial. docs/reference.md describes each field. */
+/** What followed an incident. docs/reference.md describes each field. */
 public final class Aftermath extends Stored {
   private static final long serialVersionUID = 1;
 

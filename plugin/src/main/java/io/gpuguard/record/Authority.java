@@ -20,6 +20,7 @@ import org.apache.hadoop.fs.permission.FsPermission;
  */
 public final class Authority {
   private static final short ALL_MAY_ADD = 01777;
+  private static final short SET_GROUP_ID = 02000;
   private static final short GROUP_MAY_WRITE = 0775;
   private static final short ALL_MAY_READ = 0644;
   private static final short GROUP_MAY_READ = 0640;
@@ -94,6 +95,13 @@ public final class Authority {
     giveFiles(files, Folder.OPERATORS, operators, ALL_MAY_READ);
     // Last, so that the earlier records count until their copies do.
     give(fs, files.root, root.getOwner(), operators, ALL_MAY_ADD);
+    if (fs instanceof RawLocalFileSystem) {
+      // On HDFS a new file always has its directory's group. Here that takes the setgid bit.
+      Files.setAttribute(
+          ((RawLocalFileSystem) fs).pathToFile(files.root).toPath(),
+          "unix:mode",
+          ALL_MAY_ADD | SET_GROUP_ID);
+    }
   }
 
   private static void giveFiles(RecordFiles files, Folder folder, String group, short mode)

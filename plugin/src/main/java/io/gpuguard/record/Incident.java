@@ -155,7 +155,7 @@ public final class Incident extends Stored {
     return copy;
   }
 
-  /** A copy, with what followed it in a trial. */
+  /** A copy, with what followed it. */
   public Incident followedBy(Aftermath events) {
     Incident copy = copy(this, Incident.class);
     copy.aftermath = events;

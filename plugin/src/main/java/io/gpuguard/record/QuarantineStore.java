@@ -61,9 +61,13 @@ public final class QuarantineStore {
     this.unreadable = unreadable;
   }
 
-  /** Stores an application's quarantine. */
+  /** Stores an application's quarantine, or one that it would have imposed. */
   public static void add(RecordFiles files, Quarantine record) throws IOException {
-    files.write(Folder.QUARANTINES, nameOf(record), record);
+    if (record.kind.equals(Quarantine.WOULD_QUARANTINE)) {
+      files.write(Folder.TRIALS, record.id, record);
+    } else {
+      files.write(Folder.QUARANTINES, nameOf(record), record);
+    }
   }
 
   static String nameOf(Quarantine record) {

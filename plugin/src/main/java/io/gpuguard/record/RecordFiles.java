@@ -134,8 +134,12 @@ public final class RecordFiles implements Closeable {
         : 0;
   }
 
-  /** Hadoop's local file system would start a process for each answer. */
-  String ownerOf(FileStatus file) throws IOException {
+  /** Null on an object store. Hadoop's local file system would start a process for each answer. */
+  @Nullable String ownerOf(FileStatus file) throws IOException {
+    // Their clients name the reader as every file's owner.
+    if (fs.getUri().getScheme().matches("s3[an]?|gs|wasbs?")) {
+      return null;
+    }
     return fs instanceof RawLocalFileSystem
         ? Files.getOwner(((RawLocalFileSystem) fs).pathToFile(file.getPath()).toPath()).getName()
         : file.getOwner();

@@ -22,9 +22,13 @@ public final class RootCauses {
     public final String key;
     public final String incidentId;
     public final boolean failedStart;
+    public final String gpu;
+    public final boolean aCallMayHaveReturned;
 
     public Brief(Incident incident) {
       incidentId = incident.id;
+      gpu = Gpu.key(incident.host, incident.gpu);
+      aCallMayHaveReturned = incident.jobsThatMayHaveSentWrongRows != null;
       failedStart = incident.detectedBy == Detection.FAILED_START;
       root = Summary.root(incident) + " [blame: " + incident.blame.target + "]";
       place = Text.line(incident.host, 100);

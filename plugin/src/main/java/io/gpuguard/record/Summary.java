@@ -1,6 +1,5 @@
 package io.gpuguard.record;
 
-import java.util.Arrays;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Locale;
@@ -14,12 +13,7 @@ import org.jspecify.annotations.Nullable;
 public final class Summary {
   public static final int MAX_BYTES = 8192;
   private static final int MAX_TASKS = 8;
-  private static final int MAX_FRAMES = 4;
-
-  /**
-   * A held call's stack begins inside a CUDA library, and the job's own line comes further down.
-   */
-  private static final int MAX_FRAMES_OF_A_CALL = 16;
+  private static final int MAX_FRAMES = 12;
 
   private Summary() {}
 
@@ -86,7 +80,7 @@ public final class Summary {
           out, "It shares its GPU with incident " + incident.sameFaultAs + ": the two count once.");
     }
     if (incident.exit != null && incident.exit.crashFile != null) {
-      line(out, "The JVM's crash file, if it wrote one, on that host: " + incident.exit.crashFile);
+      line(out, "The JVM's crash file: " + incident.exit.crashFile);
     }
     addWrongRows(incident, out);
     if (incident.drain != null) {
@@ -110,30 +104,24 @@ public final class Summary {
     if (unlisted > 0) {
       line(out, "Also running: " + unlisted + " more");
     }
-    addStack(incident, out);
-    return Text.block(
-        incident.stall == null ? out.toString() : out + "\n" + incident.stall, MAX_BYTES);
+    return Text.block(out + stacks(incident), MAX_BYTES);
   }
 
-  private static void addStack(Incident incident, StringBuilder out) {
-    if (incident.exception != null) {
-      // The stack's first line is the root again.
-      int frames = incident.cudaFunction == null ? MAX_FRAMES : MAX_FRAMES_OF_A_CALL;
-      List<String> lines = Arrays.asList(incident.exception.stack.split("\n", -1));
-      // A Python traceback ends with the job's own lines, and begins with PySpark's.
-      int first =
-          lines.get(0).startsWith("Traceback")
-              ? Math.max(1, lines.size() - MAX_FRAMES_OF_A_CALL)
-              : 1;
-      lines.stream()
-          .skip(first)
-          .limit(lines.get(0).startsWith("Traceback") ? MAX_FRAMES_OF_A_CALL : frames)
-          .forEach(frame -> line(out, "  " + frame.trim()));
-    }
+  /** Each line begins with a line break. */
+  public static String stacks(Incident incident) {
+    StringBuilder out = new StringBuilder();
+    JobFrames.of(incident).stream().limit(MAX_FRAMES).forEach(frame -> line(out, "  " + frame));
+    return incident.stall == null ? out.toString() : out + "\n" + incident.stall;
   }
 
   private static void addTask(Incident.Task task, StringBuilder out) {
     line(out, task(task));
+    out.append(files(task));
+  }
+
+  /** Each line begins with a line break. */
+  public static String files(Incident.Task task) {
+    StringBuilder out = new StringBuilder();
     List<String> files = task.inputFiles;
     if (files != null) {
       int unlisted = Math.max(0, files.size() - MAX_TASKS);
@@ -143,6 +131,7 @@ public final class Summary {
               + (unlisted == 0 ? ":" : ", or from an earlier one in the incident's inputFiles:"));
       files.stream().skip(unlisted).forEach(file -> line(out, "  " + file));
     }
+    return out.toString();
   }
 
   private static void addWrongRows(Incident incident, StringBuilder out) {
@@ -226,17 +215,22 @@ public final class Summary {
   public static String task(Incident.Task task) {
     return String.format(
         Locale.ROOT,
-        "%s: stage %d, partition %d, attempt %d%s%s",
+        "%s: stage %d, partition %d, attempt %d%s",
         task.reporter ? "Reported by" : "Running",
         task.stage,
         task.partition,
         task.attempt,
-        task.firstRow == null
-            ? ""
-            : task.firstRow.equals(task.lastRow)
-                ? ", row " + task.firstRow
-                : ", rows " + task.firstRow + " to " + task.lastRow,
-        task.inputFile == null ? "" : ", reading " + task.inputFile);
+        input(task));
+  }
+
+  /** The rows and the file, each after a comma, as far as they are known. */
+  public static String input(Incident.Task task) {
+    String rows =
+        Objects.equals(task.firstRow, task.lastRow)
+            ? ", row " + task.firstRow
+            : ", rows " + task.firstRow + " to " + task.lastRow;
+    return (task.firstRow == null ? "" : rows)
+        + (task.inputFile == null ? "" : ", reading " + task.inputFile);
   }
 
   private static void line(StringBuilder out, String text) {

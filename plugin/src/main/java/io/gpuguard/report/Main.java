@@ -1,13 +1,12 @@
 package io.gpuguard.report;
 
-import io.gpuguard.cli.ReportCommand;
-import java.io.IOException;
+import org.apache.commons.lang3.ArrayUtils;
 
-/** The class that spark-submit runs for the report command, which docs/report.md describes. */
+/** Runs the report command, for those who name its class to spark-submit. */
 public final class Main {
   private Main() {}
 
-  public static void main(String[] args) throws IOException {
-    ReportCommand.runAndExit(args);
+  public static void main(String[] args) {
+    io.gpuguard.cli.Main.main(ArrayUtils.insert(0, args, "report"));
   }
 }

@@ -14,6 +14,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Random;
 import java.util.Set;
+import java.util.stream.Collectors;
 import java.util.stream.LongStream;
 import org.apache.commons.lang3.StringUtils;
 import org.apache.spark.SparkConf;
@@ -101,9 +102,22 @@ class SupervisorTest implements Supervisor.Actions {
     } else if (what >= 6 && !runningTasks.isEmpty()) {
       long task = new ArrayList<>(runningTasks).get(random.nextInt(runningTasks.size()));
       if (what == 6) {
-        recorded.values().stream()
-            .filter(process -> process.fields.get("task") == task && process.is("signal"))
-            .forEach(failedTheirTask::add);
+        Map<Boolean, List<Process>> crashed =
+            recorded.values().stream()
+                .filter(
+                    process ->
+                        process.fields.get("task") == task
+                            && process.is("signal")
+                            && !process.is("faulted"))
+                .collect(
+                    Collectors.partitioningBy(
+                        process ->
+                            process.fields.get("worker").equals(process.fields.get("serial"))));
+        // A worker's crash, and the crash of the last child to start.
+        failedTheirTask.addAll(crashed.get(true));
+        crashed.get(false).stream()
+            .reduce((earlier, later) -> later)
+            .ifPresent(failedTheirTask::add);
         look(task);
       }
       runningTasks.remove(task);

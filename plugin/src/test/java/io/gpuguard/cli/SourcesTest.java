@@ -133,4 +133,18 @@ class SourcesTest {
     assertThat(new ReportRun(clusters).out)
         .contains("event log of 2 applications", "2 fatal CUDA task failures");
   }
+
+  @Test
+  void aZipOfSuchLogsWithTheNewestFileFirst() throws IOException {
+    logsThatAreRolledAsDatabricksRollsThem();
+    Path file = temp.resolve("download.zip");
+    try (ZipOutputStream zip = new ZipOutputStream(Files.newOutputStream(file))) {
+      for (String name : Arrays.asList("first/eventlog", "first/eventlog-2026-12-01--10-00.gz")) {
+        zip.putNextEntry(new ZipEntry(name));
+        Files.copy(temp.resolve("clusters/" + name), zip);
+      }
+    }
+    assertThat(new ReportRun(file).out)
+        .contains("event log of 1 application,", "1 fatal CUDA task failure");
+  }
 }

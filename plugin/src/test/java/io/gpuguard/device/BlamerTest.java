@@ -27,23 +27,30 @@ class BlamerTest {
     Files.createFile(pipes.resolve("control"));
     Incident incident = Samples.incident("1", 0, 6, 2);
     incident.mps = Blamer.isUnderMps(environment);
-    assertThat(Blamer.judge(incident).advice).contains("MPS").doesNotContain("compute-sanitizer");
+    assertThat(Blamer.judge(incident).advice).contains("MPS").doesNotContain("kernel");
     assertThat(Blamer.judge(incident).bystander).as("its partitions still get strikes").isFalse();
   }
 
   @Test
-  void theAdviceNamesAPartitionOnlyIfItFaultedAlone() {
-    assertThat(Blamer.judge(Samples.incident("1", 0, 6, 2)).advice)
-        .startsWith("Run stage 6, partition 2 alone under compute-sanitizer");
-    assertThat(Blamer.judge(Samples.incident("1", 0, 6, 2, 6, 3)).advice)
-        .startsWith("Any task")
-        .doesNotContain("stage");
+  void theAdviceFitsTheCodeTheLanguageAndTheCompany() {
+    Incident incident = Samples.incident("1", 0, 6, 2);
+    assertThat(Blamer.judge(incident).advice)
+        .startsWith("To name the kernel")
+        .doesNotContain("Any task", "map_batches");
+    assertThat(Blamer.judge(Samples.incident("1", 0, 6, 2, 6, 3)).advice).contains("Any task");
+    incident.cudaCode = 710;
+    assertThat(Blamer.judge(incident).advice)
+        .contains("assertion's text", "stderr of executor 1 on host-0");
+    incident.pythonWorker = new Incident.Worker();
+    assertThat(Blamer.judge(incident).advice).contains("map_batches");
+    incident.pythonWorker.inMapBatches = true;
+    assertThat(Blamer.judge(incident).advice).doesNotContain("map_batches");
   }
 
   @ParameterizedTest
   @CsvSource({
-    "PROBE, 700, 0, 31, application, false, compute-sanitizer",
-    "PROBE, 700, 0, 109, application, false, compute-sanitizer",
+    "PROBE, 700, 0, 31, application, false, To name the kernel",
+    "PROBE, 700, 0, 109, application, false, To name the kernel",
     "PROBE, 700, 1, 0, hardware, false, Reset the GPU",
     "PROBE, 719, 0, 94, hardware, false, Reset the GPU",
     "NVML, , 0, 79, hardware, false, reboot",

@@ -121,7 +121,8 @@ class LocalModeTest {
     Path source =
         Files.write(
             temp.resolve("GpuPager.java"),
-            substringBetween(docs, "```java\n", "```").getBytes(UTF_8));
+            substringBetween(docs.substring(docs.indexOf("## Get paged")), "```java\n", "```")
+                .getBytes(UTF_8));
     assertThat(
             ToolProvider.getSystemJavaCompiler()
                 .run(null, null, null, "-proc:none", source.toString()))

@@ -4,6 +4,10 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.gpuguard.protocol.ExecutorStatus;
 import io.gpuguard.record.Incident;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.Paths;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
@@ -11,6 +15,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 
@@ -60,5 +65,17 @@ class UnreportedExitsTest {
     status.abortsOnFullHeap = true;
     lose("Command exited with code 134");
     assertThat(incidents).isEmpty();
+  }
+
+  @Test
+  void aCrashFileIsNamedOnlyIfItIsThere(@TempDir Path folder) throws IOException {
+    status.usesGpu = true;
+    status.crashFile = folder + "/hs_err_pid1.log";
+    lose("Command exited with code 134");
+    Files.createFile(Paths.get(status.crashFile));
+    lose("Command exited with code 134");
+    assertThat(incidents)
+        .extracting(incident -> incident.exit.crashFile)
+        .containsExactly(null, status.crashFile);
   }
 }

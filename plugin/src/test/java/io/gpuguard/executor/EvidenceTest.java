@@ -41,7 +41,11 @@ class EvidenceTest {
   private final Verdict verdict = new Verdict();
   private final RunningTasks tasks = new RunningTasks();
   private final Gate gate =
-      new Gate(verdict, true, tasks, new TaskStopper(tasks, new Features(), null, () -> true));
+      new Gate(
+          verdict,
+          true,
+          tasks,
+          new TaskStopper(tasks, new Features(), null, () -> true, task -> {}));
   private final Features features = new Features();
 
   private final Settings settings = new Settings(new SparkConf(false));

@@ -4,6 +4,8 @@ import static org.assertj.core.api.Assertions.assertThat;
 
 import io.gpuguard.protocol.Suspect;
 import io.gpuguard.record.Incident;
+import io.gpuguard.record.Samples;
+import java.util.Arrays;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
@@ -151,5 +153,52 @@ class BreakerTest {
       rig.report(incident);
     }
     assertThat(rig.cancelledStages).containsOnlyKeys(23);
+  }
+
+  @Test
+  void aRankIsStoppedOnceItHasReportedThatManyFaults() {
+    int[] reporters = {0, 1, 0, 1, 0, 0};
+    for (int run = 0; run < reporters.length; run++) {
+      assertThat(rig.cancelledStages).isEmpty();
+      rig.job(0, 20 + run);
+      rig.policy.stageRunsAgain(20, 20 + run);
+      rig.stages.add(Rig.stage(20 + run, 0, 0, 2, 2));
+      rig.fault(0, 20 + run, reporters[run], 20 + run, 1 - reporters[run]);
+    }
+    assertThat(rig.cancelledStages.get(25))
+        .contains("Rank 0 reported the fault in 4 GPU incidents");
+  }
+
+  @Test
+  void theErrorAnswersTheOwnersQuestionsInItsFirstLines() {
+    for (int gpu = 0; gpu < 4; gpu++) {
+      Incident incident = Samples.throwing(rig.incident(gpu % 2, 10, 7), "bad");
+      incident.blame.advice = "Do this.";
+      incident.jobsThatMayHaveSentWrongRows = gpu == 1 ? Arrays.asList(0) : null;
+      rig.report(incident);
+    }
+    assertThat(Arrays.copyOf(rig.cancelledStages.get(10).split("\n  ", -1), 6))
+        .satisfiesExactly(
+            line -> assertThat(line).startsWith("spark-gpu-guard stopped stage 10, partition 7"),
+            line ->
+                assertThat(line)
+                    .startsWith("Card or code: the code")
+                    .endsWith("4 times, on 2 GPUs."),
+            line -> assertThat(line).isEqualTo("Code: at Job.run(Job.java:1)"),
+            line -> assertThat(line).isEqualTo("Data: partition 7 of stage 10"),
+            line -> assertThat(line).startsWith("Output: incomplete").contains("may be WRONG"),
+            line -> assertThat(line).isEqualTo("Next: Do this."));
+  }
+
+  @Test
+  void tasksFaultOnlyInCompanyUntilOneFaultsAlone() {
+    Incident next = rig.incident(0, 10, 2, 10, 3);
+    times(2, () -> rig.fault(0, 10, 0, 10, 1));
+    rig.succeed("any", 10, 0);
+    assertThat(rig.policy.faultsOnlyInCompany(next)).isFalse();
+    rig.succeed("any", 10, 1);
+    assertThat(rig.policy.faultsOnlyInCompany(next)).isTrue();
+    rig.fault(0, 10, 4);
+    assertThat(rig.policy.faultsOnlyInCompany(next)).isFalse();
   }
 }

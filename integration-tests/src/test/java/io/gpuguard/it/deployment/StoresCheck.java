@@ -9,6 +9,7 @@ import io.gpuguard.it.harness.Standalone;
 import io.gpuguard.record.Authority;
 import io.gpuguard.record.Json;
 import io.gpuguard.record.Quarantine;
+import io.gpuguard.record.QuarantineStore;
 import io.gpuguard.record.RecordFiles;
 import java.io.IOException;
 import java.net.Socket;
@@ -16,6 +17,7 @@ import java.net.URI;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
+import java.time.Instant;
 import java.util.Arrays;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.FileSystem;
@@ -112,6 +114,12 @@ class StoresCheck {
       Quarantine record = Quarantine.of(Quarantine.QUARANTINE, "127.0.0.1", null, "RMA 17");
       record.stamp("operator", Duration.ofHours(1));
       Authority.write(files, record);
+      assertThat(
+              new QuarantineStore(files, Duration.ofHours(1), file -> {})
+                  .readAll(Instant.now())
+                  .inForce(Instant.now()))
+          .extracting(stored -> stored.writtenBy)
+          .containsExactly(store.startsWith("s3a") ? null : System.getProperty("user.name"));
     }
     Cluster.await().until(() -> cluster.log.text().contains("RMA 17"));
     assertThat(cluster.log.text()).doesNotContain("can't write to");

@@ -9,9 +9,9 @@ import java.nio.file.Path;
  * Spark's classes, parsed once and shared by every executor. The tests launch well over a hundred,
  * and loading classes is most of what a launch costs.
  */
-final class ClassArchive {
+public final class ClassArchive {
   /** An archive serves only a class path that begins with the one that it was made from. */
-  static final String SPARK_JARS = System.getenv("SPARK_HOME") + "/jars/*";
+  public static final String SPARK_JARS = System.getenv("SPARK_HOME") + "/jars/*";
 
   private static String options;
 

@@ -21,6 +21,6 @@ public final class Operator {
   }
 
   public static void run(Path directory, String... words) {
-    io.gpuguard.quarantine.Main.main(ArrayUtils.insert(0, words, directory.toString()));
+    io.gpuguard.cli.Main.main(ArrayUtils.insert(0, words, "quarantine", directory.toString()));
   }
 }

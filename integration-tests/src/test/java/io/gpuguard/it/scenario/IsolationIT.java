@@ -83,7 +83,7 @@ class IsolationIT extends SharedCluster {
     JsonNode first = cluster.seen.incidents.get(0);
     assertThat(first.get("tasks")).hasSize(5);
     assertThat(first.get("alone").asBoolean()).isFalse();
-    assertThat(first.at("/blame/advice").asText()).doesNotContain("partition 0");
+    assertThat(first.at("/blame/advice").asText()).contains("Any task that used this executor");
     assertThat(cluster.seen.lastIncident().get("alone").asBoolean()).isTrue();
   }
 
@@ -110,7 +110,7 @@ class IsolationIT extends SharedCluster {
     assertThatThrownBy(job::get)
         .cause()
         .hasMessageContaining("partition 2, which faulted alone")
-        .hasMessageFindingMatch("Next: Run stage \\d+, partition 2 alone under compute-sanitizer");
+        .hasMessageContainingAll("Data: partition 2 of stage", "Next: To name the kernel");
   }
 
   @Test

@@ -21,6 +21,7 @@ import java.util.Map;
 import java.util.concurrent.ArrayBlockingQueue;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
 import java.util.concurrent.Semaphore;
@@ -31,6 +32,8 @@ import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.EnumSource;
 
 /**
  * Which tasks of a halted executor stop, and which finish. The drain's time-out is so long that no
@@ -92,6 +95,21 @@ class StoppingIT extends SharedCluster {
       jobs.add(neighbour("sleep", longerThanAnyStuckThreadIsGiven));
       jobs.add(
           neighbour(
+              "latch",
+              () -> {
+                CountDownLatch acknowledged = new CountDownLatch(1);
+                Executors.newSingleThreadExecutor()
+                    .submit(
+                        () -> {
+                          longerThanAnyStuckThreadIsGiven.run();
+                          acknowledged.countDown();
+                          return 1;
+                        })
+                    .isDone();
+                acknowledged.await();
+              }));
+      jobs.add(
+          neighbour(
               "future",
               () ->
                   Executors.newSingleThreadExecutor()
@@ -111,11 +129,11 @@ class StoppingIT extends SharedCluster {
           .hasToString(faulty.jobIds().toString());
     }
     assertThat(jobs).allMatch(Future::isDone);
-    assertThat(Arrays.asList("socket", "sleep", "future"))
+    assertThat(Arrays.asList("socket", "sleep", "latch", "future"))
         .noneMatch(name -> marks.isSet(name + " again"));
     JsonNode drain = cluster.awaitDrain("nothing_to_hand_on");
     assertThat(drain.get("stayedMillis").asLong()).isGreaterThan(2000);
-    assertThat(drain.get("tasksFinished").asInt()).isEqualTo(3);
+    assertThat(drain.get("tasksFinished").asInt()).isEqualTo(4);
     assertThat(drain.get("jobsOfStoppedTasks")).isEmpty();
   }
 
@@ -165,6 +183,64 @@ class StoppingIT extends SharedCluster {
     assertThat(cluster.awaitDrain("nothing_to_hand_on").get("jobsOfStoppedTasks"))
         .extracting(JsonNode::asInt)
         .containsAll(jobs.stream().map(job -> job.jobIds().get(0)).collect(toList()));
+  }
+
+  /** Each gives up on what the held task has, and would then write a NULL. */
+  enum GivingUp {
+    POLLING_A_POOL,
+    TRYING_A_PERMIT_AGAIN_AND_AGAIN,
+    AWAITING_A_FUTURE_THAT_WAITS_FOR_THE_POOL;
+
+    boolean succeeds() throws Exception {
+      if (this == POLLING_A_POOL) {
+        return MODELS.poll(300, TimeUnit.MILLISECONDS) != null;
+      }
+      if (this == TRYING_A_PERMIT_AGAIN_AND_AGAIN) {
+        for (int i = 0; i < 20; i++) {
+          if (PERMIT.tryAcquire(20, TimeUnit.MILLISECONDS)) {
+            return true;
+          }
+        }
+        return false;
+      }
+      try {
+        return Executors.newSingleThreadExecutor().submit(MODELS::take).get(1, TimeUnit.SECONDS)
+            != null;
+      } catch (TimeoutException tooSlow) {
+        return false;
+      }
+    }
+  }
+
+  @ParameterizedTest
+  @EnumSource
+  void aNeighbourThatTimesOutOnWhatTheHeldTaskHasReturnsNoNull(GivingUp way) throws Exception {
+    Marks shared = marks;
+    JavaFutureAction<List<Long>> job =
+        cluster
+            .numbers(1)
+            .map(
+                i -> {
+                  if (!shared.set("first")) {
+                    return 7L;
+                  }
+                  shared.await("halted");
+                  return way.succeeds() ? Long.valueOf(7) : null;
+                })
+            .collectAsync();
+    marks.await("first");
+    neighbour(
+        "fault",
+        () -> {
+          PERMIT.acquire();
+          MODELS.take();
+          Faults.killAndFail();
+        });
+    Cluster.await().until(() -> !cluster.seen.incidents.isEmpty());
+    marks.set("halted");
+
+    assertThat(job.get()).containsExactly(7L);
+    cluster.assertOneCleanHalt();
   }
 
   @Test

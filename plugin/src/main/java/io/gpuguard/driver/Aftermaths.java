@@ -1,6 +1,5 @@
 package io.gpuguard.driver;
 
-import io.gpuguard.config.Settings;
 import io.gpuguard.record.Aftermath;
 import io.gpuguard.record.Incident;
 import io.gpuguard.spark.Introspection;
@@ -13,10 +12,10 @@ import java.util.function.Consumer;
 import org.apache.spark.scheduler.SparkListenerJobStart;
 
 /**
- * Under action=log, adds to each incident how the jobs that it hit ended, and whether its GPU
- * worked again.
+ * Adds to each incident how the jobs that it hit ended, and in a trial whether its GPU worked
+ * again.
  */
-final class Trial {
+final class Aftermaths {
   /**
    * An executor with a dead context can fail jobs for months, and each one rewrites the incident.
    */
@@ -35,7 +34,6 @@ final class Trial {
     }
   }
 
-  private final boolean isOn;
   private final Records records;
   private final Map<String, Followed> incidents = Latest.map(KEPT);
 
@@ -46,18 +44,15 @@ final class Trial {
   /** The executors whose own context is dead, and that go on getting tasks. */
   private final Map<String, Followed> deadExecutors = new HashMap<>();
 
-  Trial(Settings settings, Records records) {
-    isOn = !settings.halts;
+  Aftermaths(Records records) {
     this.records = records;
   }
 
   void follow(Incident incident) {
-    if (!isOn) {
-      return;
-    }
+
     Followed followed = new Followed(incident);
     incidents.put(incident.id, followed);
-    if (incident.what() == Incident.Kind.HALT && incident.program == null) {
+    if (incident.what() == Incident.Kind.HALT && !incident.halted && incident.program == null) {
       deadExecutors.put(incident.executorId, followed);
     }
     incident.tasks.forEach(task -> addJobOf(followed, task.stage));
@@ -71,9 +66,7 @@ final class Trial {
   }
 
   void jobStarted(SparkListenerJobStart event) {
-    if (!isOn) {
-      return;
-    }
+
     Introspection.stageIds(event).forEach(stage -> jobOfStage.put(stage, event.jobId()));
     // Spark's events can lag behind an executor's report.
     incidents
