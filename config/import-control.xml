@@ -70,9 +70,23 @@
     <allow pkg="com.fasterxml.jackson"/>
   </subpackage>
 
+  <!-- An executor's running tasks, and how they are stopped. -->
+  <subpackage name="task">
+    <allow pkg="io\.gpuguard\.(config|record|device|task|shim|spark|cudf)" regex="true"/>
+    <allow class="io.gpuguard.drain.ExecutorDrain"/>
+    <allow class="org.apache.spark.TaskContext"/>
+  </subpackage>
+
+  <!-- Both ends of the stall watch. -->
+  <subpackage name="stall">
+    <allow class="io\.gpuguard\.(child\.Children|device\.Watchdog)" regex="true"/>
+    <allow pkg="io\.gpuguard\.(config|record|protocol|task|spark)" regex="true"/>
+    <allow class="org\.apache\.spark\.(BarrierTaskContext|api\.plugin\.PluginContext)" regex="true"/>
+  </subpackage>
+
   <subpackage name="executor">
     <allow class="io.gpuguard.child.Children"/>
-    <allow pkg="io\.gpuguard\.(config|record|protocol|device|drain|executor|shim|spark|cudf)" regex="true"/>
+    <allow pkg="io\.gpuguard\.(config|record|protocol|device|drain|executor|stall|task|shim|spark|cudf)" regex="true"/>
     <!-- Spark's public API. -->
     <allow pkg="org.apache.spark.api.plugin"/>
     <allow class="org\.apache\.spark\.(SparkConf|(Barrier)?TaskContext|TaskFailedReason|ExceptionFailure|TaskKilledException)" regex="true"/>
@@ -82,7 +96,7 @@
   </subpackage>
 
   <subpackage name="driver">
-    <allow pkg="io\.gpuguard\.(config|record|protocol|event|policy|drain|driver|spark)" regex="true"/>
+    <allow pkg="io\.gpuguard\.(config|record|protocol|event|policy|drain|driver|stall|spark)" regex="true"/>
     <!-- Spark's public API. -->
     <allow pkg="org.apache.spark.api.plugin"/>
     <allow class="org\.apache\.spark\.(SparkConf|SparkContext|SparkStageInfo|Success\$|ExecutorLostFailure|Task(End|Failed)Reason)" regex="true"/>

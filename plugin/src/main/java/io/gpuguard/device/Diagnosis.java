@@ -83,34 +83,37 @@ final class Diagnosis {
    */
   private static Level levelOf(int xid) {
     switch (xid) {
-      case 64:
-      case 79:
-      case 95:
-      case 119:
-      case 120:
-      case 140:
+      case 64: // Bad memory could not be retired.
+      case 79: // The GPU has fallen off the bus.
+      case 95: // An uncontained ECC error.
+      case 119: // The GSP firmware timed out.
+      case 120: // The GSP firmware failed.
+      case 140: // An ECC error that was not recovered.
         return Level.UNUSABLE;
-      case 46:
-      case 48:
-      case 62:
-      case 110:
-      case 136:
-      case 143:
-      case 151:
-      case 155:
-      case 156:
-      case 158:
-      case 167:
-      case 169:
-      case 173:
+      case 46: // The GPU stopped processing.
+      case 48: // A double-bit ECC error.
+      case 62: // The power management unit halted.
+      case 110: // A security fault.
+      case 136: // A link failed to train.
+      case 143: // The GPU failed to initialise.
+      case 151: // A key rotation failed.
+      case 155: // An NVLink error that software defines.
+      case 156: // A resource was retired.
+      case 158: // A fatal time-out of the GPU.
+      case 167: // A fatal PCIe time-out.
+      case 169: // The SEC2 engine halted.
+      case 173: // This and the next are newer than the catalogue.
       case 175:
         return Level.UNFIT;
+      case 54: // Auxiliary power is not connected.
+      case 74: // An NVLink error.
+      case CONTAINED_ECC_XID:
+      case 171: // An ECC error was in DRAM. Another Xid says whether it was contained.
+      case 172: // The same, in SRAM.
+        return Level.EXPLAINS_A_FAULT;
       default:
-        boolean nvlink = xid == 74 || (xid >= 144 && xid <= 150);
-        // 171 and 172 say where an ECC error was. Another Xid says whether it was contained.
-        return nvlink || xid == 54 || xid == 171 || xid == 172 || xid == CONTAINED_ECC_XID
-            ? Level.EXPLAINS_A_FAULT
-            : Level.CLEAR;
+        boolean isOfNvlink5 = xid >= 144 && xid <= 150;
+        return isOfNvlink5 ? Level.EXPLAINS_A_FAULT : Level.CLEAR;
     }
   }
 

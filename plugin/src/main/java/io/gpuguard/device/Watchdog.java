@@ -31,6 +31,7 @@ public final class Watchdog {
 
   private final CountDownLatch stopped = new CountDownLatch(1);
   private final AtomicLong timeouts = new AtomicLong();
+  private final Runnable turn = this::takeATurn;
   private final Runnable announceDevices = this::announceDevices;
   private long announcedDevices;
   private boolean woken;
@@ -166,47 +167,47 @@ public final class Watchdog {
 
   // Monitors and indexes only, here: the JDK's locks and iterators allocate.
   private void run() {
-    try {
-      while (awaitWork()) {
-        busySince = Threads.now();
-        for (Runnable work : beforeEachProbe) {
-          Threads.survive(work);
-        }
-        long start = System.nanoTime();
-        int code = probe.primaryContexts();
-        lastMicros = (System.nanoTime() - start) / 1000;
-
-        if (code != Probe.ALIVE) {
-          announce(code);
-        } else if (probe.devices() != announcedDevices) {
-          Threads.survive(announceDevices);
-        }
-        for (Request request = nextTaken(); request != null; request = nextTaken()) {
-          int own =
-              code == Probe.ALIVE && request.context != 0 ? probe.context(request.context) : code;
-          if (own != Probe.ALIVE) {
-            request.onDead.accept(own);
-          }
-          request.answered.countDown();
-        }
+    while (awaitWork()) {
+      // After a turn that failed, the probe counts as blocked, and its requests still wait.
+      busySince = busySince == IDLE ? Threads.now() : busySince;
+      if (Threads.survive(turn)) {
         busySince = IDLE;
+      } else {
+        rest();
       }
-    } catch (InterruptedException e) {
-      Thread.currentThread().interrupt();
-    } finally {
-      busySince = IDLE;
-      synchronized (this) {
-        closed = true;
+    }
+    stopped.countDown();
+  }
+
+  private void takeATurn() {
+    for (Runnable work : beforeEachProbe) {
+      Threads.survive(work);
+    }
+    long start = System.nanoTime();
+    int code = probe.primaryContexts();
+    lastMicros = (System.nanoTime() - start) / 1000;
+    if (code != Probe.ALIVE) {
+      announce(code);
+    } else if (probe.devices() != announcedDevices) {
+      Threads.survive(announceDevices);
+    }
+    for (Request request = nextTaken(null); request != null; request = nextTaken(request)) {
+      int own = code == Probe.ALIVE && request.context != 0 ? probe.context(request.context) : code;
+      if (own != Probe.ALIVE) {
+        request.onDead.accept(own);
       }
-      stopped.countDown();
+      request.answered.countDown();
     }
   }
 
+  private synchronized void rest() {
+    Threads.waitThroughInterrupts(this, POLL_MILLIS);
+  }
+
   /** Returns false once it is closed. */
-  @SuppressWarnings("WaitNotInLoop") // An early probe does no harm.
-  private synchronized boolean awaitWork() throws InterruptedException {
-    if (requests.isEmpty() && !woken && !closed) {
-      wait(interval);
+  private synchronized boolean awaitWork() {
+    if (requests.isEmpty() && !woken && !closed && busySince == IDLE) {
+      Threads.waitThroughInterrupts(this, interval);
     }
     woken = false;
 
@@ -216,8 +217,9 @@ public final class Watchdog {
     return !closed;
   }
 
-  private synchronized @Nullable Request nextTaken() {
-    return !requests.isEmpty() && requests.get(0).taken ? requests.remove(0) : null;
+  private synchronized @Nullable Request nextTaken(@Nullable Request answered) {
+    requests.remove(answered);
+    return !requests.isEmpty() && requests.get(0).taken ? requests.get(0) : null;
   }
 
   private void announce(int code) {

@@ -5,10 +5,10 @@ import static java.util.stream.Collectors.toList;
 import io.gpuguard.protocol.MissingCheckpoint;
 import io.gpuguard.record.Incident;
 import io.gpuguard.record.Text;
+import io.gpuguard.spark.ExecutorControl;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
 import io.gpuguard.spark.MapOutputs;
-import io.gpuguard.spark.Removals;
 import io.gpuguard.support.Threads;
 import java.util.ArrayDeque;
 import java.util.Collection;
@@ -91,14 +91,11 @@ final class Checkpoints {
               + " of local checkpoints. A reliable checkpoint survives a halt.";
     } else if (!answer.moving
         && Threads.now() - ObjectUtils.defaultIfNull(missing.task.ranMillis, 0L) <= held.movedAt) {
-      features.run(
-          Feature.UNCHARGED_RETRIES,
-          () ->
-              Removals.rerunTasks(
-                  spark,
-                  missing.executorId,
-                  id -> id == missing.task.taskId,
-                  "spark-gpu-guard was moving block " + missing.block + " off a halted executor"));
+      new ExecutorControl(spark, features)
+          .runAgain(
+              missing.executorId,
+              id -> id == missing.task.taskId,
+              "spark-gpu-guard was moving block " + missing.block + " off a halted executor");
     }
     return answer;
   }

@@ -2,6 +2,7 @@ package io.gpuguard.drain;
 
 import static java.util.stream.Collectors.toList;
 
+import io.gpuguard.drain.DrainPhase.Event;
 import io.gpuguard.protocol.DrainOrder;
 import io.gpuguard.protocol.DrainOrder.Arrival;
 import io.gpuguard.protocol.IncidentReport;
@@ -11,12 +12,11 @@ import io.gpuguard.record.Drain;
 import io.gpuguard.record.Drain.Outcome;
 import io.gpuguard.record.Incident;
 import io.gpuguard.record.Summary;
+import io.gpuguard.spark.ExecutorControl;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
 import io.gpuguard.spark.MapOutputs;
 import io.gpuguard.spark.MapOutputs.MapOutput;
-import io.gpuguard.spark.Offers;
-import io.gpuguard.spark.Removals;
 import io.gpuguard.spark.TaskAttempt;
 import io.gpuguard.support.Latest;
 import io.gpuguard.support.Threads;
@@ -53,9 +53,7 @@ public final class Drains {
     /** What is known so far of how the drain ends. */
     Drain result = Drain.of(Outcome.UNKNOWN);
 
-    boolean isUploading() {
-      return result.outcome == Outcome.UNDER_WAY;
-    }
+    DrainPhase phase = DrainPhase.AWAITING_TASKS;
 
     UnderWay(Incident incident) {
       this.incident = incident;
@@ -63,7 +61,7 @@ public final class Drains {
   }
 
   private final Checkpoints checkpoints;
-  private final Offers offers;
+  private final ExecutorControl executors;
   private final long timeout;
   private final SparkContext spark;
   private final Features features;
@@ -81,7 +79,7 @@ public final class Drains {
     this.spark = spark;
     this.features = features;
     this.record = record;
-    offers = new Offers(spark, features);
+    executors = new ExecutorControl(spark, features);
 
     checkpoints = new Checkpoints(spark, features);
   }
@@ -106,11 +104,11 @@ public final class Drains {
           task -> task.finalFor == null || !report.notStopped.contains(task.id));
       drain.mayFinish.forEach(task -> drain.order.mayFinish.add(task.id));
     }
-    if (!drain.isUploading()) {
+    if (drain.phase != DrainPhase.UPLOADING) {
       drain.result.checkpointBlocksLost = checkpoints.moved(incident, Collections.emptyList());
     }
     incident.drain = offer == null ? null : drain.result.copy();
-    if (drain.isUploading() || !drain.mayFinish.isEmpty()) {
+    if (drain.phase == DrainPhase.UPLOADING || !drain.mayFinish.isEmpty()) {
       underWay.put(incident.executorId, drain);
     }
   }
@@ -139,6 +137,7 @@ public final class Drains {
     offer.outcome = Outcome.UNDER_WAY;
     offer.mapOutputs = outputs.size();
     drain.outputs.addAll(outputs);
+    drain.phase = DrainPhase.UPLOADING;
     return offer;
   }
 
@@ -156,7 +155,7 @@ public final class Drains {
           .computeIfAbsent(output.shuffle, id -> new ArrayList<>())
           .add(output.map);
     }
-    if (offers.decommission(Feature.DRAIN, executorId, reason)) {
+    if (executors.decommission(Feature.DRAIN, executorId, reason)) {
       return drain.order;
     }
     forget(executorId, Outcome.CANNOT_MIGRATE);
@@ -173,18 +172,15 @@ public final class Drains {
     if (drain == null) {
       return false;
     }
-    features.run(
-        Feature.DRAIN,
-        () ->
-            Removals.rerunTasks(
-                spark,
-                id,
-                task -> !progress.notStopped.contains(task),
-                Summary.of(drain.incident)));
+    executors.runAgain(id, task -> !progress.notStopped.contains(task), Summary.of(drain.incident));
     boolean awaitsATask =
         drain.mayFinish.stream()
             .anyMatch(task -> task.isRunning() && progress.notStopped.contains(task.id));
-    if (progress.canStay && (drain.isUploading() || awaitsATask)) {
+    DrainPhase next =
+        !progress.canStay
+            ? drain.phase.after(Event.OUT_OF_TIME)
+            : awaitsATask ? drain.phase : drain.phase.after(Event.NO_TASK_IS_AWAITED);
+    if (next != DrainPhase.OVER) {
       return true;
     }
     remove(id, awaitsATask);
@@ -223,9 +219,10 @@ public final class Drains {
   /** Records how the uploads ended, unless that has been done. */
   public void end(DrainOrder.End end) {
     UnderWay drain = underWay.get(end.executorId);
-    if (drain == null || !drain.isUploading()) {
+    if (drain == null || drain.phase != DrainPhase.UPLOADING) {
       return;
     }
+    drain.phase = drain.phase.after(Event.UPLOADS_ENDED);
     if (end.localDirs != null) {
       localDirs.put(end.executorId, end.localDirs);
     }
@@ -247,9 +244,7 @@ public final class Drains {
     if (drain != null) {
       drain.result.tasksTimedOut = cutsTasksOff ? true : null;
       Incident incident = finish(drain, Outcome.TIMED_OUT);
-      features.run(
-          Feature.UNCHARGED_RETRIES,
-          () -> Removals.remove(spark, executorId, Incident.EXIT_CODE, Summary.of(incident)));
+      executors.remove(executorId, Incident.EXIT_CODE, Summary.of(incident));
     }
   }
 

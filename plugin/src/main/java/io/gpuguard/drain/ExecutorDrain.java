@@ -13,7 +13,7 @@ import io.gpuguard.spark.BlockMigration.CachedBlock;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
 import io.gpuguard.spark.FollowingFetches;
-import io.gpuguard.spark.Introspection;
+import io.gpuguard.spark.SparkFrame;
 import io.gpuguard.support.Background;
 import io.gpuguard.support.Threads;
 import io.gpuguard.support.TimeLimited;
@@ -92,7 +92,7 @@ public final class ExecutorDrain {
   }
 
   private synchronized boolean getReady() {
-    if (movesMapOutputs == null && !Introspection.isMakingTheExecutor(starter)) {
+    if (movesMapOutputs == null && !SparkFrame.MAKES_THE_EXECUTOR.isIn(starter.getStackTrace())) {
       movesMapOutputs =
           Boolean.TRUE.equals(
               features.get(Feature.MAP_OUTPUTS, () -> BlockMigration.prepareForMapOutputs()));
@@ -107,7 +107,7 @@ public final class ExecutorDrain {
   public void followMovedOutputs() {
     if (timeout > 0) {
       TimeLimited asking = new TimeLimited(answerTime);
-      features.run(
+      features.install(
           Feature.MOVED_OUTPUTS,
           () -> FollowingFetches.install(question -> asking.get(() -> driver.ask(question))));
     }

@@ -13,7 +13,6 @@ import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
 import io.gpuguard.spark.Introspection;
 import io.gpuguard.spark.SchedulerTap;
-import io.gpuguard.spark.SchedulerThread;
 import io.gpuguard.spark.TaskAttempt;
 import java.util.HashSet;
 import java.util.List;
@@ -75,7 +74,19 @@ final class BarrierRetries {
 
   void heard(ExecutorStatus status) {
     if (status.usesGpu) {
-      usesGpus = true;
+      useGpus();
+    }
+  }
+
+  private void useGpus() {
+    usesGpus = true;
+    hearCancellations();
+  }
+
+  /** An application that uses no GPU keeps Spark's own scheduler loop. */
+  private void hearCancellations() {
+    if (usesGpus && !runs.isEmpty()) {
+      features.install(Feature.BARRIER_RETRY, () -> SchedulerTap.add(spark, cancelRequests));
     }
   }
 
@@ -87,7 +98,7 @@ final class BarrierRetries {
     if (settings.retriesBarriers && Introspection.hasABarrier(event)) {
       Runnable following =
           () -> features.run(Feature.BARRIER_RETRY, () -> follow(event.jobId(), ifFollowed));
-      features.run(Feature.BARRIER_RETRY, () -> SchedulerThread.post(spark, following));
+      features.run(Feature.BARRIER_RETRY, () -> SchedulerTap.runOnItsThread(spark, following));
     }
   }
 
@@ -95,7 +106,7 @@ final class BarrierRetries {
     BarrierJob job = BarrierJob.follow(spark, id, () -> usesGpus);
     if (job != null) {
       runs.putIfAbsent(job, new Run(1));
-      SchedulerTap.add(spark, cancelRequests);
+      hearCancellations();
       if (job.isOver()) {
         // The job was cancelled while Spark was waiting for slots.
         spark.cancelJob(id);
@@ -118,7 +129,7 @@ final class BarrierRetries {
    * worked for the job.
    */
   void incident(Incident incident) {
-    usesGpus = true;
+    useGpus();
     runs.forEach(
         (job, run) -> {
           if (job.hasReachedItsBarrierStage()

@@ -30,7 +30,7 @@ final class BarrierWaits {
   void watch() {
     UnacceptedJobs known = jobs;
     if (known != null) {
-      features.run(Feature.BARRIER_WAITS, () -> SchedulerTap.add(spark, known));
+      features.install(Feature.BARRIER_WAITS, () -> SchedulerTap.add(spark, known));
     }
   }
 

@@ -1,7 +1,9 @@
 package io.gpuguard.driver;
 
 import io.gpuguard.config.Settings;
+import io.gpuguard.policy.Policy;
 import io.gpuguard.record.Ledger;
+import io.gpuguard.record.Quarantine;
 import io.gpuguard.record.QuarantineStore;
 import io.gpuguard.record.RecordFiles;
 import io.gpuguard.support.BestEffort;
@@ -10,8 +12,11 @@ import java.io.IOException;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.Collections;
+import java.util.Comparator;
+import java.util.List;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.function.Predicate;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.Path;
 import org.jspecify.annotations.Nullable;
@@ -33,6 +38,8 @@ final class DirectoryReader {
           "can't read the shared quarantines in spark.gpuGuard.incidentDir, and will keep trying");
   private final AtomicBoolean warnedOfAFile = new AtomicBoolean();
   private boolean warnedSlow;
+  private @Nullable Ledger told;
+  private Instant nextEnd = Instant.MAX;
   private @Nullable RecordFiles files;
   private @Nullable QuarantineStore store;
   private volatile @Nullable Ledger ledger;
@@ -104,13 +111,24 @@ final class DirectoryReader {
     }
   }
 
-  /** Null until the first reading of the directory has succeeded or failed. */
-  @Nullable Ledger latest() {
+  /**
+   * Tells the policy of any change. Quarantines expire on time even if the directory can't be read.
+   */
+  void tell(Policy policy, Predicate<Quarantine> isOwn) {
     if (!warnedSlow && Threads.now() - SLOW_MILLIS > lookingSince) {
       warnedSlow = true;
       LOG.warn(
           "spark.gpuGuard.incidentDir is slow to read. This application goes on without news of shared quarantines.");
     }
-    return ledger;
+    Ledger latest = ledger;
+    Instant now = Instant.now();
+    if (latest != null && !(latest.equals(told) && now.isBefore(nextEnd))) {
+      List<Quarantine> others = latest.inForce(now);
+      others.removeIf(isOwn);
+      policy.applySharedQuarantines(others, latest.releasedIds(), Threads.now());
+      told = latest;
+      nextEnd =
+          others.stream().map(Quarantine::end).min(Comparator.naturalOrder()).orElse(Instant.MAX);
+    }
   }
 }

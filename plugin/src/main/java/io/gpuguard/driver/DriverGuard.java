@@ -15,9 +15,9 @@ import io.gpuguard.protocol.Suspect;
 import io.gpuguard.protocol.TaskFailure;
 import io.gpuguard.record.Incident;
 import io.gpuguard.record.Quarantine;
-import io.gpuguard.spark.Bus;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
+import io.gpuguard.spark.Substitutes;
 import io.gpuguard.support.BestEffort;
 import io.gpuguard.support.Threads;
 import java.io.Serializable;
@@ -30,7 +30,6 @@ import org.apache.commons.lang3.math.NumberUtils;
 import org.apache.hadoop.util.ShutdownHookManager;
 import org.apache.spark.SparkContext;
 import org.apache.spark.api.plugin.PluginContext;
-import org.apache.spark.scheduler.SparkListener;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -72,15 +71,12 @@ final class DriverGuard {
   }
 
   void start() {
-    SparkListener listener = new SchedulerEvents(queue, state);
-    if (!features.run(Feature.EVENTS, () -> Bus.listen(spark, listener))) {
-      spark.addSparkListener(listener);
-    }
+    state.bus.listen(new SchedulerEvents(queue, state));
     List<Runnable> timedWork = state.timedWork();
     if (settings.obeysOperators) {
       DirectoryReader reader = new DirectoryReader(settings, spark.hadoopConfiguration());
       reader.start(stopped);
-      timedWork.add(new SharedQuarantines(reader, state.policy, this::isOwn)::tick);
+      timedWork.add(() -> reader.tell(state.policy, this::isOwn));
     }
     everyTick(
         "timer",
@@ -97,7 +93,7 @@ final class DriverGuard {
           () -> {
             Set<String> idle = queue.ask(this::executorsToSubstitute);
             if (idle != null) {
-              substitutes.update(idle);
+              substitutes.substituteFor(idle);
             }
           });
     }

@@ -10,6 +10,8 @@ import io.gpuguard.policy.Scheduler;
 import io.gpuguard.record.Incident;
 import io.gpuguard.record.Text;
 import io.gpuguard.spark.Features;
+import io.gpuguard.spark.ListenerBus;
+import io.gpuguard.stall.Stalls;
 import io.gpuguard.support.BestEffort;
 import io.gpuguard.support.Latest;
 import io.gpuguard.support.Threads;
@@ -31,6 +33,7 @@ import org.apache.spark.api.plugin.PluginContext;
  */
 final class DriverState {
 
+  final ListenerBus bus;
   final Records records;
   final Policy policy;
   final LaunchedTasks tasks = new LaunchedTasks();
@@ -62,16 +65,16 @@ final class DriverState {
       Features features,
       SparkLimits limits) {
     MetricRegistry metrics = context.metricRegistry();
-    EventPoster poster = new EventPoster(spark, features);
-    records = new Records(settings.incidentDir, spark.hadoopConfiguration(), poster, metrics);
+    bus = new ListenerBus(spark, features);
+    records = new Records(settings.incidentDir, spark.hadoopConfiguration(), bus, metrics);
     drains = new Drains(settings.drainTimeout, spark, features, records::addDrain);
     barriers = new BarrierRetries(spark, settings, features, records::warn);
-    stalls = new Stalls(settings, tasks, records::warn);
+    stalls = new Stalls(settings, tasks::countInSameStageAttempt, records::warn);
     badRows = new BadRows(records::warn);
     hosts = new HostsWithoutAGpu(records::warn);
     BarrierWaits waits = new BarrierWaits(spark, features, records::warn);
     scheduler = new SparkScheduler(spark, features, barriers, waits);
-    actions = new SparkActions(spark, features, poster, records, waits, metrics);
+    actions = new SparkActions(spark, features, bus, records, waits, metrics);
     policy = new Policy(settings, scheduler, actions);
     limitAdjustments =
         new LimitAdjustments(limits, spark, features, policy::haltsInOldestJob, records::warn);
@@ -81,7 +84,7 @@ final class DriverState {
     Supplier<Incident> blank =
         () -> {
           Incident incident = new Incident();
-          incident.applicationId = Text.line(poster.applicationId(), 128);
+          incident.applicationId = Text.line(bus.applicationId(), 128);
           incident.applicationName = new Redactor(spark.getConf()).line(spark.appName(), 256);
           return incident;
         };

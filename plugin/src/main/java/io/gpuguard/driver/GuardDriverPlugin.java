@@ -31,13 +31,13 @@ public final class GuardDriverPlugin implements DriverPlugin {
     Settings settings = new Settings(context.conf());
     Features features = new Features();
     if (settings.hostsArePods) {
-      features.run(Feature.NODE_NAMES, () -> NodeNameStep.addTo(context.conf()));
+      features.install(Feature.NODE_NAMES, () -> NodeNameStep.addTo(context.conf()));
     }
     SparkLimits limits = new SparkLimits(context.conf(), spark.version(), settings);
     new BestEffort("could not check this application's settings")
         .run(
             () -> {
-              List<String> warnings = Settings.unknownKeyWarnings(context.conf());
+              List<String> warnings = settings.unknownKeyWarnings();
               warnings.addAll(limits.raiseAtStart());
               warnings.addAll(limits.warnings());
               warnings.forEach(

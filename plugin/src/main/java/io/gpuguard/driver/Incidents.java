@@ -12,10 +12,10 @@ import io.gpuguard.protocol.IncidentReport.Receipt;
 import io.gpuguard.record.Incident;
 import io.gpuguard.record.Summary;
 import io.gpuguard.record.Text;
+import io.gpuguard.spark.ExecutorControl;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
-import io.gpuguard.spark.PartitionFiles;
-import io.gpuguard.spark.Removals;
+import io.gpuguard.spark.InputFiles;
 import io.gpuguard.spark.TaskAttempt;
 import io.gpuguard.support.BestEffort;
 import io.gpuguard.support.Latest;
@@ -48,6 +48,7 @@ final class Incidents {
   private final EventQueue queue;
   private final DriverState state;
   private final Redactor redactor;
+  private final ExecutorControl executors;
   private final Set<String> reportedDead = Latest.set();
 
   private final BestEffort counting =
@@ -65,6 +66,7 @@ final class Incidents {
     this.queue = queue;
     this.state = state;
     redactor = new Redactor(spark.getConf());
+    executors = new ExecutorControl(spark, features);
   }
 
   /**
@@ -130,25 +132,17 @@ final class Incidents {
     String executorId = incident.executorId;
     state.barriers.incident(incident);
     if (incident.stall != null && incident.pythonWorker != null) {
-      features.run(
-          Feature.UNCHARGED_RETRIES,
-          () ->
-              Removals.rerunTasks(
-                  spark,
-                  executorId,
-                  id -> incident.tasks.stream().anyMatch(task -> task.taskId == id),
-                  summary));
+      executors.runAgain(
+          executorId, id -> incident.tasks.stream().anyMatch(task -> task.taskId == id), summary);
     }
     if (!incident.halted || spark.isLocal()) {
       return null;
     }
     state.limitAdjustments.halted(executorId);
-    features.run(Feature.UNCHARGED_RETRIES, () -> Removals.forgetBlocksOf(spark, executorId));
+    executors.forgetBlocksOf(executorId);
     DrainOrder order = state.drains.begin(executorId, summary);
     if (order == null) {
-      features.run(
-          Feature.UNCHARGED_RETRIES,
-          () -> Removals.remove(spark, executorId, Incident.EXIT_CODE, summary));
+      executors.remove(executorId, Incident.EXIT_CODE, summary);
     }
     return order;
   }
@@ -203,7 +197,7 @@ final class Incidents {
    */
   private List<String> filesOf(Incident.Task task) {
     List<String> all =
-        features.get(Feature.INPUT_FILES, () -> PartitionFiles.of(spark, task.taskId));
+        features.get(Feature.INPUT_FILES, () -> InputFiles.ofPartition(spark, task.taskId));
     List<String> files =
         all == null
             ? new ArrayList<>()

@@ -14,6 +14,7 @@ import io.gpuguard.record.Quarantine;
 import io.gpuguard.record.RootCauses;
 import io.gpuguard.record.Summary;
 import io.gpuguard.record.Text;
+import io.gpuguard.spark.ListenerBus;
 import io.gpuguard.support.Latest;
 import java.time.Duration;
 import java.util.Map;
@@ -30,7 +31,7 @@ final class Records {
   private static final Logger LOG = LoggerFactory.getLogger(Records.class);
   static final long CLOSE_MILLIS = 10_000;
 
-  private final EventPoster poster;
+  private final ListenerBus bus;
   private final @Nullable IncidentDirectory directory;
   private final Outbox log = new Outbox("log");
   private final Drops droppedLines = new Drops("log message(s), because too many wait for the log");
@@ -47,9 +48,9 @@ final class Records {
   private long numbered;
   private boolean closed;
 
-  Records(String incidentDir, Configuration hadoop, EventPoster poster, MetricRegistry metrics) {
+  Records(String incidentDir, Configuration hadoop, ListenerBus bus, MetricRegistry metrics) {
 
-    this.poster = poster;
+    this.bus = bus;
     directory = incidentDir.isEmpty() ? null : new IncidentDirectory(incidentDir, hadoop);
     incidents = metrics.counter("incidents");
     quarantines = metrics.counter("quarantines");
@@ -65,7 +66,7 @@ final class Records {
     }
     incidents.inc();
     roots.add(new RootCauses.Brief(incident));
-    poster.post(new GpuIncidentEvent(incident));
+    bus.post(new GpuIncidentEvent(incident));
     store(incident);
     return log(() -> LOG.error("GPU incident: {}", summary));
   }
@@ -75,7 +76,7 @@ final class Records {
     mapOutputsSaved.inc(drain.mapOutputsSaved);
     cachedBlocksSaved.inc(drain.cachedBlocksSaved);
     bytesSaved.inc(drain.bytes);
-    poster.post(new GpuDrainEvent(incident.id, drain));
+    bus.post(new GpuDrainEvent(incident.id, drain));
     store(stored.getOrDefault(incident.id, incident).drained(drain));
     warn("Executor " + incident.executorId + ", incident " + incident.id + ": " + drain.summary());
   }
@@ -85,7 +86,7 @@ final class Records {
    */
   void addAftermath(Incident incident, Aftermath aftermath) {
     if (incident.wasATrial()) {
-      poster.post(new GpuTrialEvent(incident.id, aftermath));
+      bus.post(new GpuTrialEvent(incident.id, aftermath));
     }
     store(stored.getOrDefault(incident.id, incident).followedBy(aftermath));
   }
@@ -100,11 +101,11 @@ final class Records {
   /** The term is in milliseconds, and null for a quarantine that lasts until it is released. */
   void addQuarantine(Quarantine record, @Nullable Long term) {
     boolean real = record.kind.equals(Quarantine.QUARANTINE);
-    record.applicationId = poster.applicationId();
+    record.applicationId = bus.applicationId();
     record.stamp(
         record.applicationId + "-q" + ++numbered, term == null ? null : Duration.ofMillis(term));
     quarantines.inc(real ? 1 : 0);
-    poster.post(real ? new GpuQuarantineEvent(record) : new GpuWouldQuarantineEvent(record));
+    bus.post(real ? new GpuQuarantineEvent(record) : new GpuWouldQuarantineEvent(record));
     if (directory != null) {
       directory.write(record);
     }

@@ -6,11 +6,11 @@ import io.gpuguard.policy.Actions;
 import io.gpuguard.policy.ExecutorState;
 import io.gpuguard.policy.Stage;
 import io.gpuguard.record.Quarantine;
+import io.gpuguard.spark.ExecutorControl;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
-import io.gpuguard.spark.Offers;
+import io.gpuguard.spark.ListenerBus;
 import io.gpuguard.spark.PartitionExclusions;
-import io.gpuguard.spark.Removals;
 import io.gpuguard.spark.SchedulerInternals;
 import io.gpuguard.support.BestEffort;
 import java.util.Set;
@@ -24,8 +24,8 @@ final class SparkActions implements Actions {
 
   private final SparkContext spark;
   private final Features features;
-  private final Offers offers;
-  private final EventPoster poster;
+  private final ExecutorControl executors;
+  private final ListenerBus bus;
 
   private final Records records;
   private final BarrierWaits barrierWaits;
@@ -38,15 +38,15 @@ final class SparkActions implements Actions {
   SparkActions(
       SparkContext spark,
       Features features,
-      EventPoster poster,
+      ListenerBus bus,
       Records records,
       BarrierWaits barrierWaits,
       MetricRegistry metrics) {
     this.barrierWaits = barrierWaits;
     this.spark = spark;
     this.features = features;
-    offers = new Offers(spark, features);
-    this.poster = poster;
+    executors = new ExecutorControl(spark, features);
+    this.bus = bus;
 
     this.records = records;
     exclusions = features.get(Feature.EXCLUSIONS, () -> new PartitionExclusions(spark));
@@ -81,14 +81,10 @@ final class SparkActions implements Actions {
   @Override
   public void changeState(String executorId, ExecutorState from, ExecutorState to, String reason) {
     if (from == ExecutorState.PARKED) {
-      features.run(
-          Feature.PARKING,
-          () ->
-              Removals.remove(
-                  spark, executorId, 0, "spark-gpu-guard is trying this executor's GPU again"));
+      executors.remove(executorId, 0, "spark-gpu-guard is trying this executor's GPU again");
       records.warn(
           "Parked executor " + executorId + " is being replaced, so that its GPU is tried again.");
-      poster.post(new SparkListenerExecutorUnexcluded(System.currentTimeMillis(), executorId));
+      bus.post(new SparkListenerExecutorUnexcluded(System.currentTimeMillis(), executorId));
       return;
     }
     boolean done = stopOrResumeOffers(executorId, to, reason);
@@ -108,7 +104,7 @@ final class SparkActions implements Actions {
     // Only the UI, the event log and users' listeners hear these. The scheduler doesn't.
     if (done && to.isParked() != from.isParked()) {
       long now = System.currentTimeMillis();
-      poster.post(
+      bus.post(
           to.isParked()
               ? new SparkListenerExecutorExcluded(now, executorId, 0)
               : new SparkListenerExecutorUnexcluded(now, executorId));
@@ -143,9 +139,9 @@ final class SparkActions implements Actions {
 
   private boolean stopOrResumeOffers(String executorId, ExecutorState to, String reason) {
     if (to == ExecutorState.PARKED) {
-      return offers.decommission(Feature.PARKING, executorId, reason);
+      return executors.decommission(Feature.PARKING, executorId, reason);
     }
-    return to == ExecutorState.WORKING ? offers.resume(executorId) : offers.pause(executorId);
+    return to == ExecutorState.WORKING ? executors.resume(executorId) : executors.pause(executorId);
   }
 
   private boolean substitutesCanCome() {

@@ -3,6 +3,7 @@ package io.gpuguard.executor;
 import io.gpuguard.child.Children;
 import io.gpuguard.protocol.BatchNote;
 import io.gpuguard.record.Incident;
+import io.gpuguard.task.TaskStopper;
 import org.apache.spark.BarrierTaskContext;
 import org.apache.spark.TaskContext;
 
@@ -11,41 +12,35 @@ import org.apache.spark.TaskContext;
  * used.
  */
 final class ChildFaults implements Children.Executor {
-  private final boolean halts;
-  private final RunningTasks tasks;
-  private final Verdict verdict;
+
+  private final ThisExecutor executor;
   private final TaskStopper stopper;
   private final IncidentReporter reports;
 
-  ChildFaults(
-      boolean halts,
-      RunningTasks tasks,
-      Verdict verdict,
-      TaskStopper stopper,
-      IncidentReporter reports) {
-    this.halts = halts;
-    this.tasks = tasks;
-    this.verdict = verdict;
+  ChildFaults(ThisExecutor executor, TaskStopper stopper, IncidentReporter reports) {
+    this.executor = executor;
+
     this.stopper = stopper;
     this.reports = reports;
   }
 
   @Override
   public boolean isRunning(long taskId) {
-    return tasks.has(taskId);
+    return executor.tasks.has(taskId);
   }
 
   @Override
   public boolean runsAnotherTaskThan(long taskId) {
     // A barrier stage's ranks fail together, so none of them can keep a wrong result.
     int barrier =
-        tasks
+        executor
+            .tasks
             .find(taskId)
             .map(task -> task.context)
             .filter(BarrierTaskContext.class::isInstance)
             .map(TaskContext::stageId)
             .orElse(-1);
-    return tasks.latestFirst().stream()
+    return executor.tasks.latestFirst().stream()
         .anyMatch(
             task -> task.context.taskAttemptId() != taskId && task.context.stageId() != barrier);
   }
@@ -53,7 +48,7 @@ final class ChildFaults implements Children.Executor {
   @Override
   public void beginHalt() {
     stopper.stopEveryTask();
-    verdict.reachInAProgram();
+    executor.verdict.reachInAProgram();
   }
 
   @Override
@@ -65,14 +60,14 @@ final class ChildFaults implements Children.Executor {
   public Incident report(Incident found) {
     if (found.program == null) {
       return reports.ofAWorker(found);
-    } else if (!halts) {
+    } else if (!executor.settings.halts) {
       Verdict finding = new Verdict();
       finding.reachInAProgram();
       finding.describeProgram(found);
       return reports.of(finding);
     }
     // The halt reports it.
-    verdict.describeProgram(found);
+    executor.verdict.describeProgram(found);
     return found;
   }
 
@@ -83,7 +78,8 @@ final class ChildFaults implements Children.Executor {
 
   @Override
   public void tell(BatchNote note, long taskId) {
-    tasks
+    executor
+        .tasks
         .find(taskId)
         .ifPresent(
             task -> {

@@ -1,13 +1,12 @@
 package io.gpuguard.executor;
 
 import io.gpuguard.child.Children;
-import io.gpuguard.device.Watchdog;
 import io.gpuguard.record.Detection;
 import io.gpuguard.support.Threads;
+import io.gpuguard.task.Failure;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.BooleanSupplier;
 import java.util.function.IntConsumer;
-import org.jspecify.annotations.Nullable;
 
 /**
  * Decides from a task's failure and from the probe whether the CUDA context is dead, and sets the
@@ -16,11 +15,10 @@ import org.jspecify.annotations.Nullable;
 final class ContextCheck {
   private static final long RECENT_MILLIS = 1000;
 
-  private final Verdict verdict;
-  private final @Nullable Watchdog watchdog;
+  private final ThisExecutor executor;
   private final Children children;
   private final IntConsumer resultIsBad;
-  private final boolean holds;
+
   private final BooleanSupplier heldEveryFailingCall;
   private volatile long lastWaitAt = -RECENT_MILLIS;
 
@@ -30,19 +28,18 @@ final class ContextCheck {
   /**
    * @param heldEveryFailingCall whether every call that failed with a sticky code has been held
    */
-  ContextCheck(
-      Verdict verdict,
-      @Nullable Watchdog watchdog,
-      Children children,
-      BooleanSupplier heldEveryFailingCall,
-      boolean holds) {
+  ContextCheck(ThisExecutor executor, Children children, BooleanSupplier heldEveryFailingCall) {
+    this.executor = executor;
     this.children = children;
-    this.holds = holds;
+
     this.heldEveryFailingCall = heldEveryFailingCall;
-    inDoubt = () -> holds && watchdog != null && watchdog.stickyCode() != 0 && !verdict.isReached();
-    this.verdict = verdict;
-    this.watchdog = watchdog;
-    resultIsBad = code -> verdict.reach(Detection.RESULT_CHECK, code, null);
+    inDoubt =
+        () ->
+            executor.settings.halts
+                && executor.watchdog != null
+                && executor.watchdog.stickyCode() != 0
+                && !executor.verdict.isReached();
+    resultIsBad = code -> executor.verdict.reach(Detection.RESULT_CHECK, code, null);
   }
 
   /**
@@ -50,16 +47,16 @@ final class ContextCheck {
    * waits, unless the CUDA driver's error log shows that no call has failed or the caller gives up.
    */
   void ofResult(BooleanSupplier givesUp) {
-    if (watchdog != null && !verdict.isReached()) {
-      watchdog.check(resultIsBad, () -> mustWait() && !givesUp.getAsBoolean());
+    if (executor.watchdog != null && !executor.verdict.isReached()) {
+      executor.watchdog.check(resultIsBad, () -> mustWait() && !givesUp.getAsBoolean());
     }
-    children.beforeResult(() -> !verdict.isReached() && !givesUp.getAsBoolean());
+    children.beforeResult(() -> !executor.verdict.isReached() && !givesUp.getAsBoolean());
   }
 
   private boolean mustWait() {
     boolean waits =
-        holds
-            && !verdict.isReached()
+        executor.settings.halts
+            && !executor.verdict.isReached()
             && (inDoubt.getAsBoolean() || !heldEveryFailingCall.getAsBoolean());
     lastWaitAt = waits ? Threads.now() : lastWaitAt;
     return waits;
@@ -71,32 +68,33 @@ final class ContextCheck {
 
   void ofFailure(Failure failure) {
     if (failure.provesContextDead()) {
-      verdict.reach(Detection.EXCEPTION, failure.code, failure);
-    } else if (watchdog != null && !verdict.isReached()) {
-      watchdog.check(code -> verdict.reach(Detection.PROBE, code, failure), inDoubt);
+      executor.verdict.reach(Detection.EXCEPTION, failure.code, failure);
+    } else if (executor.watchdog != null && !executor.verdict.isReached()) {
+      executor.watchdog.check(
+          code -> executor.verdict.reach(Detection.PROBE, code, failure), inDoubt);
     }
-    if (verdict.isReached()) {
-      verdict.witness(failure);
+    if (executor.verdict.isReached()) {
+      executor.verdict.witness(failure);
     }
   }
 
   void endOfStreak(Failure failure) {
-    verdict.reach(Detection.ERROR_STREAK, failure.code, failure);
+    executor.verdict.reach(Detection.ERROR_STREAK, failure.code, failure);
   }
 
   boolean hasVerdict() {
-    return verdict.isReached();
+    return executor.verdict.isReached();
   }
 
   boolean seesAContext() {
-    return watchdog != null && watchdog.seesAContext();
+    return executor.watchdog != null && executor.watchdog.seesAContext();
   }
 
   boolean findsAWorkingContext() {
     AtomicBoolean dead = new AtomicBoolean();
-    return watchdog != null
-        && watchdog.check(code -> dead.set(true))
+    return executor.watchdog != null
+        && executor.watchdog.check(code -> dead.set(true))
         && !dead.get()
-        && watchdog.devices() != 0;
+        && executor.watchdog.devices() != 0;
   }
 }

@@ -1,11 +1,8 @@
 package io.gpuguard.executor;
 
 import io.gpuguard.child.Children;
-import io.gpuguard.config.Settings;
 import io.gpuguard.device.Blamer;
 import io.gpuguard.device.CudaCode;
-import io.gpuguard.device.GpuIdentity;
-import io.gpuguard.device.GpuMonitor;
 import io.gpuguard.protocol.TaskFailure;
 import io.gpuguard.record.Detection;
 import io.gpuguard.record.Gpu;
@@ -13,6 +10,8 @@ import io.gpuguard.record.Health;
 import io.gpuguard.shim.Cuda;
 import io.gpuguard.support.Threads;
 import io.gpuguard.support.TimeLimited;
+import io.gpuguard.task.Failure;
+import io.gpuguard.task.RunningTask;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.Comparator;
@@ -26,9 +25,8 @@ import org.jspecify.annotations.Nullable;
 
 /** After a failure that no dead context explains, looks at the GPU and tells the driver. */
 final class DeviceCheck {
-  private final GpuIdentity identity;
-  private final GpuMonitor monitor;
-  private final @Nullable Cuda cuda;
+  private final ThisExecutor executor;
+
   private final IncidentReporter reports;
   private final StatusUpdates updates;
   private final TimeLimited nvml;
@@ -36,21 +34,14 @@ final class DeviceCheck {
   private final TimeLimited driver;
   private int reportedStage = -1;
 
-  DeviceCheck(
-      Settings settings,
-      GpuIdentity identity,
-      GpuMonitor monitor,
-      @Nullable Cuda cuda,
-      IncidentReporter reports,
-      StatusUpdates updates) {
-    this.identity = identity;
-    this.monitor = monitor;
-    this.cuda = cuda;
+  DeviceCheck(ThisExecutor executor, IncidentReporter reports, StatusUpdates updates) {
+    this.executor = executor;
+
     this.reports = reports;
     this.updates = updates;
-    nvml = new TimeLimited(settings.probeTimeout);
-    cudaStart = new TimeLimited(settings.probeTimeout);
-    driver = new TimeLimited(settings.answerTime);
+    nvml = new TimeLimited(executor.settings.probeTimeout);
+    cudaStart = new TimeLimited(executor.settings.probeTimeout);
+    driver = new TimeLimited(executor.settings.answerTime);
   }
 
   /**
@@ -63,18 +54,18 @@ final class DeviceCheck {
   synchronized void afterFailure(
       Failure failure, RunningTask task, boolean explained, @Nullable List<Gpu> workersGpus) {
     int stage = task.context.stageId();
-    if (!identity.usesGpu()) {
+    if (!executor.identity.usesGpu()) {
       return;
     }
     Health health =
         nvml.get(
             () -> {
-              monitor.look();
-              return monitor.health();
+              executor.monitor.look();
+              return executor.monitor.health();
             });
-    boolean neverStarted = identity.isAssigned() && !explained;
+    boolean neverStarted = executor.identity.isAssigned() && !explained;
     int code = neverStarted ? whyCudaDidNotStart() : 0;
-    if (monitor.deviceEvidence() != null) {
+    if (executor.monitor.deviceEvidence() != null) {
       driver.get(updates::tellDriver);
     } else if (neverStarted
         && stage != reportedStage
@@ -89,7 +80,7 @@ final class DeviceCheck {
                 + " ("
                 + code
                 + ")."
-            : health != null ? Blamer.reason(health) : monitor.nvmlState() + ".";
+            : health != null ? Blamer.reason(health) : executor.monitor.nvmlState() + ".";
     String holders =
         health != null && health.showsFullMemory() ? nvml.get(() -> memoryHolders(health)) : null;
     Consumer<TaskFailure> describing =
@@ -103,13 +94,14 @@ final class DeviceCheck {
   }
 
   private int whyCudaDidNotStart() {
+    Cuda cuda = executor.shim == null ? null : executor.shim.cuda;
     Integer code = cuda == null || !cuda.mayBeLoaded() ? null : cudaStart.get(cuda::startError);
     return code != null && CudaCode.barsAStart(code) ? code : 0;
   }
 
   /** Null unless the task is known to have left this executor's GPU alone, though it was there. */
   private @Nullable String gpuUsedInstead(@Nullable List<Gpu> used, @Nullable Health health) {
-    Gpu own = identity.gpu();
+    Gpu own = executor.identity.gpu();
     boolean isMissing = health != null && (health.showsNoSuchGpu() || health.nvmlError != null);
     if (used == null
         || own == null
@@ -131,7 +123,7 @@ final class DeviceCheck {
   }
 
   private String memoryHolders(Health health) {
-    Map<Integer, Long> mebibytes = monitor.memoryByProcess();
+    Map<Integer, Long> mebibytes = executor.monitor.memoryByProcess();
     if (mebibytes.isEmpty()) {
       return Blamer.reason(health) + " NVML names no process.";
     }

@@ -5,15 +5,15 @@ import io.gpuguard.cudf.Cudf;
 import io.gpuguard.device.Blamer;
 import io.gpuguard.device.CudaCode;
 import io.gpuguard.device.DeviceEvidence;
-import io.gpuguard.device.GpuIdentity;
-import io.gpuguard.device.GpuMonitor;
-import io.gpuguard.device.Watchdog;
 import io.gpuguard.executor.EvidenceCollector.Unavailable;
 import io.gpuguard.record.Detection;
 import io.gpuguard.record.Health;
 import io.gpuguard.record.Incident;
 import io.gpuguard.record.Text;
 import io.gpuguard.support.Threads;
+import io.gpuguard.task.Failure;
+import io.gpuguard.task.RunningTask;
+import io.gpuguard.task.Stacks;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.LinkedHashSet;
@@ -27,7 +27,6 @@ import java.util.function.Supplier;
 import java.util.stream.Collectors;
 import org.apache.commons.lang3.ObjectUtils;
 import org.apache.commons.lang3.StringUtils;
-import org.apache.spark.SparkConf;
 import org.jspecify.annotations.Nullable;
 
 /** Turns a verdict into an incident. The limits here add up to less than 64 KiB of JSON. */
@@ -37,37 +36,19 @@ final class Evidence {
   private static final int COMMAND_BYTES = 200;
   private static final long CUDA_MILLIS = 200;
 
-  private final SparkConf conf;
-  private final String executorId;
-  private final String host;
-  private final RunningTasks tasks;
+  private final ThisExecutor executor;
   private final BooleanSupplier heldEveryFailingCall;
-  private final @Nullable Watchdog watchdog;
-  private final GpuIdentity identity;
-  private final GpuMonitor monitor;
 
   private final CoreDump coreDump;
   private final @Nullable Supplier<List<String>> logs;
 
   Evidence(
-      SparkConf conf,
-      String executorId,
-      String host,
-      RunningTasks tasks,
+      ThisExecutor executor,
       BooleanSupplier heldEveryFailingCall,
-      @Nullable Watchdog watchdog,
-      GpuIdentity identity,
-      GpuMonitor monitor,
       CoreDump coreDump,
       @Nullable Supplier<List<String>> logs) {
-    this.conf = conf;
-    this.executorId = executorId;
-    this.host = host;
-    this.tasks = tasks;
+    this.executor = executor;
     this.heldEveryFailingCall = heldEveryFailingCall;
-    this.watchdog = watchdog;
-    this.identity = identity;
-    this.monitor = monitor;
     this.coreDump = coreDump;
     this.logs = logs;
   }
@@ -76,17 +57,17 @@ final class Evidence {
   Incident outline(Verdict verdict) {
     Incident incident = new Incident();
     incident.detectedBy = verdict.detection();
-    outline(incident, verdict.code(), executorId);
+    outline(incident, verdict.code(), executor.id);
     nameCode(incident, verdict.root());
     return incident;
   }
 
   private void outline(Incident incident, int code, String process) {
-    incident.applicationId = Text.line(conf.get("spark.app.id", ""), 128);
-    incident.stamp(executorId, process, host);
+    incident.applicationId = Text.line(executor.conf.get("spark.app.id", ""), 128);
+    incident.stamp(executor.id, process, executor.host);
 
-    incident.gpu = monitor.gpu();
-    incident.ranTasks = tasks.anyStarted();
+    incident.gpu = executor.monitor.gpu();
+    incident.ranTasks = executor.tasks.anyStarted();
     setCodeIfUnknown(incident, code);
   }
 
@@ -125,10 +106,10 @@ final class Evidence {
     outline(
         incident,
         code,
-        executorId + "-python" + ObjectUtils.defaultIfNull(worker.childPid, worker.pid));
+        executor.id + "-python" + ObjectUtils.defaultIfNull(worker.childPid, worker.pid));
     incident.id = StringUtils.defaultIfEmpty(chosenId, incident.id);
     List<Incident.Task> rows = incident.tasks;
-    List<RunningTask> own = tasks.latestFirst();
+    List<RunningTask> own = executor.tasks.latestFirst();
     own.removeIf(task -> rows.isEmpty() || rows.get(0).taskId != task.context.taskAttemptId());
     incident.tasks = new ArrayList<>();
     incident.alone = own.isEmpty() ? null : true;
@@ -165,16 +146,16 @@ final class Evidence {
   private Incident gather(
       Incident incident, long deadline, BiConsumer<EvidenceCollector, Redactor> addFault) {
     EvidenceCollector pieces = new EvidenceCollector(deadline, incident.missing);
-    Redactor redactor = new Redactor(conf);
+    Redactor redactor = new Redactor(executor.conf);
     // The last reading is kept if NVML no longer answers.
-    DeviceEvidence known = monitor.deviceEvidence();
-    incident.health = known != null && known.isOf(monitor.gpu()) ? known.health : null;
+    DeviceEvidence known = executor.monitor.deviceEvidence();
+    incident.health = known != null && known.isOf(executor.monitor.gpu()) ? known.health : null;
     pieces.add("health", this::health, health -> incident.health = health);
     pieces.add(
         "mps", () -> Blamer.isUnderMps(System.getenv()) ? true : null, mps -> incident.mps = mps);
     pieces.add(
         "applicationName",
-        () -> redactor.line(conf.get("spark.app.name", ""), 256),
+        () -> redactor.line(executor.conf.get("spark.app.name", ""), 256),
         name -> incident.applicationName = name);
     pieces.add("recentLogs", () -> recentLogs(redactor), lines -> incident.recentLogs = lines);
     addFault.accept(pieces, redactor);
@@ -183,7 +164,7 @@ final class Evidence {
       // Under MPS, a fault of any client of the server reaches this process too.
       incident.alone = false;
     }
-    incident.gpu = monitor.gpu();
+    incident.gpu = executor.monitor.gpu();
     incident.blame = Blamer.judge(incident);
     return incident;
   }
@@ -215,16 +196,16 @@ final class Evidence {
     if (!stuck) {
       // The watchdog often finds the fault while the task that met it is still throwing its
       // exception.
-      verdict.awaitRoot(deadline - (deadline - Threads.now()) / 4, tasks::allFinished);
+      verdict.awaitRoot(deadline - (deadline - Threads.now()) / 4, executor.tasks::allFinished);
     }
     incident.detectedBy = verdict.detection();
     incident.cudaFunction = verdict.function();
     Failure root = verdict.root();
-    List<RunningTask> running = tasks.latestFirst();
+    List<RunningTask> running = executor.tasks.latestFirst();
     if (root != null && root.unstartedStage != null) {
       incident.unstartedStage = root.unstartedStage;
     } else if (!running.isEmpty()) {
-      incident.alone = running.size() == 1 && tasks.ranAlone(running.get(0));
+      incident.alone = running.size() == 1 && executor.tasks.ranAlone(running.get(0));
     }
     new TaskList(running, root == null ? null : root.task, verdict.reachedAt())
         .addTo(incident, pieces, redactor, incident.detectedBy == Detection.HANG);
@@ -299,17 +280,20 @@ final class Evidence {
    */
   private int askCuda() {
     AtomicInteger code = new AtomicInteger();
-    if (watchdog != null) {
-      identity.contextsOn(
-          watchdog.cuda, watchdog.check(code::set) ? watchdog.devices() : watchdog.findDevices());
+    if (executor.watchdog != null) {
+      executor.identity.contextsOn(
+          executor.watchdog.cuda,
+          executor.watchdog.check(code::set)
+              ? executor.watchdog.devices()
+              : executor.watchdog.findDevices());
     }
     return code.get();
   }
 
   private Health health() throws Unavailable {
-    Health health = monitor.health();
+    Health health = executor.monitor.health();
     if (health == null) {
-      throw new Unavailable(monitor.nvmlState());
+      throw new Unavailable(executor.monitor.nvmlState());
     }
     return health;
   }

@@ -2,34 +2,21 @@ package io.gpuguard.executor;
 
 import io.gpuguard.child.Children;
 import io.gpuguard.config.Settings;
-import io.gpuguard.device.Assignment;
-import io.gpuguard.device.GpuIdentity;
-import io.gpuguard.device.GpuMonitor;
-import io.gpuguard.device.Watchdog;
 import io.gpuguard.drain.ExecutorDrain;
-import io.gpuguard.protocol.DriverLink;
 import io.gpuguard.protocol.ExecutorStatus;
 import io.gpuguard.record.Detection;
 import io.gpuguard.record.Incident;
 import io.gpuguard.record.Version;
-import io.gpuguard.shim.Cuda;
-import io.gpuguard.shim.Shim;
-import io.gpuguard.spark.ExecutorHome;
-import io.gpuguard.spark.Feature;
-import io.gpuguard.spark.Features;
-import io.gpuguard.spark.Introspection;
+import io.gpuguard.stall.StallWatch;
 import io.gpuguard.support.Background;
 import io.gpuguard.support.BestEffort;
 import io.gpuguard.support.Threads;
 import io.gpuguard.support.VerifyHook;
-import java.io.IOException;
+import io.gpuguard.task.TaskStopper;
 import java.util.Map;
-import java.util.Objects;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.Future;
-import org.apache.commons.lang3.StringUtils;
 import org.apache.spark.api.plugin.PluginContext;
-import org.apache.spark.resource.ResourceInformation;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -44,161 +31,75 @@ final class ExecutorGuard {
 
   final TaskHooks hooks;
   private final PluginContext context;
+  private final ThisExecutor executor;
   private final Settings settings;
-  private final String host;
-
-  private final Verdict verdict = new Verdict();
-  private final Features features = new Features();
   private final @Nullable FailingCalls calls;
   private final TaskStopper stopper;
-  private final ResultChecks resultChecks;
   private final Gate gate;
-
   private final ProcessExit exit;
-  private final @Nullable Shim shim;
-  private @Nullable String whyNoShim;
-  private final RunningTasks tasks = new RunningTasks();
-  private final GpuIdentity identity;
-  private final GpuMonitor monitor;
-  private final IncidentReporter reports;
-  private final ExecutorDrain drain;
-  private final @Nullable Watchdog watchdog;
-  private final StatusUpdates updates;
-  private final ContextCheck check;
   private final CoreDump coreDump;
   private final Evidence evidence;
+  private final IncidentReporter reports;
+  private final ExecutorDrain drain;
   private final Children children;
+  private final ContextCheck check;
+  private final StatusUpdates updates;
+  private final ResultChecks resultChecks;
   private final CountDownLatch stopped = new CountDownLatch(1);
   private final @Nullable RecentLogs logs =
       new BestEffort("can't add recent log lines to incidents").get(RecentLogs::attached);
 
   ExecutorGuard(PluginContext context) {
     this.context = context;
-    settings = new Settings(context.conf());
-    DriverLink driver = DriverLink.through(context);
-    host = host();
-    shim = loadShim();
+    executor = new ThisExecutor(context);
+    settings = executor.settings;
     stopper =
-        new TaskStopper(tasks, features, shim, this::heldEveryFailingCall, this::endWorkersOf);
-    gate = new Gate(verdict, settings.halts, tasks, stopper);
-    exit = new ProcessExit(shim);
-    identity = new GpuIdentity(assignment());
-    monitor =
-        new GpuMonitor(
-            identity,
-            shim == null ? null : shim.nvml,
-            this::wakeProbe,
-            () -> verdict.reach(Detection.NVML, 0, null));
-    watchdog = shim == null ? null : newWatchdog(shim.cuda);
+        new TaskStopper(
+            executor.tasks,
+            executor.features,
+            executor.shim,
+            this::heldEveryFailingCall,
+            this::endWorkersOf);
+    gate = new Gate(executor, stopper);
+    exit = new ProcessExit(executor.shim);
     calls =
-        shim == null || watchdog == null || !settings.usesDriverLog
+        executor.shim == null || executor.watchdog == null || !settings.usesDriverLog
             ? null
-            : new FailingCalls(settings, verdict, tasks, stopper, shim, watchdog);
-
-    coreDump = newCoreDump();
+            : new FailingCalls(executor, stopper, executor.shim, executor.watchdog);
+    coreDump =
+        new CoreDump(
+            System.getenv(),
+            settings.coreDumpTimeout,
+            CoreDump.rapidsCopy(executor.conf, executor.id));
     evidence =
         new Evidence(
-            context.conf(),
-            context.executorID(),
-            host,
-            tasks,
-            this::heldEveryFailingCall,
-            watchdog,
-            identity,
-            monitor,
-            coreDump,
-            logs == null ? null : logs::lines);
-    reports = new IncidentReporter(settings, driver, evidence);
+            executor, this::heldEveryFailingCall, coreDump, logs == null ? null : logs::lines);
+    reports = new IncidentReporter(settings, executor.driver, evidence);
     drain =
         new ExecutorDrain(
             settings,
-            features,
-            context.executorID(),
-            driver,
+            executor.features,
+            executor.id,
+            executor.driver,
             stopper,
-            settings.verifyResults && watchdog != null);
+            settings.verifyResults && executor.watchdog != null);
     children =
         new Children(
             settings,
-            features,
-            identity,
-            new ChildFaults(settings.halts, tasks, verdict, stopper, reports));
-    check =
-        new ContextCheck(verdict, watchdog, children, this::heldEveryFailingCall, settings.halts);
-    updates =
-        new StatusUpdates(
-            settings,
-            context,
-            host,
-            watchdog,
-            identity,
-            monitor,
-            children,
-            tasks,
-            drain,
-            this::addProtection);
-    resultChecks = new ResultChecks(settings, features, check, gate, driver);
-    hooks = newHooks(driver);
-  }
-
-  private TaskHooks newHooks(DriverLink driver) {
-    DeviceCheck device =
-        new DeviceCheck(
-            settings, identity, monitor, shim == null ? null : shim.cuda, reports, updates);
-    FailureExplainer explainer =
-        new FailureExplainer(settings, context.executorID(), driver, children);
-    return new TaskHooks(
-        settings,
-        features,
-        resultChecks,
-        gate,
-        new SuspectIsolation(settings, driver),
-        tasks,
-        check,
-        device,
-        children,
-        explainer);
-  }
-
-  private Watchdog newWatchdog(Cuda cuda) {
-    return new Watchdog(
-        cuda,
-        settings.watchdogInterval,
-        settings.probeTimeout,
-        code -> verdict.reach(Detection.WATCHDOG, code, null),
-        ordinals -> identity.contextsOn(cuda, ordinals));
-  }
-
-  private CoreDump newCoreDump() {
-    return new CoreDump(
-        System.getenv(),
-        settings.coreDumpTimeout,
-        CoreDump.rapidsCopy(context.conf(), context.executorID()));
-  }
-
-  private Assignment assignment() {
-    ResourceInformation gpus =
-        context.resources().get(context.conf().get("spark.rapids.gpu.resourceName", "gpu"));
-    return new Assignment(gpus == null ? new String[0] : gpus.addresses(), System.getenv());
-  }
-
-  private String host() {
-    String node = StringUtils.trimToNull(System.getenv(Introspection.HOST_VARIABLE));
-    if (node != null || context.executorID().equals("driver")) {
-      return node != null ? node : context.hostname();
-    }
-    String sparks = features.get(Feature.HOST_NAMES, () -> ExecutorHome.host());
-    return sparks != null ? sparks : Objects.toString(System.getenv("HOSTNAME"), "unknown");
-  }
-
-  private @Nullable Shim loadShim() {
-    try {
-      return Shim.load(settings.nativeDir);
-    } catch (IOException e) {
-      whyNoShim = e.getMessage();
-      LOG.warn("spark-gpu-guard can catch only cuDF's exceptions, because {}.", e.getMessage());
-      return null;
-    }
+            executor.features,
+            executor.identity,
+            new ChildFaults(executor, stopper, reports));
+    check = new ContextCheck(executor, children, this::heldEveryFailingCall);
+    updates = new StatusUpdates(executor, children, drain, this::addProtection);
+    resultChecks = new ResultChecks(executor, check, gate);
+    hooks =
+        new TaskHooks(
+            executor,
+            resultChecks,
+            gate,
+            check,
+            new DeviceCheck(executor, reports, updates),
+            children);
   }
 
   /**
@@ -225,13 +126,13 @@ final class ExecutorGuard {
     Future<ExecutorStatus.@Nullable Duty> duty =
         Background.start(
             () -> {
-              monitor.start(nvmlDeadline);
+              executor.monitor.start(nvmlDeadline);
               return updates.askWhetherToStart();
             });
-    Halt halt = new Halt(settings, reports, drain, verdict, stopper, evidence, coreDump, exit);
+    Halt halt = new Halt(executor, reports, drain, stopper, evidence, coreDump, exit);
     halt.arm(this::watchForRecovery);
 
-    String workers = children.start(context.conf(), shim);
+    String workers = children.start(executor.conf, executor.shim);
     resultChecks.guard();
     startLookingForFaults();
     drain.followMovedOutputs();
@@ -239,21 +140,21 @@ final class ExecutorGuard {
     ExecutorStatus.Duty answer = Background.resultBy(duty, nvmlDeadline + settings.haltDeadline);
     if (Parking.isCalledFor(answer, updates, settings.haltDeadline)) {
       stop();
-      Parking.stay(updates, monitor.gpu(), exit);
+      Parking.stay(updates, executor.monitor.gpu(), exit);
     }
-    if (watchdog != null) {
+    if (executor.watchdog != null) {
       Threads.repeat(
           "hang",
           TICK_MILLIS,
           stopped,
-          new HangWatch(settings, watchdog, verdict, check::resultsWait)::look);
+          new HangWatch(settings, executor.watchdog, executor.verdict, check::resultsWait)::look);
     }
     Threads.repeat(
         "status",
         TICK_MILLIS,
         stopped,
         () -> {
-          if (!gate.isClosed()) {
+          if (!executor.isHalting()) {
             updates.sendIfDue();
           }
         });
@@ -261,35 +162,35 @@ final class ExecutorGuard {
     new StallWatch(
             settings,
             context,
-            features,
-            tasks,
+            executor.features,
+            executor.tasks,
             children,
-            verdict,
-            () -> "on " + host + ", " + monitor.describe())
-        .start(stopped, identity::usesGpu);
+            executor.verdict::reachForStall,
+            () -> "on " + executor.host + ", " + executor.monitor.describe())
+        .start(stopped, () -> executor.identity.usesGpu() && !executor.isHalting());
     Threads.start("helper", this::offerToTakeBlocks);
 
     // In local mode the JVM is the driver's, so its exit is not an executor's.
-    if (!context.executorID().equals("driver")) {
-      new ExecutorShutdown(settings, identity, verdict, gate, reports, exit).watch(logs);
+    if (!executor.id.equals("driver")) {
+      new ExecutorShutdown(executor, gate, reports, exit).watch(logs);
     }
     LOG.info(
         "spark-gpu-guard is on: action={}, catching {}. {}. {}. Version {}.",
         settings.halts ? "halt" : "log",
         protection(),
-        monitor.nvmlState(),
+        executor.monitor.nvmlState(),
         workers,
         Version.NUMBER);
   }
 
   private void startLookingForFaults() {
-    coreDump.watch(verdict);
+    coreDump.watch(executor.verdict);
     if (calls != null) {
       calls.listen(children.isInjected());
     }
-    if (watchdog != null) {
-      watchdog.beforeEachProbe(() -> coreDump.look(verdict));
-      watchdog.start();
+    if (executor.watchdog != null) {
+      executor.watchdog.beforeEachProbe(() -> coreDump.look(executor.verdict));
+      executor.watchdog.start();
     }
   }
 
@@ -310,14 +211,16 @@ final class ExecutorGuard {
   private void addProtection(ExecutorStatus status) {
     status.resultsWait = check.resultsWait();
     Map<String, String> off = status.off;
-    off.putAll(features.off());
+    off.putAll(executor.features.off());
     off.compute(
         "the CUDA driver's error log",
         (what, none) ->
             children.lacksTheLog() || (calls != null && calls.driverHasNoLog()) ? NO_LOG : null);
-    off.compute("the probe", (what, none) -> whyNoShim);
+    off.compute("the probe", (what, none) -> executor.whyNoShim);
     children.addTo(status);
-    off.compute("NVML", (what, none) -> identity.usesGpu() ? monitor.whyNotWatching() : null);
+    off.compute(
+        "NVML",
+        (what, none) -> executor.identity.usesGpu() ? executor.monitor.whyNotWatching() : null);
   }
 
   /**
@@ -342,21 +245,15 @@ final class ExecutorGuard {
     return calls != null
         && calls.heldEveryFailingCall()
         && !children.lacksTheLog()
-        && verdict.detection() != Detection.CORE_DUMP;
+        && executor.verdict.detection() != Detection.CORE_DUMP;
   }
 
   private void endWorkersOf(long taskId) {
     children.endWorkersOf(taskId);
   }
 
-  private void wakeProbe() {
-    if (watchdog != null) {
-      watchdog.wake();
-    }
-  }
-
   private String protection() {
-    if (watchdog == null) {
+    if (executor.watchdog == null) {
       return "cuDF's fatal exceptions only";
     }
     return "cuDF's fatal exceptions and probing CUDA after each task"
@@ -369,7 +266,7 @@ final class ExecutorGuard {
    * process first, with exit code 0.
    */
   void stop() {
-    verdict.retire();
+    executor.verdict.retire();
     gate.pass();
     stopped.countDown();
     if (calls != null) {
@@ -377,9 +274,9 @@ final class ExecutorGuard {
     }
     children.stop();
     new BestEffort("could not withdraw its check").run(VerifyHook::unregister);
-    monitor.close();
-    if (watchdog != null) {
-      watchdog.close();
+    executor.monitor.close();
+    if (executor.watchdog != null) {
+      executor.watchdog.close();
     }
     if (logs != null) {
       logs.detach();

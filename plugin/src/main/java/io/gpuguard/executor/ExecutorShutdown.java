@@ -1,9 +1,8 @@
 package io.gpuguard.executor;
 
-import io.gpuguard.config.Settings;
-import io.gpuguard.device.GpuIdentity;
 import io.gpuguard.record.Detection;
 import io.gpuguard.spark.Introspection;
+import io.gpuguard.task.Failure;
 import org.apache.hadoop.util.ShutdownHookManager;
 import org.jspecify.annotations.Nullable;
 
@@ -14,23 +13,13 @@ final class ExecutorShutdown {
    */
   private static final int BEFORE_SPARKS_HOOKS = 1000;
 
-  private final Settings settings;
-  private final GpuIdentity identity;
-  private final Verdict verdict;
+  private final ThisExecutor executor;
   private final Gate gate;
   private final IncidentReporter reports;
   private final ProcessExit exit;
 
-  ExecutorShutdown(
-      Settings settings,
-      GpuIdentity identity,
-      Verdict verdict,
-      Gate gate,
-      IncidentReporter reports,
-      ProcessExit exit) {
-    this.settings = settings;
-    this.identity = identity;
-    this.verdict = verdict;
+  ExecutorShutdown(ThisExecutor executor, Gate gate, IncidentReporter reports, ProcessExit exit) {
+    this.executor = executor;
     this.gate = gate;
     this.reports = reports;
     this.exit = exit;
@@ -43,8 +32,8 @@ final class ExecutorShutdown {
   }
 
   private void begins(Thread starter, @Nullable RecentLogs logs) {
-    if (settings.halts && identity.usesGpu()) {
-      exit.limitExitHandlers(settings.haltDeadline);
+    if (executor.settings.halts && executor.identity.usesGpu()) {
+      exit.limitExitHandlers(executor.settings.haltDeadline);
     }
     // A plugin either throws, and Spark logs that, or it logs for itself and exits.
     RecentLogs.LoggedError error = logs == null ? null : logs.lastErrorOfStarter();
@@ -55,11 +44,11 @@ final class ExecutorShutdown {
   }
 
   private void startFailed(Failure failure) {
-    if (settings.halts && failure.provesContextDead()) {
+    if (executor.settings.halts && failure.provesContextDead()) {
       // Spark's own hook would wait half a minute for the thread that is exiting.
-      verdict.reach(Detection.FAILED_START, failure.code, failure);
+      executor.verdict.reach(Detection.FAILED_START, failure.code, failure);
       gate.pass();
-    } else if (identity.usesGpu() || failure.shows.cudaException() != null) {
+    } else if (executor.identity.usesGpu() || failure.shows.cudaException() != null) {
       reports.of(Detection.FAILED_START, failure.code, failure);
     }
   }

@@ -1,6 +1,5 @@
 package io.gpuguard.executor;
 
-import io.gpuguard.config.Settings;
 import io.gpuguard.cudf.Cudf;
 import io.gpuguard.device.CudaCode;
 import io.gpuguard.device.Watchdog;
@@ -9,6 +8,8 @@ import io.gpuguard.shim.DriverLog.Answer;
 import io.gpuguard.shim.DriverLog.State;
 import io.gpuguard.shim.Shim;
 import io.gpuguard.support.Threads;
+import io.gpuguard.task.Failure;
+import io.gpuguard.task.TaskStopper;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -20,9 +21,7 @@ final class FailingCalls implements DriverLog.Listener {
   /** A call that has logged "Sticky error detected" and no code for this long has got away. */
   private static final long CODE_MILLIS = 250;
 
-  private final Settings settings;
-  private final Verdict verdict;
-  private final RunningTasks tasks;
+  private final ThisExecutor executor;
   private final TaskStopper stopper;
   private final Shim shim;
   private final Watchdog watchdog;
@@ -32,16 +31,8 @@ final class FailingCalls implements DriverLog.Listener {
 
   private volatile boolean aCallGotAway;
 
-  FailingCalls(
-      Settings settings,
-      Verdict verdict,
-      RunningTasks tasks,
-      TaskStopper stopper,
-      Shim shim,
-      Watchdog watchdog) {
-    this.settings = settings;
-    this.verdict = verdict;
-    this.tasks = tasks;
+  FailingCalls(ThisExecutor executor, TaskStopper stopper, Shim shim, Watchdog watchdog) {
+    this.executor = executor;
     this.stopper = stopper;
     this.shim = shim;
     this.watchdog = watchdog;
@@ -56,7 +47,7 @@ final class FailingCalls implements DriverLog.Listener {
         this,
         CudaCode.numbers(CudaCode::isCertainlySticky),
         new int[] {CudaCode.UNKNOWN.number},
-        settings.halts);
+        executor.settings.halts);
     watchdog.beforeEachProbe(
         () -> {
           shim.driverLog.registerIfLoaded();
@@ -82,7 +73,7 @@ final class FailingCalls implements DriverLog.Listener {
       }
       Threads.pause(1);
     }
-    return settings.halts
+    return executor.settings.halts
         && !aCallGotAway
         && !watchdog.foundAFaultThatWasNotLogged()
         && (state == State.COMPLETE || (state == State.UNTRIED && hearsOfTheStart));
@@ -94,8 +85,8 @@ final class FailingCalls implements DriverLog.Listener {
 
   @Override
   public Answer callFailed(@Nullable Thread thread, int code, @Nullable String function) {
-    verdict.reachInCall(code, function);
-    boolean holds = settings.halts && verdict.isReached();
+    executor.verdict.reachInCall(code, function);
+    boolean holds = executor.isHalting();
     try {
       return decide(thread, code, holds);
     } catch (OutOfMemoryError fullHeap) {
@@ -119,8 +110,11 @@ final class FailingCalls implements DriverLog.Listener {
       stopper.metTheFault(thread);
     }
     if (thread != null && !throwsAnyway) {
-      verdict.witness(
-          new Failure(new FailedCudaCall(verdict::describeCall, stack), tasks.of(thread), thread));
+      executor.verdict.witness(
+          new Failure(
+              new FailedCudaCall(executor.verdict::describeCall, stack),
+              executor.tasks.of(thread),
+              thread));
     }
     if (!holds || throwsAnyway) {
       return holds ? Answer.HOLD_AT_THROW : Answer.RETURN;
@@ -139,7 +133,7 @@ final class FailingCalls implements DriverLog.Listener {
   @Override
   public void exceptionThrown(Throwable thrown) {
     stopper.held(Thread.currentThread());
-    verdict.witness(new Failure(thrown, tasks.of(Thread.currentThread())));
+    executor.verdict.witness(new Failure(thrown, executor.tasks.of(Thread.currentThread())));
   }
 
   @Override

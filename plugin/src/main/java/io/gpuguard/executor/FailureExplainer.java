@@ -1,13 +1,12 @@
 package io.gpuguard.executor;
 
 import io.gpuguard.child.Children;
-import io.gpuguard.config.Settings;
 import io.gpuguard.device.Classification;
-import io.gpuguard.protocol.DriverLink;
 import io.gpuguard.protocol.MissingCheckpoint;
 import io.gpuguard.spark.Introspection;
 import io.gpuguard.support.Threads;
 import io.gpuguard.support.TimeLimited;
+import io.gpuguard.task.RunningTask;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -16,30 +15,26 @@ import org.jspecify.annotations.Nullable;
 final class FailureExplainer {
   private static final long POLL_MILLIS = 100;
 
-  private final Settings settings;
-  private final String executorId;
-  private final DriverLink driver;
+  private final ThisExecutor executor;
   private final Children children;
   private final TimeLimited asking;
 
-  FailureExplainer(Settings settings, String executorId, DriverLink driver, Children children) {
-    this.settings = settings;
-    this.executorId = executorId;
-    this.driver = driver;
+  FailureExplainer(ThisExecutor executor, Children children) {
+    this.executor = executor;
     this.children = children;
-    asking = new TimeLimited(settings.answerTime);
+    asking = new TimeLimited(executor.settings.answerTime);
   }
 
   /** Call from the task's failure listener, before Spark describes the exception. */
   void explain(Throwable thrown, RunningTask task) {
-    String block =
-        settings.halts
-            ? Introspection.missingCheckpointBlock(Classification.of(thrown).root())
-            : null;
+    if (!executor.settings.halts) {
+      return;
+    }
+    String block = Introspection.missingCheckpointBlock(Classification.of(thrown).root());
     String cause =
         block != null
             ? awaitBlock(block, task)
-            : settings.halts ? children.explanation(task.context.taskAttemptId()) : null;
+            : children.explanation(task.context.taskAttemptId());
     if (cause != null) {
       // A RuntimeException, because every driver can deserialise that type.
       RuntimeException note = new RuntimeException(cause);
@@ -54,8 +49,8 @@ final class FailureExplainer {
       MissingCheckpoint.Answer answer =
           asking.get(
               () ->
-                  driver.ask(
-                      new MissingCheckpoint(executorId, task.describe(Threads.now()), block)));
+                  executor.driver.ask(
+                      new MissingCheckpoint(executor.id, task.describe(Threads.now()), block)));
       if (answer == null || !answer.moving || task.context.isInterrupted()) {
         return answer == null ? null : answer.whyLost;
       }

@@ -1,6 +1,10 @@
 package io.gpuguard.executor;
 
 import io.gpuguard.support.Threads;
+import io.gpuguard.task.Failure;
+import io.gpuguard.task.RunningTask;
+import io.gpuguard.task.TaskState;
+import io.gpuguard.task.TaskStopper;
 import org.apache.spark.TaskContext;
 
 /**
@@ -8,29 +12,23 @@ import org.apache.spark.TaskContext;
  * allocates nothing to hold a task, so it works on a full heap.
  */
 final class Gate {
-  private final Verdict verdict;
-  private final boolean holds;
-  private final RunningTasks tasks;
+  private final ThisExecutor executor;
+
   private final TaskStopper stopper;
 
   /** Under action=log it holds nothing. */
-  Gate(Verdict verdict, boolean holds, RunningTasks tasks, TaskStopper stopper) {
-    this.tasks = tasks;
-    this.verdict = verdict;
-    this.holds = holds;
+  Gate(ThisExecutor executor, TaskStopper stopper) {
+    this.executor = executor;
+
     this.stopper = stopper;
     // Loads the class now.
     TaskState.RUNNING.after(TaskState.Event.THREAD_STOPPED);
   }
 
-  boolean isClosed() {
-    return holds && verdict.isReached();
-  }
-
   /** Never returns once the gate is closed. */
   void pass() {
-    if (isClosed()) {
-      RunningTask task = tasks.current();
+    if (executor.isHalting()) {
+      RunningTask task = executor.tasks.current();
       if (task != null) {
         task.on(TaskState.Event.THREAD_STOPPED);
       }
@@ -40,8 +38,8 @@ final class Gate {
 
   /** The same on any thread of this task, such as the one that feeds its Python worker. */
   void pass(TaskContext context) {
-    if (isClosed()) {
-      tasks.find(context.taskAttemptId()).ifPresent(task -> task.on(TaskState.Event.STOP));
+    if (executor.isHalting()) {
+      executor.tasks.find(context.taskAttemptId()).ifPresent(task -> task.on(TaskState.Event.STOP));
     }
     pass();
   }
@@ -49,7 +47,7 @@ final class Gate {
   /** The same for a task that has thrown a fatal error, whose job's other tasks stop with it. */
   void holdForTheFault(Failure failure) {
     // One that failed before it began has no job here yet.
-    if (isClosed() && failure.task != null) {
+    if (executor.isHalting() && failure.task != null) {
       stopper.metTheFault(failure.task.thread);
     }
     pass();
@@ -63,10 +61,10 @@ final class Gate {
 
   /** Once the gate is closed, returns only to a task that may finish. */
   void passIfAllowedToFinish(TaskContext context) {
-    if (isClosed()) {
+    if (executor.isHalting()) {
       // The task is found by its id, because a Python rank reaches a barrier on another thread.
-      tasks.find(context.taskAttemptId()).ifPresent(stopper::awaitLeave);
-      if (!tasks.has(context.taskAttemptId())) {
+      executor.tasks.find(context.taskAttemptId()).ifPresent(stopper::awaitLeave);
+      if (!executor.tasks.has(context.taskAttemptId())) {
         hold();
       }
     }
@@ -74,7 +72,7 @@ final class Gate {
 
   /** The same for a task's success, after which nothing stops the task. */
   void passToSucceed(RunningTask task) {
-    if (isClosed()) {
+    if (executor.isHalting()) {
       stopper.awaitLeave(task);
       if (task.on(TaskState.Event.SUCCEED) != TaskState.SUCCEEDED) {
         hold();

@@ -1,12 +1,12 @@
 package io.gpuguard.executor;
 
-import io.gpuguard.config.Settings;
 import io.gpuguard.drain.ExecutorDrain;
 import io.gpuguard.protocol.IncidentReport;
 import io.gpuguard.record.Detection;
 import io.gpuguard.record.Incident;
 import io.gpuguard.support.Background;
 import io.gpuguard.support.Threads;
+import io.gpuguard.task.TaskStopper;
 import java.util.concurrent.Future;
 import java.util.function.Consumer;
 import java.util.stream.Stream;
@@ -19,10 +19,9 @@ import org.jspecify.annotations.Nullable;
 final class Halt {
   private static final long WRITE_WAIT_MILLIS = 100;
 
-  private final Settings settings;
+  private final ThisExecutor executor;
   private final IncidentReporter reports;
   private final ExecutorDrain drain;
-  private final Verdict verdict;
   private final TaskStopper stopper;
   private final Evidence evidence;
   private final CoreDump coreDump;
@@ -30,39 +29,38 @@ final class Halt {
   private final HaltMessages haltMessages;
 
   Halt(
-      Settings settings,
+      ThisExecutor executor,
       IncidentReporter reports,
       ExecutorDrain drain,
-      Verdict verdict,
       TaskStopper stopper,
       Evidence evidence,
       CoreDump coreDump,
       ProcessExit exit) {
-    this.settings = settings;
+    this.executor = executor;
     this.reports = reports;
     this.drain = drain;
-    this.verdict = verdict;
     this.stopper = stopper;
     this.evidence = evidence;
     this.coreDump = coreDump;
     this.exit = exit;
-    haltMessages = new HaltMessages(settings);
+    haltMessages = new HaltMessages(executor.settings);
   }
 
   /** Under action=log, {@code inATrial} is given the incident once the driver has it. */
   void arm(Consumer<Incident> inATrial) {
     afterVerdict("halt", () -> halt(inATrial));
-    if (settings.halts) {
+    if (executor.settings.halts) {
       afterVerdict("stopper", this::stopTasks);
     }
     // Ends the process whatever has become of the other thread.
-    long longest = Math.max(settings.haltDeadline, settings.drainTimeout);
-    afterVerdict("deadline", () -> exitAt(verdict.reachedAt() + longest));
-    if (longest > settings.haltDeadline) {
+    long longest = Math.max(executor.settings.haltDeadline, executor.settings.drainTimeout);
+    afterVerdict("deadline", () -> exitAt(executor.verdict.reachedAt() + longest));
+    if (longest > executor.settings.haltDeadline) {
       afterVerdict(
           "deadline-without-drain",
           () -> {
-            if (!Threads.await(drain.begun, verdict.reachedAt() + settings.haltDeadline)) {
+            if (!Threads.await(
+                drain.begun, executor.verdict.reachedAt() + executor.settings.haltDeadline)) {
               exitAt(0);
             }
           });
@@ -70,18 +68,19 @@ final class Halt {
   }
 
   private void halt(Consumer<Incident> inATrial) {
-    long start = verdict.reachedAt();
+    long start = executor.verdict.reachedAt();
     try {
       // 1. The gate has held the tasks since the verdict, and the stopper is stopping them.
-      verdict.awaitCode(start + settings.evidenceTime * 2 / 3);
+      executor.verdict.awaitCode(start + executor.settings.evidenceTime * 2 / 3);
       // 2. Say so on stderr.
-      Future<@Nullable Boolean> line = haltMessages.announce(evidence.outline(verdict));
+      Future<@Nullable Boolean> line = haltMessages.announce(evidence.outline(executor.verdict));
       // 3. Gather the evidence.
 
-      Incident incident = evidence.gather(verdict, start + settings.evidenceTime);
+      Incident incident = evidence.gather(executor.verdict, start + executor.settings.evidenceTime);
       incident.drain =
-          Background.resultBy(Background.start(drain::offer), start + 2 * settings.evidenceTime);
-      incident.halted = settings.halts;
+          Background.resultBy(
+              Background.start(drain::offer), start + 2 * executor.settings.evidenceTime);
+      incident.halted = executor.settings.halts;
       Future<@Nullable Boolean> message = haltMessages.leaveTerminationMessage(incident);
       Future<@Nullable Boolean> flushed = Background.start(exit::flushNativeOutput);
       // 4. Tell the driver, which records it and removes this executor or has it drain.
@@ -94,7 +93,7 @@ final class Halt {
       if (receipt != null && receipt.drain != null) {
 
         drain.run(receipt.drain, start);
-      } else if (!settings.halts) {
+      } else if (!executor.settings.halts) {
         inATrial.accept(incident);
       }
     } catch (OutOfMemoryError e) {
@@ -107,7 +106,8 @@ final class Halt {
   }
 
   private void stopTasks() {
-    if (verdict.detection() == Detection.HANG || verdict.detection() == Detection.STALL) {
+    if (executor.verdict.detection() == Detection.HANG
+        || executor.verdict.detection() == Detection.STALL) {
       // Any task may be the one that is stuck.
       stopper.stopEveryTask();
     }
@@ -115,9 +115,9 @@ final class Halt {
   }
 
   private void exitAt(long time) {
-    if (settings.halts) {
+    if (executor.settings.halts) {
       try {
-        coreDump.await(verdict.reachedAt());
+        coreDump.await(executor.verdict.reachedAt());
       } finally {
         exit.at(time, Incident.EXIT_CODE);
       }
@@ -128,7 +128,7 @@ final class Halt {
     Threads.start(
         thread,
         () -> {
-          if (verdict.await()) {
+          if (executor.verdict.await()) {
             work.run();
           }
         });

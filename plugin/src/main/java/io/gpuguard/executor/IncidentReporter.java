@@ -10,6 +10,7 @@ import io.gpuguard.record.Incident;
 import io.gpuguard.support.Background;
 import io.gpuguard.support.BestEffort;
 import io.gpuguard.support.Threads;
+import io.gpuguard.task.Failure;
 import java.util.function.LongFunction;
 import org.jspecify.annotations.Nullable;
 

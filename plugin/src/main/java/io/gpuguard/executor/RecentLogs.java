@@ -1,6 +1,7 @@
 package io.gpuguard.executor;
 
 import io.gpuguard.config.Redactor;
+import io.gpuguard.task.Stacks;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
 import java.util.Deque;

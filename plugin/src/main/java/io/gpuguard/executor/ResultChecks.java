@@ -1,15 +1,13 @@
 package io.gpuguard.executor;
 
-import io.gpuguard.config.Settings;
 import io.gpuguard.protocol.DrainOrder;
-import io.gpuguard.protocol.DriverLink;
 import io.gpuguard.spark.BarrierRequests;
 import io.gpuguard.spark.BlockReports;
 import io.gpuguard.spark.CommitRequests;
 import io.gpuguard.spark.Feature;
-import io.gpuguard.spark.Features;
 import io.gpuguard.support.BestEffort;
 import io.gpuguard.support.VerifyHook;
+import io.gpuguard.task.RunningTask;
 import java.util.concurrent.atomic.AtomicBoolean;
 import org.apache.spark.BarrierTaskContext;
 import org.apache.spark.TaskContext;
@@ -22,24 +20,20 @@ import org.jspecify.annotations.Nullable;
  * barrier message. Each check is a probe followed by the {@link Gate}.
  */
 final class ResultChecks implements BlockReports.Checks {
-  private final Settings settings;
-  private final Features features;
+  private final ThisExecutor executor;
   private final ContextCheck contexts;
   private final Gate gate;
-  private final DriverLink driver;
 
-  ResultChecks(
-      Settings settings, Features features, ContextCheck contexts, Gate gate, DriverLink driver) {
-    this.settings = settings;
-    this.features = features;
+  ResultChecks(ThisExecutor executor, ContextCheck contexts, Gate gate) {
+    this.executor = executor;
     this.contexts = contexts;
     this.gate = gate;
-    this.driver = driver;
   }
 
   void guard() {
-    features.run(Feature.COMMIT_CHECK, () -> CommitRequests.precede(this::beforeSending));
-    features.run(Feature.CACHE_CHECK, () -> BlockReports.precede(this));
+    executor.features.install(
+        Feature.COMMIT_CHECK, () -> CommitRequests.precede(this::beforeSending));
+    executor.features.install(Feature.CACHE_CHECK, () -> BlockReports.precede(this));
     new BestEffort("can't offer GpuGuard.verify(), which will check nothing")
         .run(() -> VerifyHook.register(this::beforeSending));
   }
@@ -47,7 +41,7 @@ final class ResultChecks implements BlockReports.Checks {
   void guard(TaskContext task) {
     if (task instanceof BarrierTaskContext) {
       // A Python rank asks on another thread, which must be held too.
-      features.run(
+      executor.features.install(
           Feature.BARRIER_CHECK, () -> BarrierRequests.precede(task, () -> check(task, true)));
     }
   }
@@ -55,7 +49,7 @@ final class ResultChecks implements BlockReports.Checks {
   /** Spark can't be made to fail a task from here, so even a killed task waits for the probe. */
   void beforeSuccess(RunningTask task) {
     try {
-      if (settings.verifyResults) {
+      if (executor.settings.verifyResults) {
         contexts.ofResult(() -> false);
       }
     } finally {
@@ -94,7 +88,7 @@ final class ResultChecks implements BlockReports.Checks {
 
   /** Spark's own threads are not held: a drain needs them. */
   private void refuseIfHalting() {
-    if (gate.isClosed()) {
+    if (executor.isHalting()) {
       throw new IllegalStateException("spark-gpu-guard is halting this executor");
     }
   }
@@ -114,8 +108,8 @@ final class ResultChecks implements BlockReports.Checks {
   public boolean receivedMapOutput(int shuffle, long map, BlockManagerId here) {
     refuseIfHalting();
     try {
-      return settings.drainTimeout == 0
-          || driver.ask(new DrainOrder.Arrival(shuffle, map, here))
+      return executor.settings.drainTimeout == 0
+          || executor.driver.ask(new DrainOrder.Arrival(shuffle, map, here))
               != DrainOrder.Arrival.Sender.A_DRAIN;
     } catch (Exception e) {
       throw new IllegalStateException("the driver did not hear of this map output", e);

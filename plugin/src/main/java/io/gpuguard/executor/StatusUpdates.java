@@ -3,14 +3,9 @@ package io.gpuguard.executor;
 import com.codahale.metrics.Gauge;
 import com.codahale.metrics.MetricRegistry;
 import io.gpuguard.child.Children;
-import io.gpuguard.config.Settings;
 import io.gpuguard.device.DeviceEvidence;
-import io.gpuguard.device.GpuIdentity;
-import io.gpuguard.device.GpuMonitor;
-import io.gpuguard.device.Watchdog;
 import io.gpuguard.drain.ExecutorDrain;
 import io.gpuguard.protocol.Acknowledgement;
-import io.gpuguard.protocol.DriverLink;
 import io.gpuguard.protocol.ExecutorStatus;
 import io.gpuguard.protocol.ExecutorStatus.Coverage;
 import io.gpuguard.protocol.ExecutorStatus.Duty;
@@ -22,22 +17,13 @@ import io.gpuguard.support.Threads;
 import java.util.Arrays;
 import java.util.List;
 import java.util.function.Consumer;
-import org.apache.spark.api.plugin.PluginContext;
-import org.jspecify.annotations.Nullable;
 
 /** Reports the state of this executor's GPU and probe to the driver and to the metrics. */
 final class StatusUpdates {
 
-  private final Settings settings;
-  private final String executorId;
-  private final DriverLink driver;
+  private final ThisExecutor executor;
   private final ExecutorDrain drain;
   private final Consumer<ExecutorStatus> addProtection;
-  private final String host;
-  private final @Nullable Watchdog watchdog;
-  private final GpuIdentity identity;
-  private final GpuMonitor monitor;
-  private final RunningTasks tasks;
   private final JvmCrashes crashes;
   private volatile Duty duty = Duty.WORK;
   private final Children children;
@@ -47,27 +33,14 @@ final class StatusUpdates {
   private long nextDue;
 
   StatusUpdates(
-      Settings settings,
-      PluginContext context,
-      String host,
-      @Nullable Watchdog watchdog,
-      GpuIdentity identity,
-      GpuMonitor monitor,
+      ThisExecutor executor,
       Children children,
-      RunningTasks tasks,
       ExecutorDrain drain,
       Consumer<ExecutorStatus> addProtection) {
+    this.executor = executor;
     this.addProtection = addProtection;
-    this.settings = settings;
-    executorId = context.executorID();
-    driver = DriverLink.through(context);
     this.drain = drain;
-    this.host = host;
-    this.watchdog = watchdog;
-    this.identity = identity;
-    this.monitor = monitor;
-    this.tasks = tasks;
-    crashes = new JvmCrashes(context.conf());
+    crashes = new JvmCrashes(executor.conf);
     this.children = children;
   }
 
@@ -83,11 +56,11 @@ final class StatusUpdates {
   Duty askWhetherToStart() throws Exception {
     ExecutorStatus status = status();
     status.starting = true;
-    return driver.ask(status);
+    return executor.driver.ask(status);
   }
 
   Duty tellDriver() throws Exception {
-    duty = driver.ask(status());
+    duty = executor.driver.ask(status());
     return duty;
   }
 
@@ -95,9 +68,9 @@ final class StatusUpdates {
       throws Exception {
     // The driver must know the GPU first, and CUDA may have only just named it.
     sendIfDue();
-    TaskFailure failure = new TaskFailure(executorId, task);
+    TaskFailure failure = new TaskFailure(executor.id, task);
     describing.accept(failure);
-    return driver.ask(failure);
+    return executor.driver.ask(failure);
   }
 
   synchronized void sendIfDue() {
@@ -107,9 +80,9 @@ final class StatusUpdates {
       nextDue = Threads.now() + ExecutorStatus.INTERVAL_MILLIS;
       sending.run(this::tellDriver);
     }
-    if (duty == Duty.PARK && tasks.isIdle()) {
+    if (duty == Duty.PARK && executor.tasks.isIdle()) {
       // The executor will get no more tasks, and an open NVML would block the GPU's reset.
-      monitor.close();
+      executor.monitor.close();
     }
   }
 
@@ -131,26 +104,26 @@ final class StatusUpdates {
 
   private ExecutorStatus status() {
     ExecutorStatus status = new ExecutorStatus();
-    status.executorId = executorId;
-    status.host = host;
-    DeviceEvidence deviceEvidence = monitor.deviceEvidence();
-    status.gpu = deviceEvidence == null ? identity.gpu() : deviceEvidence.gpu;
-    status.gpus = identity.several();
-    status.usesGpu = identity.usesGpu();
+    status.executorId = executor.id;
+    status.host = executor.host;
+    DeviceEvidence deviceEvidence = executor.monitor.deviceEvidence();
+    status.gpu = deviceEvidence == null ? executor.identity.gpu() : deviceEvidence.gpu;
+    status.gpus = executor.identity.several();
+    status.usesGpu = executor.identity.usesGpu();
     status.deviceEvidence = deviceEvidence == null ? null : deviceEvidence.evidence;
     status.evidenceIsAgainstHost = deviceEvidence != null && deviceEvidence.ofHost;
-    status.eccAtStart = deviceEvidence == null ? monitor.eccAtStart() : null;
-    status.slowedBy = monitor.slowedBy();
+    status.eccAtStart = deviceEvidence == null ? executor.monitor.eccAtStart() : null;
+    status.slowedBy = executor.monitor.slowedBy();
     status.crashFile = crashes.file;
     status.abortsOnFullHeap = crashes.onFullHeap;
     status.takesBlocksAt = drain.readyAddress();
 
     addProtection.accept(status);
-    if (watchdog != null) {
-      status.coverage = watchdog.devices() != 0 ? Coverage.WATCHING : Coverage.NO_CONTEXT;
-      status.probeMicros = watchdog.lastMicros();
-      status.probeTimeouts = watchdog.timeouts();
-      status.probeBlocked = watchdog.blockedMillis() >= settings.probeTimeout;
+    if (executor.watchdog != null) {
+      status.coverage = executor.watchdog.devices() != 0 ? Coverage.WATCHING : Coverage.NO_CONTEXT;
+      status.probeMicros = executor.watchdog.lastMicros();
+      status.probeTimeouts = executor.watchdog.timeouts();
+      status.probeBlocked = executor.watchdog.blockedMillis() >= executor.settings.probeTimeout;
     }
     return status;
   }

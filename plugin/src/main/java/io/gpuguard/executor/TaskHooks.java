@@ -1,13 +1,14 @@
 package io.gpuguard.executor;
 
 import io.gpuguard.child.Children;
-import io.gpuguard.config.Settings;
 import io.gpuguard.device.ErrorStreak;
 import io.gpuguard.record.Gpu;
 import io.gpuguard.spark.Feature;
-import io.gpuguard.spark.Features;
 import io.gpuguard.spark.InputFiles;
+import io.gpuguard.spark.Introspection;
 import io.gpuguard.support.BestEffort;
+import io.gpuguard.task.Failure;
+import io.gpuguard.task.RunningTask;
 import java.util.List;
 import org.apache.spark.ExceptionFailure;
 import org.apache.spark.TaskContext;
@@ -23,38 +24,32 @@ final class TaskHooks {
 
   private final Gate gate;
   private final SuspectIsolation admission;
-  private final RunningTasks tasks;
   private final ContextCheck check;
   private final DeviceCheck device;
   private final Children children;
   private final ErrorStreak streak;
-  private final Features features;
+  private final ThisExecutor executor;
   private final ResultChecks resultChecks;
   private final FailureExplainer explainer;
   private final BestEffort examining = new BestEffort("could not examine a task's failure");
 
   TaskHooks(
-      Settings settings,
-      Features features,
+      ThisExecutor executor,
       ResultChecks resultChecks,
       Gate gate,
-      SuspectIsolation admission,
-      RunningTasks tasks,
       ContextCheck check,
       DeviceCheck device,
-      Children children,
-      FailureExplainer explainer) {
-    this.explainer = explainer;
-    this.features = features;
+      Children children) {
+    this.executor = executor;
+    explainer = new FailureExplainer(executor, children);
     this.resultChecks = resultChecks;
     this.gate = gate;
-    this.admission = admission;
-    this.tasks = tasks;
+    admission = new SuspectIsolation(executor.settings, executor.driver);
     this.check = check;
     this.device = device;
     this.children = children;
 
-    streak = new ErrorStreak(settings.maxConsecutiveErrors);
+    streak = new ErrorStreak(executor.settings.maxConsecutiveErrors);
   }
 
   void started(TaskContext context) {
@@ -62,8 +57,12 @@ final class TaskHooks {
     // This comes before the task is listed, so that a task held at its start gets no strike.
     gate.pass();
     examining.run(() -> children.beforeTask());
+    if (!executor.tasks.anyStarted()) {
+      executor.features.install(
+          Feature.UNSTARTED_TASKS, () -> Introspection.checkThreadName(context));
+    }
     RunningTask task = new RunningTask(context, inputOfThisThread());
-    tasks.started(task);
+    executor.tasks.started(task);
     // A halt that began meanwhile may not have seen this task, and would not stop it.
     gate.pass();
     // Only a listener sees the throwable behind a kill, a fetch failure or an unserialisable one.
@@ -81,11 +80,11 @@ final class TaskHooks {
   }
 
   private @Nullable Object inputOfThisThread() {
-    return features.get(Feature.INPUT_FILES, () -> InputFiles.noteOfThisThread());
+    return executor.features.get(Feature.INPUT_FILES, () -> InputFiles.noteOfThisThread());
   }
 
   void succeeded() {
-    RunningTask task = tasks.current();
+    RunningTask task = executor.tasks.current();
     if (task != null) {
       task.finished = true;
       resultChecks.beforeSuccess(task);
@@ -101,7 +100,7 @@ final class TaskHooks {
   void failed(TaskFailedReason reason) {
     thenPassGate(
         () -> {
-          RunningTask task = tasks.current();
+          RunningTask task = executor.tasks.current();
           Failure failure = new Failure(thrownIn(reason), task);
           examine(failure);
           Failure heard = task == null ? null : task.failure();
@@ -128,7 +127,7 @@ final class TaskHooks {
   }
 
   private void ended() {
-    tasks.currentEnded();
+    executor.tasks.currentEnded();
     admission.leave();
   }
 

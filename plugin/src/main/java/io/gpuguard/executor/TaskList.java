@@ -2,6 +2,9 @@ package io.gpuguard.executor;
 
 import io.gpuguard.config.Redactor;
 import io.gpuguard.record.Incident;
+import io.gpuguard.task.JobProperties;
+import io.gpuguard.task.RunningTask;
+import io.gpuguard.task.Stacks;
 import java.util.ArrayList;
 import java.util.List;
 import org.jspecify.annotations.Nullable;

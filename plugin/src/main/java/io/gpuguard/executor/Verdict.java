@@ -3,6 +3,7 @@ package io.gpuguard.executor;
 import io.gpuguard.record.Detection;
 import io.gpuguard.record.Incident;
 import io.gpuguard.support.Threads;
+import io.gpuguard.task.Failure;
 import java.util.HashSet;
 import java.util.Set;
 import java.util.function.BooleanSupplier;

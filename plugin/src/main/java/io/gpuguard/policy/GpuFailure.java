@@ -93,7 +93,9 @@ final class GpuFailure {
   boolean hasPassedElsewhere() {
     return hasPassed()
         && attempts.stream()
-            .anyMatch(one -> one.succeededElsewhere || (one.wentOn && one.tally.beside(gpu) > 0));
+            .anyMatch(
+                one ->
+                    one.succeededElsewhere || (one.wentOn && one.tally.successes.beside(gpu) > 0));
   }
 
   /** In the attempts' order, so that the same table always gives the same ruling. */

@@ -111,9 +111,9 @@ final class GpuRulings {
           "Compared {}: {} recent failures and {} successes there, and {} failures and {} successes on the other GPUs. {}",
           gpu,
           table.on(gpu).size(),
-          table.application.on(gpu),
-          table.application.failuresBeside(gpu),
-          table.application.beside(gpu),
+          table.application.successes.on(gpu),
+          table.application.failures.beside(gpu),
+          table.application.successes.beside(gpu),
           !awaits && proof.isEmpty()
               ? "It does not stand out."
               : !affordable
@@ -128,7 +128,9 @@ final class GpuRulings {
         Quarantine record = gpu.record(Quarantine.QUARANTINE, Outliers.explain(proof));
         record.onSuspicion = true;
         record.tries =
-            proof.size() + table.application.on(gpu) - proof.get(proof.size() - 1).successesBefore;
+            proof.size()
+                + table.application.successes.on(gpu)
+                - proof.get(proof.size() - 1).successesBefore;
         record.health = proof.get(0).health;
         quarantines.imposeByComparison(
             gpu, record, proof.stream().anyMatch(row -> row.lostAnExecutor), now);

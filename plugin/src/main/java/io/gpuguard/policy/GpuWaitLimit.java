@@ -3,13 +3,26 @@ package io.gpuguard.policy;
 import static java.util.stream.Collectors.joining;
 
 import io.gpuguard.config.Settings;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 
 /**
  * Ends the wait of a job that has lacked only paused or quarantined GPUs for quarantine.waitForGpu.
  */
 final class GpuWaitLimit {
-  private final GpuWaits gpuWaits = new GpuWaits();
+
+  /** Spark hides a stage for a moment between its attempts. */
+  private static final long UNSEEN_MILLIS = 60_000;
+
+  private static final class Wait {
+    long millis;
+    long lastSeen;
+    boolean starving;
+  }
+
+  private final Map<Integer, Wait> waits = new HashMap<>();
+
   private final Settings settings;
   private final Actions actions;
   private final Jobs jobs;
@@ -36,7 +49,7 @@ final class GpuWaitLimit {
   }
 
   void enforce(List<Stage> stages, long now) {
-    gpuWaits.note(stages, onGpus.capacity::lacksOnlyHeld, now);
+    timeWaits(stages, now);
     stages.forEach(stage -> endWaitIfOverdue(stage, now));
   }
 
@@ -45,7 +58,8 @@ final class GpuWaitLimit {
    * fails its jobs.
    */
   private void endWaitIfOverdue(Stage stage, long now) {
-    if (!gpuWaits.hasLasted(stage, settings.waitForGpu)) {
+    Wait wait = waits.get(stage.id);
+    if (wait == null || !wait.starving || wait.millis < settings.waitForGpu) {
       return;
     }
     String waited = " within spark.gpuGuard.quarantine.waitForGpu (" + settings.waitForGpu + " ms)";
@@ -66,7 +80,7 @@ final class GpuWaitLimit {
               + waited
               + ", so spark-gpu-guard is using these again:\n  "
               + String.join("\n  ", back));
-      gpuWaits.restart();
+      waits.clear();
     } else if (!onGpus.capacity.awaitingAnExecutor(Long.MIN_VALUE).allMatch(quarantines::holds)) {
       // The job is in the cluster manager's queue, and that wait is not the plugin's to end.
       return;
@@ -75,5 +89,23 @@ final class GpuWaitLimit {
     } else {
       actions.refuseJob(stage.job, reason);
     }
+  }
+
+  /**
+   * Only a running task resets a stage's waiting time. Otherwise a GPU that fails again after each
+   * quarantine could keep the stage waiting for ever.
+   */
+  private void timeWaits(List<Stage> stages, long now) {
+    for (Stage stage : stages) {
+      Wait wait = waits.computeIfAbsent(stage.id, id -> new Wait());
+      boolean starving = stage.runningTasks == 0 && onGpus.capacity.lacksOnlyHeld(stage);
+      wait.millis =
+          stage.runningTasks > 0
+              ? 0
+              : wait.millis + (starving && wait.starving ? now - wait.lastSeen : 0);
+      wait.starving = starving;
+      wait.lastSeen = now;
+    }
+    waits.values().removeIf(wait -> now - wait.lastSeen > UNSEEN_MILLIS);
   }
 }

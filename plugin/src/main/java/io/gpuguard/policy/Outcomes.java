@@ -32,39 +32,38 @@ final class Outcomes {
    */
   private static final long SHARED_MILLIS = 10_000;
 
+  /** A count for each GPU, and their total. */
+  static final class ByGpu {
+    private final Map<@Nullable KnownGpu, Long> counts = new HashMap<>();
+    private long total;
+
+    long on(@Nullable KnownGpu gpu) {
+      return counts.getOrDefault(gpu, 0L);
+    }
+
+    long beside(@Nullable KnownGpu gpu) {
+      return total - on(gpu);
+    }
+
+    private void add(@Nullable KnownGpu gpu, long count) {
+      counts.merge(gpu, count, Long::sum);
+      total += count;
+    }
+
+    private void forget(Predicate<KnownGpu> gone) {
+      counts.keySet().removeIf(gpu -> gpu != null && gone.test(gpu));
+    }
+  }
+
   /** Successes and failures by GPU, for one stage or for the whole application. */
   static final class Counts {
-    private final Map<KnownGpu, Long> successes = new HashMap<>();
-    private final Map<@Nullable KnownGpu, Long> failures = new HashMap<>();
-    private long allSuccesses;
-    private long allFailures;
+    final ByGpu successes = new ByGpu();
+    final ByGpu failures = new ByGpu();
 
     /** Of a stage: whether a partition has faulted alone, and how many suspects have succeeded. */
     boolean faultedAlone;
 
     int suspectsCleared;
-
-    long on(@Nullable KnownGpu gpu) {
-      return successes.getOrDefault(gpu, 0L);
-    }
-
-    long beside(@Nullable KnownGpu gpu) {
-      return allSuccesses - on(gpu);
-    }
-
-    long failuresBeside(KnownGpu gpu) {
-      return allFailures - failures.getOrDefault(gpu, 0L);
-    }
-
-    private void addFailures(@Nullable KnownGpu gpu, long count) {
-      failures.merge(gpu, count, Long::sum);
-      allFailures += count;
-    }
-
-    private void add(KnownGpu gpu) {
-      successes.merge(gpu, 1L, Long::sum);
-      allSuccesses++;
-    }
   }
 
   final Counts application = new Counts();
@@ -87,13 +86,13 @@ final class Outcomes {
     if (shared != null) {
       return shared;
     }
-    GpuFailure row = new GpuFailure(id, gpu, now, application.on(gpu));
+    GpuFailure row = new GpuFailure(id, gpu, now, application.successes.on(gpu));
     if (gpu != null) {
       row.successesSinceLast =
           row.successesBefore
               - on(gpu).stream().mapToLong(last -> last.successesBefore).max().orElse(0);
       recent.add(row);
-      application.addFailures(gpu, 1);
+      application.failures.add(gpu, 1);
       byGpu.computeIfAbsent(gpu, key -> new ArrayList<>()).add(row);
     }
     if (recent.size() > MAX_FAILURES) {
@@ -123,7 +122,7 @@ final class Outcomes {
     }
     Counts tally = partition.equals(Partition.START) ? application : tallyOf(partition.stage);
     if (!tally.equals(application) && !row.tallies().contains(tally)) {
-      tally.addFailures(row.gpu, 1);
+      tally.failures.add(row.gpu, 1);
     }
     Attempt ended = new Attempt(row, partition, tally, task);
     row.attempts.add(ended);
@@ -156,8 +155,8 @@ final class Outcomes {
   /** Returns the rows whose work has now all succeeded. */
   Set<GpuFailure> succeeded(Partition partition, @Nullable KnownGpu gpu) {
     if (gpu != null) {
-      application.add(gpu);
-      tallyOf(partition.stage).add(gpu);
+      application.successes.add(gpu, 1);
+      tallyOf(partition.stage).successes.add(gpu, 1);
     }
     if (attemptsOf(partition).stream().filter(one -> one.strikes).count()
         >= Settings.STRIKES_TO_SUSPECT) {
@@ -253,15 +252,15 @@ final class Outcomes {
           return attempts.isEmpty() ? null : attempts;
         });
 
-    application.successes.keySet().removeIf(gone);
-    application.failures.keySet().removeIf(gone);
+    application.successes.forget(gone);
+    application.failures.forget(gone);
   }
 
   private void retract(GpuFailure row) {
     if (recent.contains(row)) {
       Stream.concat(Stream.of(application), row.tallies().stream())
           .distinct()
-          .forEach(tally -> tally.addFailures(row.gpu, -1));
+          .forEach(tally -> tally.failures.add(row.gpu, -1));
       drop(row);
     }
   }

@@ -43,9 +43,9 @@ final class Outliers {
   private static List<GpuFailure> standingOut(
       Outcomes table, KnownGpu gpu, Predicate<GpuFailure> counts) {
     List<GpuFailure> stretch = new ArrayList<>();
-    List<GpuFailure> recent = table.on(gpu);
-    List<GpuFailure> rows =
-        recent.subList(Math.max(0, recent.size() - MAX_CONSIDERED), recent.size());
+    List<GpuFailure> kept = table.on(gpu);
+    List<GpuFailure> rows = kept.subList(Math.max(0, kept.size() - MAX_CONSIDERED), kept.size());
+    List<GpuFailure> outside = new ArrayList<>(rows);
 
     Set<Counts> alike = new HashSet<>();
     Counts all = table.application;
@@ -54,19 +54,21 @@ final class Outliers {
       GpuFailure row = rows.get(i);
       if (counts.test(row) && row.touchedTheGpu && !row.attempts.isEmpty()) {
         stretch.add(row);
+        outside.remove(row);
         // The failure's work has succeeded on another GPU, or still may.
         elsewhere += row.hasPassedElsewhere() || !row.hasPassed() ? 1 : 0;
         // Of the stages that the failure hit, take the one with the least proof from other GPUs
         // that its code is sound.
         alike.add(
-            Collections.min(row.tallies(), Comparator.comparingLong(tally -> tally.beside(gpu))));
-        long tries = stretch.size() + table.application.on(gpu) - row.successesBefore;
+            Collections.min(
+                row.tallies(), Comparator.comparingLong(tally -> tally.successes.beside(gpu))));
+        long tries = stretch.size() + table.application.successes.on(gpu) - row.successesBefore;
         // The GPU's other recent failures count as the usual rate, so that a burst must be large
         // to stand out. Its old ones don't, or a GPU that has long been bad would hide behind them.
-        long usual = all.failuresBeside(gpu) + rows.size() - stretch.size();
+        long usual = all.failures.beside(gpu) + outside.size();
         if (elsewhere >= Comparison.FEWEST
-            && Comparison.standsOut(stretch.size(), tries, usual, all.beside(gpu))
-            && standsOut(stretch, rows, tries, alike, gpu)
+            && Comparison.standsOut(stretch.size(), tries, usual, all.successes.beside(gpu))
+            && standsOutInItsStages(stretch.size(), outside, tries, alike, gpu)
             && isMoreThanARun(table, stretch, tries, gpu)) {
           return stretch;
         }
@@ -78,23 +80,15 @@ final class Outliers {
   /**
    * Compares on the same stages only, since a GPU may simply have been given the job that faults.
    */
-  private static boolean standsOut(
-      List<GpuFailure> stretch,
-      List<GpuFailure> recent,
-      long tries,
-      Set<Counts> stages,
-      KnownGpu gpu) {
+  private static boolean standsOutInItsStages(
+      int failed, List<GpuFailure> outside, long tries, Set<Counts> stages, KnownGpu gpu) {
     long besideTheStretch =
-        recent.stream()
-            .filter(row -> !stretch.contains(row))
-            .flatMap(row -> row.tallies().stream())
-            .filter(stages::contains)
-            .count();
+        outside.stream().flatMap(row -> row.tallies().stream()).filter(stages::contains).count();
     return Comparison.standsOut(
-        stretch.size(),
+        failed,
         tries,
-        stages.stream().mapToLong(tally -> tally.failuresBeside(gpu)).sum() + besideTheStretch,
-        stages.stream().mapToLong(tally -> tally.beside(gpu)).sum());
+        stages.stream().mapToLong(tally -> tally.failures.beside(gpu)).sum() + besideTheStretch,
+        stages.stream().mapToLong(tally -> tally.successes.beside(gpu)).sum());
   }
 
   /**
@@ -115,7 +109,7 @@ final class Outliers {
             .filter(
                 row ->
                     !gpu.equals(row.gpu)
-                        && table.application.on(row.gpu) - row.successesBefore > tries)
+                        && table.application.successes.on(row.gpu) - row.successesBefore > tries)
             .collect(toList());
     return Comparison.isMoreThanARun(
         stretch.size(),

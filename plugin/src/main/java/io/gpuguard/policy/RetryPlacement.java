@@ -65,7 +65,8 @@ final class RetryPlacement {
     for (Attempt one : attempts) {
       KnownGpu gpu = one.failure.gpu;
       if (gpu != null
-          && (one.fault != null || table.application.on(gpu) == one.failure.successesBefore)) {
+          && (one.fault != null
+              || table.application.successes.on(gpu) == one.failure.successesBefore)) {
         byGpu.computeIfAbsent(gpu, key -> new ArrayList<>()).add(one);
       }
     }

@@ -20,7 +20,7 @@ public final class JobFrames {
   private static final Pattern SPARKS_OR_THE_PLUGINS =
       Pattern.compile(
           "^File \"([^\"]*(/pyspark[/.]|/gpu_guard)|<(frozen|string))"
-              + "|^at (\\S*/)?(org\\.apache\\.spark|scala|java|jdk|sun|io\\.gpuguard\\.(executor|shim|spark))\\.|\\$\\$Lambda");
+              + "|^at (\\S*/)?(org\\.apache\\.spark|scala|java|jdk|sun|io\\.gpuguard\\.(executor|task|shim|spark))\\.|\\$\\$Lambda");
   private static final Pattern A_LIBRARYS =
       Pattern.compile(
           "^File \"[^\"]*(-packages/|/lib/python)|^at (ai\\.rapids|com\\.nvidia)\\.|\\(Native Method\\)$");

@@ -7,7 +7,7 @@ public enum Feature {
   BARRIER_CHECK("the check before a barrier", "BarrierRequests"),
   UNCHARGED_RETRIES(
       "sparing a halted executor's tasks", "Removals", "TaskAttempt", "SchedulerInternals"),
-  STOPPING("stopping a halted executor's tasks", "Kills", "JdbcWrites", "Counters"),
+  STOPPING("stopping a halted executor's tasks", "JdbcWrites", "TaskInternals"),
   DRAIN(
       "the drain",
       "BlockMigration",
@@ -15,8 +15,7 @@ public enum Feature {
       "MapOutputs",
       "SchedulerInternals",
       "TaskAttempt",
-      "Removals",
-      "Decommissions"),
+      "Removals"),
   MAP_OUTPUTS("handing map outputs on in a drain", "BlockMigration", "MapOutputs"),
   MOVED_OUTPUTS("fetching map outputs that a drain has moved", "FollowingFetches"),
   BARRIER_RETRY(
@@ -25,24 +24,24 @@ public enum Feature {
       "JobAction",
       "CancelRequests",
       "SchedulerTap",
-      "SchedulerThread",
       "TaskAttempt",
       "SchedulerInternals"),
   BARRIER_WAITS(
       "failing a barrier job that waits for a quarantined GPU", "UnacceptedJobs", "SchedulerTap"),
-  STALLS("the stall watch", "Counters"),
-  PARKING("parking", "Decommissions", "Removals"),
-  PAUSING("pausing an executor", "Pauses"),
+  STALLS("the stall watch", "TaskInternals"),
+  PARKING("parking", "Removals"),
+  PAUSING("pausing an executor", "ExecutorControl$Pauses"),
   EXCLUSIONS("trying a partition on another GPU", "PartitionExclusions", "SchedulerInternals"),
-  SUBSTITUTES("substitutes", "AllocationInternals"),
+  SUBSTITUTES("substitutes", "Substitutes"),
   WAITS("timing waits for a GPU", "SchedulerInternals"),
   LIMITS("adjusting Spark's limits", "LimitInternals"),
-  EVENTS("listener events", "Bus"),
+  EVENTS("listener events", "ListenerBus$Internals"),
   PYTHON("watching Python", "ExecutorHome"),
   IDLE_WORKERS("keeping dead Python workers from tasks", "IdleWorkers"),
+  UNSTARTED_TASKS("naming the stage of a task that fails before it starts"),
   HOST_NAMES("naming hosts as Spark does", "ExecutorHome"),
   NODE_NAMES("naming Kubernetes nodes", "NodeNameStep"),
-  INPUT_FILES("naming input files", "InputFiles", "PartitionFiles");
+  INPUT_FILES("naming input files", "InputFiles");
 
   public final String phrase;
 

@@ -4,6 +4,7 @@ import io.gpuguard.support.BestEffort;
 import java.io.IOException;
 import java.lang.reflect.InvocationTargetException;
 import java.util.Arrays;
+import java.util.Collections;
 import java.util.Map;
 import java.util.Optional;
 import java.util.Set;
@@ -27,6 +28,8 @@ public final class Features {
   private final String sparkVersion;
   private final Map<Feature, Optional<String>> obstacles = new ConcurrentHashMap<>();
   private final Set<Feature> warned = ConcurrentHashMap.newKeySet();
+
+  private volatile Map<String, String> missingFrames = Collections.emptyMap();
 
   public Features() {
     this(package$.MODULE$.SPARK_VERSION());
@@ -79,6 +82,7 @@ public final class Features {
     Arrays.stream(Feature.values())
         .filter(feature -> isNeeded(feature) && feature != Feature.NODE_NAMES)
         .forEach(this::has);
+    missingFrames = SparkFrame.missing();
   }
 
   /** From 4.0, Spark itself skips an idle Python worker that has died. */
@@ -88,11 +92,20 @@ public final class Features {
 
   /** Returns the features that have been asked for and don't work, each with the reason. */
   public Map<String, String> off() {
-    Map<String, String> off = new TreeMap<>();
+    Map<String, String> off = new TreeMap<>(missingFrames);
     obstacles.forEach(
         (feature, why) ->
             why.filter(text -> isNeeded(feature)).ifPresent(text -> off.put(feature.phrase, text)));
     return off;
+  }
+
+  /** For work that the feature can't do without. If that fails, the feature is off. */
+  public boolean install(Feature feature, BestEffort.Work work) {
+    boolean isInstalled = run(feature, work);
+    if (!isInstalled && has(feature)) {
+      obstacles.put(feature, Optional.of("it could not be installed: see the log"));
+    }
+    return isInstalled;
   }
 
   /** Returns whether the feature is on and the work succeeded. */

@@ -3,11 +3,10 @@ package io.gpuguard.spark;
 import java.util.Arrays;
 import java.util.HashSet;
 import java.util.List;
+import java.util.Objects;
 import java.util.Set;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
-import java.util.stream.Stream;
-import org.apache.commons.lang3.ThreadUtils;
 import org.apache.spark.TaskContext;
 import org.apache.spark.scheduler.SparkListenerJobStart;
 import org.apache.spark.scheduler.StageInfo;
@@ -38,8 +37,7 @@ public final class Introspection {
 
   /** The block that Spark could not find, if it threw this for a local checkpoint. */
   public static @Nullable String missingCheckpointBlock(@Nullable Throwable thrown) {
-    if (thrown == null
-        || !isIn(thrown.getStackTrace(), "org.apache.spark.rdd.LocalCheckpointRDD.compute")) {
+    if (thrown == null || !SparkFrame.READS_A_LOCAL_CHECKPOINT.isIn(thrown.getStackTrace())) {
       return null;
     }
     Matcher block = RDD_BLOCK.matcher(String.valueOf(thrown.getMessage()));
@@ -49,31 +47,15 @@ public final class Introspection {
   /** A streaming receiver or a continuous query may rightly wait for ever. */
   public static boolean waitsForInput(TaskContext task, StackTraceElement[] stack) {
     return Boolean.parseBoolean(task.getLocalProperty("__is_continuous_processing"))
-        || isIn(stack, "org.apache.spark.streaming.receiver.ReceiverSupervisor.awaitTermination")
-        || isIn(stack, "org.apache.spark.streaming.receiver.ReceiverSupervisor.startReceiver");
-  }
-
-  public static boolean isMakingTheExecutor(Thread thread) {
-    return isIn(thread.getStackTrace(), "org.apache.spark.executor.Executor.<init>");
+        || SparkFrame.AWAITS_A_RECEIVER.isIn(stack)
+        || SparkFrame.STARTS_A_RECEIVER.isIn(stack);
   }
 
   /** Whether this thread has called System.exit while it was making the executor. */
   public static boolean isExitingFromItsStart(Thread thread) {
-    return isMakingTheExecutor(thread) && isIn(thread.getStackTrace(), "java.lang.Runtime.exit");
-  }
-
-  public static Stream<Thread> pythonFeeders() {
-    return ThreadUtils.getAllThreads().stream()
-        .filter(thread -> thread.getName().startsWith("stdout writer for "));
-  }
-
-  public static boolean waitsAtABarrier(StackTraceElement[] stack) {
-    return isIn(stack, "org.apache.spark.BarrierTaskContext.runBarrier");
-  }
-
-  private static boolean isIn(StackTraceElement[] stack, String method) {
-    return Arrays.stream(stack)
-        .anyMatch(frame -> method.equals(frame.getClassName() + "." + frame.getMethodName()));
+    StackTraceElement[] stack = thread.getStackTrace();
+    return SparkFrame.MAKES_THE_EXECUTOR.isIn(stack)
+        && Arrays.toString(stack).contains("java.lang.Runtime.exit(");
   }
 
   /** An executor's backend logs an exception only when it can't register or make the executor. */
@@ -85,6 +67,13 @@ public final class Introspection {
   public static @Nullable Integer stageOf(Thread thread) {
     Matcher name = TASK_THREAD.matcher(thread.getName());
     return name.find() ? Integer.valueOf(name.group(1)) : null;
+  }
+
+  /** Call on a task's thread. */
+  public static void checkThreadName(TaskContext task) throws NoSuchFieldException {
+    if (!Objects.equals(stageOf(Thread.currentThread()), task.stageId())) {
+      throw new NoSuchFieldException("the name of a task's thread has no stage");
+    }
   }
 
   public static Set<Integer> stageIds(SparkListenerJobStart event) {

@@ -1,24 +1,15 @@
 package io.gpuguard.spark;
 
-import java.util.Arrays;
-import org.apache.commons.lang3.ArrayUtils;
 import org.apache.spark.TaskContext;
 
 /** Spark's JDBC writer commits each partition in one transaction, and asks nobody first. */
 public final class JdbcWrites {
-  private static final String WRITER =
-      "org.apache.spark.sql.execution.datasources.jdbc.JdbcUtils$.savePartition";
 
   private JdbcWrites() {}
 
   /** Whether the task's commit has begun. Such a task has no result but its success. */
   public static boolean hasCommitted(TaskContext task, StackTraceElement[] stack) {
-    int writer =
-        ArrayUtils.indexOf(
-            Arrays.stream(stack)
-                .map(frame -> frame.getClassName() + "." + frame.getMethodName())
-                .toArray(),
-            WRITER);
+    int writer = SparkFrame.WRITES_OVER_JDBC.placeIn(stack);
     // The writer sets this count just after its commit.
     boolean counted = task.taskMetrics().outputMetrics().recordsWritten() > 0;
     if (writer >= 0) {

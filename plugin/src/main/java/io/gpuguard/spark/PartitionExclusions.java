@@ -1,7 +1,6 @@
 package io.gpuguard.spark;
 
 import java.lang.reflect.Field;
-import java.util.Arrays;
 import java.util.Collections;
 import java.util.Map;
 import java.util.Set;
@@ -46,8 +45,7 @@ public final class PartitionExclusions {
 
     /** Spark also asks whether a task can run nowhere, and would then abort its stage. */
     private static boolean isChoosingATask() {
-      return Arrays.stream(new Throwable().getStackTrace())
-          .anyMatch(frame -> frame.getMethodName().equals("dequeueTaskFromList"));
+      return SparkFrame.CHOOSES_A_TASK.isIn(new Throwable().getStackTrace());
     }
 
     @Override

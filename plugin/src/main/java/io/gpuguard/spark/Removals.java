@@ -4,6 +4,7 @@ import java.util.function.LongPredicate;
 import org.apache.spark.ExecutorLostFailure;
 import org.apache.spark.SparkContext;
 import org.apache.spark.TaskState;
+import org.apache.spark.scheduler.ExecutorDecommissionInfo;
 import org.apache.spark.scheduler.ExecutorExited;
 import org.apache.spark.scheduler.TaskSchedulerImpl;
 import org.apache.spark.scheduler.cluster.CoarseGrainedClusterMessages.RemoveExecutor;
@@ -12,10 +13,10 @@ import scala.Option;
 import scala.reflect.ClassTag$;
 
 /** Ends executors and tasks as "not caused by the application", so that no task is charged. */
-public final class Removals {
+final class Removals {
   private Removals() {}
 
-  public static void remove(SparkContext spark, String executorId, int exitCode, String reason) {
+  static void remove(SparkContext spark, String executorId, int exitCode, String reason) {
     ((CoarseGrainedSchedulerBackend) spark.schedulerBackend())
         .driverEndpoint()
         .send(
@@ -24,11 +25,17 @@ public final class Removals {
                 new ExecutorExited(exitCode, false, LossReasons.withoutMarkup(reason))));
   }
 
-  /**
-   * The executor's cached objects may refer to data on the GPU, and Spark would forget them too
-   * late.
-   */
-  public static void forgetBlocksOf(SparkContext spark, String executorId) {
+  /** The executor isn't told, so it stays alive and keeps its GPU. */
+  static void decommission(SparkContext spark, String executorId, String reason) {
+    ((CoarseGrainedSchedulerBackend) spark.schedulerBackend())
+        .decommissionExecutor(
+            executorId,
+            new ExecutorDecommissionInfo(LossReasons.withoutMarkup(reason), Option.empty()),
+            false,
+            true);
+  }
+
+  static void forgetBlocksOf(SparkContext spark, String executorId) {
     spark.env().blockManager().master().removeExecutorAsync(executorId);
   }
 
@@ -36,8 +43,7 @@ public final class Removals {
    * Ends some of the executor's tasks as its removal would have, so that they run again at no
    * charge.
    */
-  public static void rerunTasks(
-      SparkContext spark, String executorId, LongPredicate which, String reason)
+  static void rerunTasks(SparkContext spark, String executorId, LongPredicate which, String reason)
       throws IllegalAccessException {
     TaskSchedulerImpl scheduler = (TaskSchedulerImpl) spark.taskScheduler();
     ExecutorLostFailure spared = new ExecutorLostFailure(executorId, false, Option.apply(reason));

@@ -6,6 +6,7 @@ import java.util.concurrent.Future;
 import java.util.concurrent.FutureTask;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
+import org.apache.commons.lang3.exception.ExceptionUtils;
 import org.jspecify.annotations.Nullable;
 
 /** Work that may block for ever, on a thread of its own, so that its caller can give up on it. */
@@ -25,7 +26,11 @@ public final class Background {
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();
       return null;
-    } catch (ExecutionException | TimeoutException e) {
+    } catch (ExecutionException e) {
+      // Not on this thread, whose deadline a stuck logger would break.
+      Threads.start("helper", () -> Threads.warnOnce(ExceptionUtils.getRootCause(e)));
+      return null;
+    } catch (TimeoutException late) {
       return null;
     }
   }

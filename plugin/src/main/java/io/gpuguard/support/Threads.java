@@ -57,7 +57,7 @@ public final class Threads {
     } catch (OutOfMemoryError e) {
       // The job's own threads meet it too, and it is theirs to report.
       return false;
-    } catch (RuntimeException | LinkageError e) {
+    } catch (RuntimeException | Error e) {
       warnOnce(e);
       return false;
     }

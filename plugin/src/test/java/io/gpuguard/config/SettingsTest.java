@@ -5,8 +5,8 @@ import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import java.nio.file.Files;
 import java.nio.file.Paths;
+import java.util.ArrayList;
 import java.util.List;
-import java.util.stream.Collectors;
 import org.apache.spark.SparkConf;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -16,7 +16,7 @@ import org.junit.jupiter.params.provider.ValueSource;
 class SettingsTest {
   private static SparkConf with(String name, String value) {
     return new SparkConf(false)
-        .set(name.startsWith("spark.") ? name : Setting.PREFIX + name, value);
+        .set(name.startsWith("spark.") ? name : Settings.PREFIX + name, value);
   }
 
   @Test
@@ -88,18 +88,18 @@ class SettingsTest {
   void aBadValueIsNamedWithWhatIsAllowed(String name, String value, String allowed) {
     assertThatThrownBy(() -> new Settings(with(name, value)))
         .isInstanceOf(IllegalArgumentException.class)
-        .hasMessageContainingAll(Setting.PREFIX + name, "'" + value + "'", allowed);
+        .hasMessageContainingAll(Settings.PREFIX + name, "'" + value + "'", allowed);
   }
 
   @Test
   void anUnknownKeyGetsTheNearestRealOne() {
     assertThat(
-            Settings.unknownKeyWarnings(
-                with("watchdog.intervall", "1").set("spark.gpuGuard.action", "log")))
+            new Settings(with("watchdog.intervall", "1").set("spark.gpuGuard.action", "log"))
+                .unknownKeyWarnings())
         .singleElement()
         .asString()
         .endsWith("The nearest is spark.gpuGuard.watchdog.interval.");
-    assertThat(Settings.unknownKeyWarnings(with("spark.gpuguard.action", "log")))
+    assertThat(new Settings(with("spark.gpuguard.action", "log")).unknownKeyWarnings())
         .singleElement()
         .asString()
         .endsWith("spark.gpuGuard.action.");
@@ -107,21 +107,20 @@ class SettingsTest {
 
   @Test
   void theDocsTableIsTheDeclarations() throws Exception {
-    List<String> declared =
-        Settings.ALL.stream()
-            .map(
-                s ->
+    List<String> declared = new ArrayList<>();
+    new Settings(new SparkConf(false))
+        .declared.forEach(
+            (key, about) ->
+                declared.add(
                     "| `"
-                        + Setting.PREFIX
-                        + s.name
+                        + key
                         + "` | "
-                        + (s.shownDefault.isEmpty() ? "unset" : "`" + s.shownDefault + "`")
+                        + (about.getLeft().isEmpty() ? "unset" : "`" + about.getLeft() + "`")
                         + " | "
-                        + s.meaning
-                        + " |")
-            .collect(Collectors.toList());
+                        + about.getRight()
+                        + " |"));
     assertThat(Files.readAllLines(Paths.get("../docs/reference.md")))
-        .filteredOn(line -> line.startsWith("| `" + Setting.PREFIX))
+        .filteredOn(line -> line.startsWith("| `" + Settings.PREFIX))
         .isEqualTo(declared);
   }
 }

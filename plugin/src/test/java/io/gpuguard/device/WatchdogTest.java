@@ -12,6 +12,7 @@ import java.io.IOException;
 import java.nio.file.Paths;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
 import org.junit.jupiter.api.AfterEach;
@@ -178,5 +179,25 @@ class WatchdogTest {
     assertThat(Control.COUNT_QUERIES.apply())
         .as("the first task's, and one for the rest")
         .isEqualTo(2);
+  }
+
+  @Test
+  void neitherAnInterruptNorAnErrorOnItsThreadEndsTheProbing() throws IOException {
+    start(0, 30_000);
+    SimulatedCuda.open(0);
+    AtomicBoolean hasThrown = new AtomicBoolean();
+    watchdog.beforeEachProbe(() -> Thread.currentThread().interrupt());
+    assertThat(check() + check()).isZero();
+    Control.KILL.apply(700);
+
+    assertThat(
+            watchdog.check(
+                code -> {
+                  if (!hasThrown.getAndSet(true)) {
+                    throw new StackOverflowError();
+                  }
+                }))
+        .isTrue();
+    assertThat(check()).isEqualTo(700);
   }
 }

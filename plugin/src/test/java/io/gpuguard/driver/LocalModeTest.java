@@ -9,9 +9,8 @@ import static org.awaitility.Awaitility.await;
 import ai.rapids.cudf.Exceptions;
 import io.gpuguard.GpuGuardPlugin;
 import io.gpuguard.simulated.SimulatedCuda.Control;
-import io.gpuguard.spark.Feature;
+import io.gpuguard.spark.ExecutorControl;
 import io.gpuguard.spark.Features;
-import io.gpuguard.spark.Removals;
 import java.io.IOException;
 import java.io.StringWriter;
 import java.lang.reflect.Proxy;
@@ -170,13 +169,9 @@ class LocalModeTest {
   @Test
   void anUnexpectedPrivateApiIsReportedOnce() {
     try (JavaSparkContext spark = start()) {
-      Features features = new Features();
-      for (String id : Arrays.asList("1", "2")) {
-        assertThat(
-                features.run(
-                    Feature.UNCHARGED_RETRIES, () -> Removals.remove(spark.sc(), id, 20, "")))
-            .isFalse();
-      }
+      ExecutorControl executors = new ExecutorControl(spark.sc(), new Features());
+      executors.remove("1", 20, "");
+      executors.remove("2", 20, "");
       assertThat(log.toString()).containsOnlyOnce("failed at sparing");
     }
   }

@@ -7,20 +7,21 @@ import static org.awaitility.Awaitility.await;
 
 import ai.rapids.cudf.Exceptions;
 import io.gpuguard.child.Children;
-import io.gpuguard.config.Settings;
-import io.gpuguard.device.Assignment;
-import io.gpuguard.device.GpuIdentity;
-import io.gpuguard.device.GpuMonitor;
 import io.gpuguard.record.Detection;
 import io.gpuguard.record.Incident;
 import io.gpuguard.record.Json;
 import io.gpuguard.record.Summary;
-import io.gpuguard.spark.Features;
 import io.gpuguard.support.Threads;
+import io.gpuguard.task.Failure;
+import io.gpuguard.task.RunningTasks;
+import io.gpuguard.task.TaskStopper;
+import java.lang.reflect.Proxy;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.FutureTask;
 import java.util.function.Consumer;
@@ -29,6 +30,7 @@ import org.apache.commons.lang3.reflect.FieldUtils;
 import org.apache.spark.SparkConf;
 import org.apache.spark.TaskContext;
 import org.apache.spark.TaskContext$;
+import org.apache.spark.api.plugin.PluginContext;
 import org.apache.spark.rdd.InputFileBlockHolder;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -38,50 +40,40 @@ import org.junit.jupiter.params.provider.CsvSource;
  * The hooks, the gate and the incident that they lead to. Held threads stay held: they are daemons.
  */
 class EvidenceTest {
-  private final Verdict verdict = new Verdict();
-  private final RunningTasks tasks = new RunningTasks();
+  private final SparkConf conf = new SparkConf(false).set("spark.gpuGuard.native.dir", "/dev/null");
+  private final ThisExecutor executor = new ThisExecutor(withNoDriver(conf));
+  private final Verdict verdict = executor.verdict;
+  private final RunningTasks tasks = executor.tasks;
   private final Gate gate =
-      new Gate(
-          verdict,
-          true,
-          tasks,
-          new TaskStopper(tasks, new Features(), null, () -> true, task -> {}));
-  private final Features features = new Features();
-
-  private final Settings settings = new Settings(new SparkConf(false));
-  private final GpuIdentity identity =
-      new GpuIdentity(new Assignment(new String[0], Collections.emptyMap()));
-  private final GpuMonitor monitor = new GpuMonitor(identity, null, () -> {}, () -> {});
-
-  private final Children python = new Children(settings, features, identity, null);
-  private final ContextCheck check = new ContextCheck(verdict, null, python, () -> false, true);
+      new Gate(executor, new TaskStopper(tasks, executor.features, null, () -> true, task -> {}));
+  private final Children python =
+      new Children(executor.settings, executor.features, executor.identity, null);
+  private final ContextCheck check = new ContextCheck(executor, python, () -> false);
   private final TaskHooks hooks =
       new TaskHooks(
-          settings,
-          features,
-          new ResultChecks(settings, features, check, gate, null),
+          executor,
+          new ResultChecks(executor, check, gate),
           gate,
-          new SuspectIsolation(settings, null),
-          tasks,
           check,
-          new DeviceCheck(settings, identity, monitor, null, null, null),
-          python,
-          new FailureExplainer(settings, "1", null, python));
-  private final SparkConf conf = new SparkConf(false);
+          new DeviceCheck(executor, null, null),
+          python);
   private final List<String> logs = new ArrayList<>();
+
+  private static PluginContext withNoDriver(SparkConf conf) {
+    Map<String, Object> answers = new HashMap<>();
+    answers.put("conf", conf);
+    answers.put("executorID", "1");
+    answers.put("resources", Collections.emptyMap());
+    return (PluginContext)
+        Proxy.newProxyInstance(
+            EvidenceTest.class.getClassLoader(),
+            new Class<?>[] {PluginContext.class},
+            (proxy, method, arguments) -> answers.get(method.getName()));
+  }
 
   private Incident gather() {
     return new Evidence(
-            conf,
-            "1",
-            "host",
-            tasks,
-            () -> false,
-            null,
-            identity,
-            monitor,
-            new CoreDump(Collections.emptyMap(), 0, null),
-            () -> logs)
+            executor, () -> false, new CoreDump(Collections.emptyMap(), 0, null), () -> logs)
         .gather(verdict, Threads.now() + 30_000);
   }
 

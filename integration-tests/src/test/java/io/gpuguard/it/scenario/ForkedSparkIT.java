@@ -60,7 +60,7 @@ class ForkedSparkIT {
       if (hidden.contains(name)) {
         throw new ClassNotFoundException(name);
       } else if (!name.matches(
-          "io\\.gpuguard\\.(GpuGuardPlugin|(child|driver|drain|executor|spark)\\..*)")) {
+          "io\\.gpuguard\\.(GpuGuardPlugin|(child|driver|drain|executor|spark|stall|task)\\..*)")) {
         return super.loadClass(name, resolve);
       }
       Class<?> loaded = findLoadedClass(name);
@@ -155,7 +155,10 @@ class ForkedSparkIT {
       String off = StringUtils.substringBetween(log.text(), " Off: ", "\n");
       for (Feature feature : Feature.values()) {
         String adapters =
-            FieldUtils.readField(feature, "adapters", true).toString().replace(' ', '|');
+            FieldUtils.readField(feature, "adapters", true)
+                .toString()
+                .replace(' ', '|')
+                .replace("$", "\\$");
         // Only Kubernetes has a use for node names.
         boolean needsIt =
             feature != Feature.NODE_NAMES

@@ -1,4 +1,4 @@
-package io.gpuguard.executor;
+package io.gpuguard.task;
 
 import io.gpuguard.cudf.Cudf;
 import io.gpuguard.device.Classification;
@@ -7,24 +7,24 @@ import io.gpuguard.spark.Introspection;
 import org.jspecify.annotations.Nullable;
 
 /** One task's failure. */
-final class Failure {
-  final Thread thread;
-  final Classification shows;
+public final class Failure {
+  public final Thread thread;
+  public final Classification shows;
 
   /** The code that cuDF put in its exception. */
-  final int code;
+  public final int code;
 
   /** Null if the task failed before it began, as one does that can't be deserialised. */
-  final @Nullable RunningTask task;
+  public final @Nullable RunningTask task;
 
   /** The stage of such a task. */
-  final @Nullable Integer unstartedStage;
+  public final @Nullable Integer unstartedStage;
 
-  Failure(@Nullable Throwable thrown, @Nullable RunningTask task) {
+  public Failure(@Nullable Throwable thrown, @Nullable RunningTask task) {
     this(thrown, task, Thread.currentThread());
   }
 
-  Failure(@Nullable Throwable thrown, @Nullable RunningTask task, Thread thread) {
+  public Failure(@Nullable Throwable thrown, @Nullable RunningTask task, Thread thread) {
     this.thread = thread;
     this.shows = Classification.of(thrown);
     this.code = Cudf.code(shows.cudaException());
@@ -33,7 +33,7 @@ final class Failure {
   }
 
   /** cuDF calls any error fatal that repeats, even a GPU that is merely full. */
-  boolean provesContextDead() {
+  public boolean provesContextDead() {
     return shows.fatal() && !CudaCode.is(CudaCode.Kind.HARMLESS, code);
   }
 }

@@ -10,8 +10,8 @@ import org.apache.spark.util.AccumulatorV2;
 import org.apache.spark.util.LongAccumulator;
 import scala.Option;
 
-/** What Spark counts for a running task. */
-public final class Counters {
+/** What Spark counts for a running task, and its mark for a task that is killed. */
+public final class TaskInternals {
   static {
     Reflect.method(TaskMetrics.class, "accumulators");
   }
@@ -19,7 +19,7 @@ public final class Counters {
   /** By reflection, because the type of its map differs between releases. */
   private static final Method BY_NAME = Reflect.method(TaskMetrics.class, "nameToAccums");
 
-  private Counters() {}
+  private TaskInternals() {}
 
   /** On an executor, Spark's own accumulators have names only here. */
   @SuppressWarnings("unchecked")
@@ -29,7 +29,7 @@ public final class Counters {
   }
 
   /** Rows, bytes and SQL metrics. Other accumulators are the user's code, and aren't called. */
-  public static List<Object> of(TaskContext task) throws ReflectiveOperationException {
+  public static List<Object> counters(TaskContext task) throws ReflectiveOperationException {
     Option<Object> gcTime = sparksOwn(task).get("internal.metrics.jvmGCTime");
     return Reflect.<AccumulatorV2<?, ?>>list(task.taskMetrics(), "accumulators").stream()
         .filter(counter -> counter instanceof LongAccumulator || isASqlMetric(counter))
@@ -56,5 +56,10 @@ public final class Counters {
       }
     }
     return false;
+  }
+
+  /** Its next read of a row then fails, and it can't succeed. */
+  public static void markKilled(TaskContext task) {
+    task.markInterrupted("spark-gpu-guard found a dead GPU context");
   }
 }

@@ -1,4 +1,4 @@
-package io.gpuguard.executor;
+package io.gpuguard.stall;
 
 import static java.util.stream.Collectors.toList;
 import static java.util.stream.Collectors.toSet;
@@ -9,12 +9,15 @@ import io.gpuguard.config.Settings;
 import io.gpuguard.protocol.DriverLink;
 import io.gpuguard.protocol.StillTasks;
 import io.gpuguard.record.Text;
-import io.gpuguard.spark.Counters;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
+import io.gpuguard.spark.TaskInternals;
 import io.gpuguard.support.BestEffort;
 import io.gpuguard.support.Threads;
 import io.gpuguard.support.TimeLimited;
+import io.gpuguard.task.JobProperties;
+import io.gpuguard.task.RunningTask;
+import io.gpuguard.task.RunningTasks;
 import java.lang.management.ManagementFactory;
 import java.lang.management.ThreadInfo;
 import java.lang.management.ThreadMXBean;
@@ -27,6 +30,7 @@ import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.CountDownLatch;
 import java.util.function.BooleanSupplier;
+import java.util.function.Consumer;
 import java.util.function.Supplier;
 import org.apache.commons.lang3.ArrayUtils;
 import org.apache.spark.api.plugin.PluginContext;
@@ -36,13 +40,13 @@ import org.jspecify.annotations.Nullable;
  * Tells the driver of GPU tasks that have stopped moving, and ends the tasks that the driver says
  * to end.
  */
-final class StallWatch {
+public final class StallWatch {
   private final Settings settings;
   private final PluginContext context;
   private final Features features;
   private final RunningTasks tasks;
   private final Children children;
-  private final Verdict verdict;
+  private final Consumer<String> haltFor;
 
   private final Supplier<@Nullable String> where;
   private final TimeLimited describing;
@@ -52,33 +56,33 @@ final class StallWatch {
   private boolean told;
 
   /** The supplier names the host and the GPU, and says what NVML does. It may block. */
-  StallWatch(
+  public StallWatch(
       Settings settings,
       PluginContext context,
       Features features,
       RunningTasks tasks,
       Children children,
-      Verdict verdict,
+      Consumer<String> haltFor,
       Supplier<@Nullable String> where) {
     this.settings = settings;
     this.context = context;
     this.features = features;
     this.tasks = tasks;
     this.children = children;
-    this.verdict = verdict;
+    this.haltFor = haltFor;
 
     this.where = where;
     describing = new TimeLimited(settings.probeTimeout);
   }
 
-  void start(CountDownLatch stopped, BooleanSupplier usesGpu) {
+  public void start(CountDownLatch stopped, BooleanSupplier isNeeded) {
     if (settings.stallTimeout > 0) {
       Threads.repeat(
           "stalls",
           Math.max(1, settings.stallTimeout / TaskMovement.LOOKS_IN_A_TIMEOUT),
           stopped,
           () -> {
-            if (usesGpu.getAsBoolean() && !(settings.halts && verdict.isReached())) {
+            if (isNeeded.getAsBoolean()) {
               look();
             }
           });
@@ -91,7 +95,7 @@ final class StallWatch {
     movements.keySet().retainAll(running);
     Map<RunningTask, StillTasks.Task> still = new LinkedHashMap<>();
     for (RunningTask task : running) {
-      Object counters = features.get(Feature.STALLS, () -> Counters.of(task.context));
+      Object counters = features.get(Feature.STALLS, () -> TaskInternals.counters(task.context));
       if (counters != null) {
         TaskMovement movement = movements.computeIfAbsent(task, TaskMovement::new);
         movement.look(counters, children, () -> new Redactor(context.conf()));
@@ -151,7 +155,7 @@ final class StallWatch {
                 stacks ->
                     order.evidence + Text.block(new Redactor(context.conf()).redact(stacks), 3072));
           } else if (tasks.has(id)) {
-            verdict.reachForStall(order.evidence);
+            haltFor.accept(order.evidence);
           }
         });
   }

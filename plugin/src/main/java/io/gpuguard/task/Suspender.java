@@ -1,4 +1,4 @@
-package io.gpuguard.executor;
+package io.gpuguard.task;
 
 import io.gpuguard.shim.Shim;
 import io.gpuguard.support.Threads;

@@ -1,4 +1,4 @@
-package io.gpuguard.executor;
+package io.gpuguard.stall;
 
 import io.gpuguard.child.Children;
 import io.gpuguard.config.Redactor;
@@ -6,11 +6,15 @@ import io.gpuguard.device.Watchdog;
 import io.gpuguard.protocol.StillTasks;
 import io.gpuguard.record.Text;
 import io.gpuguard.spark.Introspection;
+import io.gpuguard.spark.SparkFrame;
 import io.gpuguard.support.Threads;
+import io.gpuguard.task.RunningTask;
+import io.gpuguard.task.Stacks;
 import java.lang.management.ManagementFactory;
 import java.util.Arrays;
 import java.util.Objects;
 import java.util.function.Supplier;
+import java.util.stream.Stream;
 import org.apache.spark.BarrierTaskContext;
 import org.jspecify.annotations.Nullable;
 
@@ -56,12 +60,11 @@ final class TaskMovement {
     long allocatedBefore = allocated;
     stack = task.thread.getStackTrace();
     python = workers.look(task.context.taskAttemptId(), python);
-    // Spark 3 computes a Python worker's input on a thread of its own.
+
     allocated =
-        allocatedBy(task.thread)
-            + (python == null
-                ? 0
-                : Introspection.pythonFeeders().mapToLong(TaskMovement::allocatedBy).sum());
+        (python == null ? Stream.of(task.thread) : task.threads())
+            .mapToLong(TaskMovement::allocatedBy)
+            .sum();
     if (isMeantToWait()) {
       return true;
     } else if (before == null) {
@@ -71,7 +74,7 @@ final class TaskMovement {
     // polls.
     boolean javaMoved =
         !Arrays.equals(before, stack)
-            || (allocated != allocatedBefore && !Introspection.waitsAtABarrier(stack));
+            || (allocated != allocatedBefore && !SparkFrame.WAITS_AT_A_BARRIER.isIn(stack));
     return python == null ? javaMoved : python.moved || (python.waits && javaMoved);
   }
 

@@ -1,9 +1,11 @@
-package io.gpuguard.executor;
+package io.gpuguard.task;
 
 import io.gpuguard.spark.Introspection;
+import io.gpuguard.spark.SparkFrame;
 import java.lang.management.ThreadInfo;
 import java.util.Arrays;
 import java.util.regex.Pattern;
+import org.apache.commons.lang3.StringUtils;
 
 /**
  * What a thread is waiting for. It is judged by names, which is safe in one direction: a wait that
@@ -28,12 +30,11 @@ enum Wait {
 
   private static final Pattern JDK = Pattern.compile("(java|jdk|sun|scala)\\.");
   private static final Pattern PLUGIN =
-      Pattern.compile("io\\.gpuguard\\.(executor|device|drain|shim|support)\\.");
+      Pattern.compile("io\\.gpuguard\\.(executor|task|child|device|drain|shim|support)\\.");
   private static final Pattern SPARKS_OWN =
       Pattern.compile("org\\.(apache\\.(spark|hadoop)|sparkproject)\\.|io\\.netty\\.");
   private static final Pattern NATIVE_SOCKET = Pattern.compile("(?i)socket|poll|netty");
-  private static final Pattern ELSEWHERE =
-      Pattern.compile("ShuffleBlockFetcherIterator|java\\.lang\\.\\w*Process");
+  private static final Pattern A_PROCESS = Pattern.compile("java\\.lang\\.\\w*Process");
   private static final Pattern PERMITS =
       Pattern.compile("Semaphore|Permit|ReadLock|WriteLock|StampedLock");
   private static final Pattern FUTURES =
@@ -54,7 +55,11 @@ enum Wait {
     }
     boolean sleeps =
         thread.getThreadState() == Thread.State.TIMED_WAITING && thread.getLockInfo() == null;
-    if (sleeps || thread.getLockOwnerId() >= 0 || ELSEWHERE.matcher(place).find()) {
+    if (sleeps
+        || thread.getLockOwnerId() >= 0
+        || A_PROCESS.matcher(place).find()
+        || SparkFrame.AWAITS_SHUFFLE_BLOCKS.isIn(
+            Arrays.copyOf(stack, StringUtils.countMatches(place, ' ')))) {
       return HARMLESS;
     }
     // As in Kafka's flush(). With no time-out, a wrong guess can cost only time.

@@ -1,4 +1,4 @@
-package io.gpuguard.driver;
+package io.gpuguard.stall;
 
 import static java.util.stream.Collectors.joining;
 import static java.util.stream.Collectors.toList;

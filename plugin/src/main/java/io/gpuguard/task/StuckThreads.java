@@ -1,4 +1,4 @@
-package io.gpuguard.executor;
+package io.gpuguard.task;
 
 import static java.util.stream.Collectors.toSet;
 

@@ -1,15 +1,15 @@
-package io.gpuguard.executor;
+package io.gpuguard.task;
+
+import static java.util.stream.Collectors.toList;
 
 import io.gpuguard.drain.ExecutorDrain;
-import io.gpuguard.executor.TaskState.Event;
 import io.gpuguard.shim.Shim;
-import io.gpuguard.spark.Counters;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
-import io.gpuguard.spark.Introspection;
 import io.gpuguard.spark.JdbcWrites;
-import io.gpuguard.spark.Kills;
+import io.gpuguard.spark.TaskInternals;
 import io.gpuguard.support.Threads;
+import io.gpuguard.task.TaskState.Event;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
@@ -17,7 +17,6 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.BooleanSupplier;
 import java.util.function.LongConsumer;
 import java.util.function.Predicate;
-import org.apache.commons.lang3.ThreadUtils;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -36,7 +35,7 @@ import org.slf4j.LoggerFactory;
  *
  * A job has one last stage, so the stage of a task stands for its job here.
  */
-final class TaskStopper implements ExecutorDrain.Tasks {
+public final class TaskStopper implements ExecutorDrain.Tasks {
   private static final Logger LOG = LoggerFactory.getLogger(TaskStopper.class);
 
   private final RunningTasks tasks;
@@ -57,7 +56,7 @@ final class TaskStopper implements ExecutorDrain.Tasks {
   /** Every thread that was stuck by this look has been found. */
   private long settledLook;
 
-  TaskStopper(
+  public TaskStopper(
       RunningTasks tasks,
       Features features,
       @Nullable Shim shim,
@@ -71,7 +70,7 @@ final class TaskStopper implements ExecutorDrain.Tasks {
   }
 
   /** Null stands for a thread that the JVM doesn't know. */
-  void metTheFault(@Nullable Thread thread) {
+  public void metTheFault(@Nullable Thread thread) {
     RunningTask task = thread == null ? null : tasks.of(thread);
     if (thread == null || task == null) {
       stopEveryTask();
@@ -81,12 +80,12 @@ final class TaskStopper implements ExecutorDrain.Tasks {
     }
   }
 
-  void held(Thread thread) {
+  public void held(Thread thread) {
     immobile.add(thread);
   }
 
   /** It allocates nothing. */
-  void stopEveryTask() {
+  public void stopEveryTask() {
     stopsEveryTask = true;
   }
 
@@ -95,7 +94,7 @@ final class TaskStopper implements ExecutorDrain.Tasks {
   }
 
   /** Call after the verdict. It runs until the process ends. */
-  void run() {
+  public void run() {
     if (shim == null || !shim.canSuspend()) {
       return;
     }
@@ -149,22 +148,18 @@ final class TaskStopper implements ExecutorDrain.Tasks {
       return;
     }
     immobile.add(task.thread);
-    // Spark 3 computes a Python worker's input on a second thread.
-    for (Thread helper : ThreadUtils.getAllThreads()) {
-      if (!immobile.contains(helper)
-          && Introspection.servesOneTask(helper)
-          && task.equals(tasks.of(helper))) {
-        if (!suspender.suspend(helper)) {
-          return;
-        }
-        immobile.add(helper);
+    for (Thread helper :
+        task.threads().filter(thread -> !immobile.contains(thread)).collect(toList())) {
+      if (!suspender.suspend(helper)) {
+        return;
       }
+      immobile.add(helper);
     }
     endWorkersOf.accept(task.context.taskAttemptId());
     dealtWith.add(task);
     task.on(Event.THREAD_STOPPED);
     // Spark then ends any Python worker that has yet to learn its task.
-    features.run(Feature.STOPPING, () -> Kills.mark(task.context));
+    features.run(Feature.STOPPING, () -> TaskInternals.markKilled(task.context));
   }
 
   /**
@@ -178,7 +173,7 @@ final class TaskStopper implements ExecutorDrain.Tasks {
                 () ->
                     JdbcWrites.hasCommitted(task.context, task.thread.getStackTrace())
                         && (heldEveryFailingCall.getAsBoolean()
-                            || !Counters.hasUsersValues(task.context))));
+                            || !TaskInternals.hasUsersValues(task.context))));
   }
 
   private synchronized long beginLook() {
@@ -191,7 +186,7 @@ final class TaskStopper implements ExecutorDrain.Tasks {
   }
 
   /** Returns only if the task may finish, and no thread that it may have waited for is stuck. */
-  synchronized void awaitLeave(RunningTask task) {
+  public synchronized void awaitLeave(RunningTask task) {
     long arrival = looks;
     while (settledLook <= arrival || !driverHasAnswered || !task.state().mayFinish()) {
       Threads.waitThroughInterrupts(this, 0);
@@ -218,7 +213,7 @@ final class TaskStopper implements ExecutorDrain.Tasks {
   }
 
   /** Whether no task's code can run any more, in the JVM or in a Python worker. */
-  boolean hasStoppedAll() {
+  public boolean hasStoppedAll() {
     return dealtWith.containsAll(tasks.latestFirst());
   }
 

@@ -1,4 +1,4 @@
-package io.gpuguard.executor;
+package io.gpuguard.task;
 
 import io.gpuguard.config.Redactor;
 import io.gpuguard.record.Incident;
@@ -13,7 +13,7 @@ import org.apache.spark.TaskContext;
 import org.jspecify.annotations.Nullable;
 
 /** Says whose work the running tasks were, from the properties that Spark gives each. */
-final class JobProperties {
+public final class JobProperties {
 
   private static final Pattern CONNECT_TAG =
       Pattern.compile("SparkConnect_OperationTag_User_(.*)_Session_(.*)_Operation_.*");
@@ -21,7 +21,7 @@ final class JobProperties {
   private JobProperties() {}
 
   /** One for each stage, in the tasks' order. */
-  static List<Incident.Work> of(List<RunningTask> tasks, Redactor redactor) {
+  public static List<Incident.Work> of(List<RunningTask> tasks, Redactor redactor) {
     Map<Integer, Incident.Work> byStage = new LinkedHashMap<>();
     for (RunningTask task : tasks) {
       if (byStage.size() < Incident.MAX_STAGES) {

@@ -1,9 +1,9 @@
-package io.gpuguard.executor;
+package io.gpuguard.task;
 
 import static java.util.stream.Collectors.toList;
 import static org.assertj.core.api.Assertions.assertThat;
 
-import io.gpuguard.executor.TaskState.Event;
+import io.gpuguard.task.TaskState.Event;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Random;

@@ -1,4 +1,4 @@
-package io.gpuguard.executor;
+package io.gpuguard.task;
 
 import io.gpuguard.config.Redactor;
 import io.gpuguard.device.Classification;
@@ -10,8 +10,8 @@ import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
 
 /** Exceptions and threads as bounded text. The JDK's printing recurses and trusts overrides. */
-final class Stacks {
-  static final int MAX_BYTES = 12 * 1024;
+public final class Stacks {
+  public static final int MAX_BYTES = 12 * 1024;
   private static final int MESSAGE_BYTES = 2048;
   private static final int ROOT_FRAMES = 40;
   private static final int OTHER_FRAMES = 8;
@@ -19,7 +19,7 @@ final class Stacks {
   private Stacks() {}
 
   @SuppressWarnings("ReferenceEquality") // equals may be overridden too.
-  static Incident.@Nullable Thrown describe(
+  public static Incident.@Nullable Thrown describe(
       Classification failure, Redactor redactor, int maxBytes) {
     Throwable root = failure.root();
     if (root == null) {
@@ -39,7 +39,7 @@ final class Stacks {
   }
 
   /** For an exception that another process has described. */
-  static Incident.Thrown redacted(Incident.Thrown raw, Redactor redactor) {
+  public static Incident.Thrown redacted(Incident.Thrown raw, Redactor redactor) {
     Incident.Thrown thrown = new Incident.Thrown();
     thrown.type = Text.line(raw.type, 256);
     thrown.message = Text.block(redactor.redact(raw.message), MESSAGE_BYTES);
@@ -47,11 +47,11 @@ final class Stacks {
     return thrown;
   }
 
-  static String of(Thread thread, int maxBytes) {
+  public static String of(Thread thread, int maxBytes) {
     return Text.block(thread.getState() + frames(thread.getStackTrace(), ROOT_FRAMES), maxBytes);
   }
 
-  static String message(Throwable t) {
+  public static String message(Throwable t) {
     return fromOverride(() -> Objects.toString(t.getMessage(), ""));
   }
 
@@ -62,7 +62,7 @@ final class Stacks {
         + fromOverride(() -> frames(t.getStackTrace(), maxFrames));
   }
 
-  static String frames(StackTraceElement[] frames, int max) {
+  public static String frames(StackTraceElement[] frames, int max) {
     StringBuilder out = new StringBuilder();
     Arrays.stream(frames)
         .limit(max)

@@ -5,7 +5,8 @@ import java.lang.reflect.Method;
 import java.util.Collection;
 import java.util.HashMap;
 import java.util.Map;
-import java.util.function.IntBinaryOperator;
+import java.util.Set;
+import java.util.stream.Collectors;
 import org.apache.spark.SparkContext;
 import org.apache.spark.resource.ResourceProfile;
 import org.apache.spark.scheduler.cluster.CoarseGrainedSchedulerBackend;
@@ -14,8 +15,11 @@ import scala.Tuple2;
 import scala.collection.immutable.$colon$colon;
 import scala.collection.immutable.List$;
 
-/** Adds to the number of executors that the application has asked its cluster manager for. */
-public final class AllocationInternals {
+/**
+ * Asks for one more executor for each that is parked or draining, where the cluster manager takes a
+ * total.
+ */
+public final class Substitutes {
   /**
    * A locality hint for a profile that doesn't exist. Whoever sets a new total replaces the hints,
    * so while this one is there, the total still includes what was added here.
@@ -28,15 +32,38 @@ public final class AllocationInternals {
       Reflect.declared(
           CoarseGrainedSchedulerBackend.class, "requestedTotalExecutorsPerResourceProfile");
 
+  /**
+   * A substitute can land on a bad GPU too. Beyond this many, ask for no more substitutes than the
+   * application has asked for executors.
+   */
+  private static final int ALWAYS_ALLOWED = 4;
+
   private final SparkContext spark;
+  private boolean anyWereIdle;
   private final Map<Integer, Integer> added = new HashMap<>();
 
-  public AllocationInternals(SparkContext spark) {
+  public Substitutes(SparkContext spark) {
     this.spark = spark;
   }
 
+  /** Asks for one more executor for each of these. Blocks until the cluster manager answers. */
+  public void substituteFor(Set<String> idle) throws ReflectiveOperationException {
+    if (anyWereIdle || !idle.isEmpty()) {
+      hide(idle);
+      if (adjustTotals(
+          idle.stream()
+              .collect(
+                  Collectors.groupingBy(
+                      backend()::getExecutorResourceProfileId, Collectors.counting())))) {
+        // Sends the totals as they stand.
+        backend().requestExecutors(0);
+      }
+    }
+    anyWereIdle = !idle.isEmpty();
+  }
+
   /** Keeps dynamic allocation from counting these executors as capacity, and from reaping them. */
-  public void hide(Collection<String> executorIds) throws ReflectiveOperationException {
+  private void hide(Collection<String> executorIds) throws ReflectiveOperationException {
     if (spark.executorAllocationManager().isDefined()) {
       Object monitor = spark.executorAllocationManager().get().executorMonitor();
       for (String id : executorIds) {
@@ -45,28 +72,10 @@ public final class AllocationInternals {
     }
   }
 
-  public Map<Integer, Integer> countByProfile(Collection<String> executorIds) {
-    Map<Integer, Integer> counts = new HashMap<>();
-    executorIds.forEach(
-        id -> counts.merge(backend().getExecutorResourceProfileId(id), 1, Integer::sum));
-    return counts;
-  }
-
-  /**
-   * Blocks until the cluster manager answers.
-   *
-   * @param extra from a profile and the application's own total for it, how many to add
-   */
-  public void requestExtra(IntBinaryOperator extra) throws ReflectiveOperationException {
-    if (adjustTotals(extra)) {
-      // Sends the totals as they stand.
-      backend().requestExecutors(0);
-    }
-  }
-
   /** Under Spark's own lock, so that no request of the application's is lost. */
   @SuppressWarnings("unchecked")
-  private boolean adjustTotals(IntBinaryOperator extra) throws ReflectiveOperationException {
+  private boolean adjustTotals(Map<Integer, Long> idleByProfile)
+      throws ReflectiveOperationException {
     CoarseGrainedSchedulerBackend backend = backend();
     synchronized (backend) {
       scala.collection.mutable.HashMap<ResourceProfile, Integer> totals =
@@ -90,7 +99,9 @@ public final class AllocationInternals {
           Reflect.<Tuple2<ResourceProfile, Integer>>list(totals)) {
         int profile = total._1().id();
         int wanted = Math.max(0, total._2() - added.getOrDefault(profile, 0));
-        int more = extra.applyAsInt(profile, wanted);
+        int more =
+            (int)
+                Math.min(idleByProfile.getOrDefault(profile, 0L), Math.max(ALWAYS_ALLOWED, wanted));
         added.put(profile, more);
         totals.update(total._1(), wanted + more);
         changed |= wanted + more != total._2();

@@ -1,7 +1,7 @@
-package io.gpuguard.executor;
+package io.gpuguard.task;
 
 /** What becomes of a task on a halted executor. */
-enum TaskState {
+public enum TaskState {
   /**
    * Every task of a healthy executor. After the verdict, it may not succeed until the driver has
    * answered.
@@ -21,7 +21,7 @@ enum TaskState {
   /** It has passed the last check, and Spark is about to hear of its success. */
   SUCCEEDED;
 
-  enum Event {
+  public enum Event {
     ALLOW,
     STOP,
     FOUND_COMMITTED,
@@ -29,7 +29,7 @@ enum TaskState {
     SUCCEED
   }
 
-  TaskState after(Event event) {
+  public TaskState after(Event event) {
     if (this == STOPPED || this == SUCCEEDED) {
       return this;
     }

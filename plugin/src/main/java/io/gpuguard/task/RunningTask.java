@@ -1,15 +1,19 @@
-package io.gpuguard.executor;
+package io.gpuguard.task;
 
 import io.gpuguard.record.Incident;
 import io.gpuguard.spark.InputFiles;
+import io.gpuguard.spark.Introspection;
+import io.gpuguard.spark.ThreadContexts;
 import io.gpuguard.support.Threads;
+import java.util.stream.Stream;
+import org.apache.commons.lang3.ThreadUtils;
 import org.apache.spark.TaskContext;
 import org.jspecify.annotations.Nullable;
 
 /** A task between its start hook and its end hook. */
-final class RunningTask {
-  final Thread thread = Thread.currentThread();
-  final TaskContext context;
+public final class RunningTask {
+  public final Thread thread = Thread.currentThread();
+  public final TaskContext context;
   final long startedAt = Threads.now();
 
   /** Spark's note of the file being read. It starts a new note whenever a scan ends. */
@@ -21,44 +25,60 @@ final class RunningTask {
   private volatile @Nullable Failure failure;
 
   /** The task's code has returned, or is held at the gate, so the task can no longer fail. */
-  volatile boolean finished;
+  public volatile boolean finished;
 
   private TaskState state = TaskState.RUNNING;
 
-  RunningTask(TaskContext context, @Nullable Object input) {
+  public RunningTask(TaskContext context, @Nullable Object input) {
     this.context = context;
     this.input = input;
   }
 
   /** Call from the failure listener, which need not run on the task's own thread. */
-  void failed(Failure how, @Nullable Object inputOfThisThread) {
+  public void failed(Failure how, @Nullable Object inputOfThisThread) {
     failure = how;
     if (thread.equals(Thread.currentThread())) {
       inputAtFailure = inputOfThisThread;
     }
   }
 
-  synchronized TaskState state() {
+  /**
+   * Its own thread, and any that Spark has started for it, as Spark 3 does to feed a Python worker.
+   */
+  public Stream<Thread> threads() {
+    return ThreadUtils.getAllThreads().stream()
+        .filter(
+            other ->
+                other.equals(thread)
+                    || (Introspection.servesOneTask(other)
+                        && worksForThis(ThreadContexts.of(other))));
+  }
+
+  private boolean worksForThis(@Nullable TaskContext other) {
+    return other != null && other.taskAttemptId() == context.taskAttemptId();
+  }
+
+  public synchronized TaskState state() {
     return state;
   }
 
   /** Returns the new state. */
-  synchronized TaskState on(TaskState.Event event) {
+  public synchronized TaskState on(TaskState.Event event) {
     state = state.after(event);
     return state;
   }
 
-  @Nullable Failure failure() {
+  public @Nullable Failure failure() {
     return failure;
   }
 
-  @Nullable String inputFile() throws ReflectiveOperationException {
+  public @Nullable String inputFile() throws ReflectiveOperationException {
     Object last = inputAtFailure;
     String latest = last == null ? null : InputFiles.nameIn(last);
     return latest != null || input == null ? latest : InputFiles.nameIn(input);
   }
 
-  Incident.Task describe(long verdictTime) {
+  public Incident.Task describe(long verdictTime) {
     Incident.Task task = new Incident.Task();
     task.ranMillis = Math.max(0, verdictTime - startedAt);
     task.stage = context.stageId();

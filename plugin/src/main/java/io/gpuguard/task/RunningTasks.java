@@ -1,4 +1,4 @@
-package io.gpuguard.executor;
+package io.gpuguard.task;
 
 import io.gpuguard.spark.ThreadContexts;
 import java.util.ArrayList;
@@ -15,7 +15,7 @@ import org.apache.spark.TaskContext;
 import org.jspecify.annotations.Nullable;
 
 /** The running tasks, by thread: Spark's end hooks say nothing of which task they are for. */
-final class RunningTasks {
+public final class RunningTasks {
   private final Map<Thread, RunningTask> running = new ConcurrentHashMap<>();
 
   /** The ids of the last tasks to end. The driver may not have heard of their ends yet. */
@@ -27,22 +27,22 @@ final class RunningTasks {
   /** The latest task to start, if it found no other running. */
   private @Nullable RunningTask withoutCompany;
 
-  synchronized void started(RunningTask task) {
+  public synchronized void started(RunningTask task) {
     running.put(task.thread, task);
     anyStarted = true;
     withoutCompany = running.size() == 1 ? task : null;
   }
 
   /** Whether no other task has run beside this one. */
-  synchronized boolean ranAlone(RunningTask task) {
+  public synchronized boolean ranAlone(RunningTask task) {
     return task.equals(withoutCompany);
   }
 
-  @Nullable RunningTask current() {
+  public @Nullable RunningTask current() {
     return running.get(Thread.currentThread());
   }
 
-  synchronized void currentEnded() {
+  public synchronized void currentEnded() {
     RunningTask task = running.remove(Thread.currentThread());
     if (task != null) {
       withoutCompany = null;
@@ -54,14 +54,14 @@ final class RunningTasks {
   /**
    * The task that a thread works for, by its TaskContext. Null if there is none, or it has ended.
    */
-  @Nullable RunningTask of(Thread thread) {
+  public @Nullable RunningTask of(Thread thread) {
     RunningTask own = running.get(thread);
     TaskContext context = own == null ? ThreadContexts.of(thread) : null;
     return context == null ? own : find(context.taskAttemptId()).orElse(null);
   }
 
   /** The ids of the tasks that have just ended, and of the running ones that are not stopped. */
-  synchronized List<Long> notStopped() {
+  public synchronized List<Long> notStopped() {
     return Stream.concat(
             Arrays.stream(lastEnded).filter(id -> id >= 0).boxed(),
             running.values().stream()
@@ -71,30 +71,30 @@ final class RunningTasks {
         .collect(Collectors.toList());
   }
 
-  Optional<RunningTask> find(long taskId) {
+  public Optional<RunningTask> find(long taskId) {
     return running.values().stream()
         .filter(task -> task.context.taskAttemptId() == taskId)
         .findAny();
   }
 
-  boolean has(long taskId) {
+  public boolean has(long taskId) {
     return find(taskId).isPresent();
   }
 
-  boolean isIdle() {
+  public boolean isIdle() {
     return running.isEmpty();
   }
 
-  boolean allFinished() {
+  public boolean allFinished() {
     return running.values().stream()
         .allMatch(task -> task.finished || task.state() == TaskState.STOPPED);
   }
 
-  boolean anyStarted() {
+  public boolean anyStarted() {
     return anyStarted;
   }
 
-  List<RunningTask> latestFirst() {
+  public List<RunningTask> latestFirst() {
     List<RunningTask> all = new ArrayList<>(running.values());
     all.sort(Comparator.comparingLong(task -> -task.context.taskAttemptId()));
     return all;

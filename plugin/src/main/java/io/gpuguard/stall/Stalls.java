@@ -1,10 +1,11 @@
-package io.gpuguard.driver;
+package io.gpuguard.stall;
 
 import static java.util.stream.Collectors.toList;
 import static java.util.stream.Collectors.toSet;
 
 import io.gpuguard.config.Settings;
 import io.gpuguard.protocol.StillTasks;
+import io.gpuguard.record.Incident;
 import io.gpuguard.support.Latest;
 import java.util.Collection;
 import java.util.Collections;
@@ -14,6 +15,7 @@ import java.util.Map;
 import java.util.Set;
 import java.util.TreeMap;
 import java.util.function.Consumer;
+import java.util.function.ToLongFunction;
 import java.util.stream.Stream;
 import org.apache.commons.lang3.ObjectUtils;
 
@@ -21,12 +23,12 @@ import org.apache.commons.lang3.ObjectUtils;
  * Decides which of the tasks that executors report as not moving have stalled, and warns of them or
  * has them ended.
  */
-final class Stalls {
+public final class Stalls {
   private static final int TIMES_THE_LONGEST = 5;
 
   private final Settings settings;
   private final Consumer<String> warn;
-  private final LaunchedTasks launched;
+  private final ToLongFunction<Incident.Task> runningInSameStageAttempt;
 
   /** By stage. Bounded, because a task can end after its stage has. */
   private final Map<Integer, Long> longestFinished = Latest.map(10_000);
@@ -35,25 +37,28 @@ final class Stalls {
   private final Set<Long> warnedOfLoops = Latest.set();
   private final Set<Long> named = new HashSet<>();
 
-  Stalls(Settings settings, LaunchedTasks launched, Consumer<String> warn) {
-    this.launched = launched;
+  public Stalls(
+      Settings settings,
+      ToLongFunction<Incident.Task> runningInSameStageAttempt,
+      Consumer<String> warn) {
+    this.runningInSameStageAttempt = runningInSameStageAttempt;
     this.settings = settings;
     this.warn = warn;
   }
 
-  void taskSucceeded(int stage, long millis) {
+  public void taskSucceeded(int stage, long millis) {
     longestFinished.merge(stage, millis, Math::max);
   }
 
-  void stageCompleted(int stage) {
+  public void stageCompleted(int stage) {
     longestFinished.remove(stage);
   }
 
-  void executorRemoved(String executorId) {
+  public void executorRemoved(String executorId) {
     reports.remove(executorId);
   }
 
-  StillTasks.Order hear(StillTasks report) {
+  public StillTasks.Order hear(StillTasks report) {
     warnOfLoops(report);
     reports.put(report.executorId, report);
     reports.values().removeIf(one -> one.tasks.isEmpty());
@@ -118,7 +123,7 @@ final class Stalls {
     List<StillTasks.Task> ranks =
         tasks(reports.values()).filter(peer -> areRanks(task, peer)).collect(toList());
     boolean aRankMoves =
-        task.barrier && ranks.size() < launched.countInSameStageAttempt(task.numbers);
+        task.barrier && ranks.size() < runningInSameStageAttempt.applyAsLong(task.numbers);
     return isOverdue(task)
         && !aRankMoves
         && ranks.stream().allMatch(this::isOverdue)
@@ -143,7 +148,7 @@ final class Stalls {
   }
 
   /** Counts the tasks that a warning has named and that still have not moved. */
-  long count() {
+  public long count() {
     return tasks(reports.values()).filter(task -> named.contains(task.numbers.taskId)).count();
   }
 }
