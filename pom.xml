@@ -28,7 +28,7 @@
     <spark.version>3.5.10</spark.version>
     <scala.binary>2.12</scala.binary>
     <cudf.version>25.04.0</cudf.version>
-    <!-- Short-lived JVMs start sooner with one compiler. bin/benchmark turns the other back on. -->
+    <!-- Short-lived JVMs start sooner with one compiler. bin/check benchmark turns the other back on. -->
     <test.jit>-XX:TieredStopAtLevel=1</test.jit>
     <!-- What Spark's launcher gives a driver, for tests that start one in their own JVM. -->
     <spark.jvmOptions>-XX:+IgnoreUnrecognizedVMOptions ${test.jit}

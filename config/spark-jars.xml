@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- The jars of one Spark release, at the versions that release chose. bin/toolchain uses it. -->
+<!-- The jars of one Spark release, at the versions that release chose. checks/toolchain uses it. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>io.gpuguard</groupId>

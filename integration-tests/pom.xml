@@ -12,7 +12,7 @@
   <properties>
     <maven.install.skip>true</maven.install.skip>
     <maven.deploy.skip>true</maven.deploy.skip>
-    <!-- bin/matrix sets these four, to run the same build on another Spark and Java. -->
+    <!-- bin/check matrix sets these four, to run the same build on another Spark and Java. -->
     <it.sparkHome>${project.build.directory}/spark-home</it.sparkHome>
     <it.scala>${scala.binary}</it.scala>
     <it.javaHome>${java.home}</it.javaHome>
@@ -202,7 +202,7 @@
         <configuration>
           <argLine>${spark.jvmOptions}</argLine>
           <includes><include>**/*IT.java</include><include>**/ComparisonCheck.java</include></includes>
-          <!-- bin/deployments runs these. -->
+          <!-- bin/check deployments runs these. -->
           <excludes><exclude>**/deployment/*</exclude><exclude>**/*$*</exclude></excludes>
           <groups>${it.tags}</groups>
           <jvm>${it.javaHome}/bin/java</jvm>
@@ -223,15 +223,4 @@
       </plugin>
     </plugins>
   </build>
-
-  <profiles>
-    <profile>
-      <id>rest</id>
-      <properties><it.tags>!promise &amp; !slow</it.tags></properties>
-    </profile>
-    <profile>
-      <id>slow</id>
-      <properties><it.tags>slow</it.tags></properties>
-    </profile>
-  </profiles>
 </project>

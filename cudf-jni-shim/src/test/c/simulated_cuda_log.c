@@ -16,7 +16,7 @@ static struct {
   void *data;
 } callbacks[MAX_CALLBACKS];
 static int registered;
-// As NVIDIA's driver does, this one holds a lock while it calls a callback. bin/real-driver shows that.
+// As NVIDIA's driver does, this one holds a lock while it calls a callback. bin/check real-driver shows that.
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 void log_after_fork(void) { lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER; }

@@ -1,4 +1,4 @@
-"""map_batches beside mapInPandas. Run by bin/python-test 3.5 benchmark_map_batches."""
+"""map_batches beside mapInPandas. Run by bin/check python 3.5 benchmark_map_batches."""
 
 import statistics
 import timeit

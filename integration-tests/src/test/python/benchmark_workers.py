@@ -1,4 +1,4 @@
-"""What Python processes pay. Run by bin/python-test 3.5 benchmark_workers."""
+"""What Python processes pay. Run by bin/check python 3.5 benchmark_workers."""
 
 import os
 import statistics

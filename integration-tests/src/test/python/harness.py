@@ -1,4 +1,4 @@
-"""A PySpark application on real executor processes, with the built jar. Run by bin/python-test."""
+"""A PySpark application on real executor processes, with the built jar. Run by bin/check python."""
 
 import json
 import os

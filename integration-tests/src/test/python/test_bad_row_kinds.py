@@ -1,5 +1,7 @@
 """Rows that raise, hang or get their process killed, and batches that are too large."""
 
+# Slow: bin/check leaves this module out of CI.
+
 import os
 import pathlib
 import signal

@@ -1,5 +1,7 @@
 """Concurrent Python jobs with known answers, while contexts die at random. Set FAULTS and SEED."""
 
+# Slow: bin/check leaves this module out of CI.
+
 import os
 import pathlib
 import random

@@ -1,5 +1,7 @@
 """The examples of map_batches, run as their first lines say."""
 
+# Slow: bin/check leaves this module out of CI.
+
 import os
 import pathlib
 import signal

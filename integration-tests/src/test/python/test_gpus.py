@@ -1,5 +1,7 @@
 """The card or the code, where only Python workers use the GPUs. There is no NVML."""
 
+# Slow: bin/check leaves this module out of CI.
+
 import time
 
 import simulated

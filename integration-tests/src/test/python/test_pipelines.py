@@ -1,5 +1,7 @@
 """map_batches among other steps: chains, streams and several actions."""
 
+# Slow: bin/check leaves this module out of CI.
+
 import os
 import pathlib
 

@@ -1,5 +1,7 @@
 """Contexts in a worker's children, and workers that hang, crash or lie idle."""
 
+# Slow: bin/check leaves this module out of CI.
+
 import ctypes
 import inspect
 import os

@@ -1,4 +1,6 @@
-"""Real CUDA libraries, unchanged, over the simulated driver. Run by bin/real-clients."""
+"""Real CUDA libraries, unchanged, over the simulated driver. Run by bin/check real-clients."""
+
+# Needs the clients that checks/real-clients sets up.
 
 import os
 import pathlib

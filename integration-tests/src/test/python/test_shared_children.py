@@ -1,5 +1,7 @@
 """Children that serve other tasks than their own, and tasks that have many children."""
 
+# Slow: bin/check leaves this module out of CI.
+
 import os
 import pathlib
 import resource

@@ -1,4 +1,6 @@
-"""PyTorch's CUDA build over the simulated driver and runtime. Run by bin/real-clients torch."""
+"""PyTorch's CUDA build over the simulated driver and runtime. Run by bin/check torch."""
+
+# Needs the clients that checks/real-clients sets up.
 
 import os
 

@@ -1,5 +1,7 @@
 """The real libraries' CPU builds, with the simulated driver loaded beside them."""
 
+# Slow: bin/check leaves this module out of CI.
+
 import os
 import threading
 import unittest

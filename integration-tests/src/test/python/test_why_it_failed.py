@@ -1,5 +1,7 @@
 """What the owner of an unchanged job is told when it fails or gets stuck."""
 
+# Slow: bin/check leaves this module out of CI.
+
 import os
 import pathlib
 import re

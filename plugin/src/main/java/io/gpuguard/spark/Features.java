@@ -22,7 +22,7 @@ import org.slf4j.LoggerFactory;
 public final class Features {
   private static final Logger LOG = LoggerFactory.getLogger(Features.class);
 
-  /** The newest minor version that bin/matrix runs. */
+  /** The newest minor version that bin/check matrix runs. */
   private static final String NEWEST_TESTED = "4.3";
 
   private final String sparkVersion;

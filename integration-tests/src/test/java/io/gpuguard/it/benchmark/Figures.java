@@ -12,7 +12,7 @@ import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 
-/** Samples by name, and the Markdown that bin/benchmark prints. */
+/** Samples by name, and the Markdown that bin/check benchmark prints. */
 final class Figures {
   private final Map<String, List<Double>> samples = new LinkedHashMap<>();
 

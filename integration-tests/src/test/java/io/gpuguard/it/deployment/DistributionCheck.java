@@ -10,7 +10,7 @@ import java.nio.file.Path;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
-/** A real spark-submit, master and workers. bin/deployments runs it. */
+/** A real spark-submit, master and workers. bin/check deployments runs it. */
 class DistributionCheck {
   @TempDir Path directory;
 

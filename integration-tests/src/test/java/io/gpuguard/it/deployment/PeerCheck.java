@@ -16,7 +16,7 @@ import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 
-/** Beside spark-rapids' hook. bin/deployments runs it. */
+/** Beside spark-rapids' hook. bin/check deployments runs it. */
 class PeerCheck {
   private static final String RAPIDS = RapidsHook.class.getName();
 

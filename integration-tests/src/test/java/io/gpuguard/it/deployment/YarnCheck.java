@@ -22,7 +22,7 @@ import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 
-/** Hadoop's mini cluster, with real containers. bin/deployments runs it. */
+/** Hadoop's mini cluster, with real containers. bin/check deployments runs it. */
 class YarnCheck {
   private static final String WARNING =
       "spark-gpu-guard: Each halt counts toward spark.executor.maxNumFailures";

@@ -37,11 +37,11 @@ public final class Artifacts {
     return repository() + "/cudf-jni-shim/target/test-classes/io/gpuguard/simulated/echo_program";
   }
 
-  /** The directory of a tool that bin/toolchain installs. */
+  /** The directory of a tool that checks/toolchain installs. */
   public static String tool(String name) throws IOException, InterruptedException {
     Processes.Result tool =
         Processes.run(
-            new ProcessBuilder(repository() + "/bin/toolchain", name),
+            new ProcessBuilder(repository() + "/checks/toolchain", name),
             new File(tests()).getParentFile().toPath());
     if (tool.status != 0) {
       throw new IOException(tool.output);

@@ -11,7 +11,8 @@ import org.apache.spark.TaskContext;
 import org.apache.spark.api.java.JavaSparkContext;
 
 /**
- * For bin/real-driver: fails tasks beside NVIDIA's own libcuda, loaded and then failed to start.
+ * For bin/check real-driver: fails tasks beside NVIDIA's own libcuda, loaded and then failed to
+ * start.
  */
 public final class RealDriverJob {
   private RealDriverJob() {}

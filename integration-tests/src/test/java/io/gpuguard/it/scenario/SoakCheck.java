@@ -32,7 +32,7 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 import scala.Tuple2;
 
-/** Long runs, seeded and bounded. Run with bin/integration-test SoakCheck. */
+/** Long runs, seeded and bounded. Run with bin/check java SoakCheck. */
 @Timeout(value = 20, unit = TimeUnit.MINUTES)
 class SoakCheck {
   @AfterEach
