@@ -74,14 +74,14 @@
   <subpackage name="task">
     <allow pkg="io\.gpuguard\.(config|record|device|task|shim|spark|cudf)" regex="true"/>
     <allow class="io.gpuguard.drain.ExecutorDrain"/>
-    <allow class="org.apache.spark.TaskContext"/>
+    <allow class="org\.apache\.spark\.(Barrier)?TaskContext" regex="true"/>
   </subpackage>
 
   <!-- Both ends of the stall watch. -->
   <subpackage name="stall">
     <allow class="io\.gpuguard\.(child\.Children|device\.Watchdog)" regex="true"/>
     <allow pkg="io\.gpuguard\.(config|record|protocol|task|spark)" regex="true"/>
-    <allow class="org\.apache\.spark\.(BarrierTaskContext|api\.plugin\.PluginContext)" regex="true"/>
+    <allow class="org.apache.spark.api.plugin.PluginContext"/>
   </subpackage>
 
   <subpackage name="executor">

@@ -8,8 +8,7 @@ from typing import Any
 class Failure(Exception):
     """One call has failed. The text may quote a row, and `summary` never does."""
 
-    # How often a row must fail alone to be bad, and how often more once rows fail by chance.
-    tries_alone = 1
+    # How often more a row must fail alone to be bad, once rows fail by chance.
     more_tries_when_flaky = 10
     costs_a_load = True
     may_make_a_row_bad = True
@@ -21,8 +20,6 @@ class Failure(Exception):
 
 class Fault(Failure):
     """The function's process has lost its context, crashed or been killed."""
-
-    tries_alone = 2
 
     def __init__(self, summary: str, message: str = "", **for_the_incident: Any) -> None:
         super().__init__(summary, message)

@@ -21,6 +21,7 @@ from gpu_guard._findings import report_a_fault
 from gpu_guard._frames import Frames
 
 TRIES_TO_LOAD = 3
+MODELS_KEPT = 2
 # A hurried call gets this share of the timeout, or this many times the slowest call's time.
 HURRIED_SHARE = 0.1
 HURRIED_MARGIN = 3
@@ -47,7 +48,7 @@ class Rows:
 class Layout:
     """What the child must know of one call of map_batches."""
 
-    inputs: Any
+    inputs: bytes
     outputs: Any
     conf: dict[str, str]
     pickled_errors: bytes
@@ -74,6 +75,8 @@ class Model:
         self._rows: Rows | None = None
         self._knows_the_task = False
         self._batch_in_the_child: Any = None
+        self._given_until = 0
+        self._gives_copies = False
 
     def begin_task(self, layout: Layout, timeout: float) -> None:
         if layout != self._layout:
@@ -86,38 +89,46 @@ class Model:
         self._knows_the_task = self.is_abandoned = False
         self._child.close_if_ended()
 
-    def run(self, rows: Rows, hurried: bool = False) -> Any:
+    def run(self, rows: Rows, hurried: bool = False, by_itself: bool = False) -> Any:
         self._rows, seconds = rows, self._timeout
         if hurried:
-            seconds = min(
-                seconds, max(HURRIED_SHARE * seconds, HURRIED_MARGIN * self._slowest_call)
-            )
+            enough = max(HURRIED_SHARE * seconds, HURRIED_MARGIN * self._slowest_call)
+            seconds = min(seconds, enough)
         try:
-            self._prepare(rows.batch)
+            self._prepare()
+            call = self._call_by_itself(rows) if by_itself else self._call_in_their_batch(rows)
             began = time.monotonic()
-            answer = self._ask(
-                _wire.CALL, pickle.dumps((rows.start, rows.start + len(rows))), seconds
-            )
+            answer = self._ask(*call, seconds)
             self._slowest_call = max(self._slowest_call, time.monotonic() - began)
             return _wire.to_batch(answer, self.output_schema)
         finally:
             _watcher.TASK.show_rows(rows[0], rows[-1])
 
+    def _call_by_itself(self, rows: Rows) -> tuple[bytes, Any]:
+        return _wire.CALL_BY_ITSELF, _wire.to_bytes(rows.batch.slice(rows.start, len(rows)))
+
+    def _call_in_their_batch(self, rows: Rows) -> tuple[bytes, Any]:
+        """The function may have changed rows that it was given, so they run again from a copy."""
+        is_new = rows.batch is not self._batch_in_the_child
+        if is_new or (rows.start < self._given_until and not self._gives_copies):
+            self._ask(_wire.BATCH, _wire.to_bytes(rows.batch))
+            self._batch_in_the_child, self._gives_copies = rows.batch, not is_new
+        self._given_until = rows.start + len(rows)
+        return _wire.CALL, pickle.dumps((rows.start, self._given_until, self._gives_copies))
+
     def close(self) -> None:
         self._child.close()
 
-    def _prepare(self, batch: Any) -> None:
+    def _prepare(self) -> None:
         assert self._layout
+        if self._child.is_running and self._knows_the_task:
+            return
+        if self._child.is_running and self._ask(_wire.TASK, _describe_task()) == _wire.STALE:
+            self.close()
         if not self._child.is_running:
             self._load()
-            self._knows_the_task = False
-        if not self._knows_the_task:
-            self._ask(_wire.TASK, _describe_task())
-            self._ask(_wire.LAYOUT, pickle.dumps(tuple(vars(self._layout).values())))
-            self._knows_the_task, self._batch_in_the_child = True, None
-        if batch is not self._batch_in_the_child:
-            self._ask(_wire.BATCH, _wire.to_bytes(batch))
-            self._batch_in_the_child = batch
+        self._ask(_wire.LAYOUT, pickle.dumps(tuple(vars(self._layout).values())))
+        self._knows_the_task, self._batch_in_the_child = True, None
 
     def _load(self) -> None:
         for attempt in range(1, TRIES_TO_LOAD + 1):
@@ -154,12 +165,14 @@ def model_for(make_function: bytes, task: Any) -> Model:
     gpus = {name: given.addresses for name, given in task.resources().items()}
     key = make_function, str(gpus)
     if key not in _models:
+        # The one that was used longest ago is first.
         for other, model in list(_models.items()):
-            if model.stage != task.stageId() or other[1] != key[1]:
+            if model.stage != task.stageId() or other[1] != key[1] or len(_models) >= MODELS_KEPT:
                 _models.pop(other).close()
         _models[key] = Model(make_function)
-    _models[key].stage = task.stageId()
-    return _models[key]
+    model = _models[key] = _models.pop(key)
+    model.stage = task.stageId()
+    return model
 
 
 def _describe_task() -> bytes:

@@ -8,12 +8,14 @@ does so four times: in its batch, in its piece, and twice alone.
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import math
 from typing import TYPE_CHECKING, Any
 
-from gpu_guard._failures import Failure, MapBatchesError, NoRowToBlame, TimedOut
+from gpu_guard._failures import Failure, Fault, MapBatchesError, NoRowToBlame, Raised, TimedOut
 
+FAILURES_ALONE = 2
 TRIES_OF_A_GOOD_ROW = 3
 # With this many rows tried and none that succeeds, the bug is in the code or the GPU.
 ROWS_TO_FIND_A_GOOD_ONE = 11
@@ -31,26 +33,35 @@ if TYPE_CHECKING:
     from gpu_guard._batch_size import BatchSize
 
     class Model(Protocol):
-        # The user's, or a row that has succeeded on this GPU in this task or an earlier one.
+        # A row that has succeeded on this GPU in this task or an earlier one.
         good_row: Any
         size: BatchSize
 
-        def run(self, rows: Any, hurried: bool = False) -> Any:
-            """Returns the function's output, or raises Failure. A hurried call times out sooner."""
+        def run(self, rows: Any, hurried: bool = False, by_itself: bool = False) -> Any:
+            """Returns the function's output, or raises Failure.
+
+            A hurried call times out sooner. Rows by themselves don't get their batch's dtypes.
+            """
 
     class Findings(Protocol):
         def bad_row(self, bad: BadRow) -> None: ...
 
         def rows_succeeded_after(self, failure: Failure, size_that_worked: int | None) -> None:
-            """The size is None if a row failed alone before it succeeded."""
+            """The size is None if the very same call has since succeeded."""
 
 
 class Search:
     """Goes through one partition. Rows are like a range: they can be sliced, and hold positions."""
 
     def __init__(
-        self, model: Model, findings: Findings, max_bad_rows: int, batch_size: int | None = None
+        self,
+        model: Model,
+        findings: Findings,
+        max_bad_rows: int,
+        batch_size: int | None = None,
+        good_row: Any = None,
     ) -> None:
+        self._users_good_row = good_row
         self._model = model
         self._findings = findings
         self._max_bad_rows = max_bad_rows
@@ -62,16 +73,16 @@ class Search:
         self._bad_rows = 0
         self._is_flaky = False
         self._failed_alone: dict[int, Failure] = {}
-        # Of the failed call that is being searched: the failures that no row explains, with their
-        # numbers of rows, and the largest piece that has succeeded.
-        self._unexplained: list[tuple[Failure, int]] = []
+        # Of the failed call that is being searched: the failures that no row explains, each with
+        # whether it was chance, and the largest piece that has succeeded.
+        self._unexplained: list[tuple[Failure, bool]] = []
         self._largest_piece = 0
 
     def results_of(self, batch: Any) -> list[Any]:
         """The function's outputs and the bad rows, in order. All wait until a row succeeds."""
         self._batch = batch
         self._run_in_pieces(batch, self._batch_size or len(batch), depth=0)
-        if self._model.good_row is None:
+        if self._good_row is None:
             return []
         self._settle()
         results, self._results = self._results, []
@@ -81,8 +92,13 @@ class Search:
         if self._unsettled:
             raise self._no_row_succeeds()
 
-    def _call(self, rows: Any, hurried: bool = False) -> Any:
-        output = self._model.run(rows, hurried)
+    @property
+    def _good_row(self) -> Any:
+        """The user's comes first, because another may have succeeded without using the GPU."""
+        return self._users_good_row or self._model.good_row
+
+    def _call(self, rows: Any, hurried: bool = False, by_itself: bool = False) -> Any:
+        output = self._model.run(rows, hurried, by_itself)
         self._model.good_row = rows[:1]
         self._model.size.succeeded(len(rows))
         self._largest_piece = max(self._largest_piece, len(rows))
@@ -94,8 +110,7 @@ class Search:
             piece = rows[done : done + min(size, self._model.size.limit)]
             done += len(piece)
             try:
-                # Only a row's own time-out can make it bad, so only a row gets all of that time.
-                self._results.append(self._call(piece, hurried and len(piece) > 1))
+                self._results.append(self._call(piece, hurried))
                 continue
             except Failure as error:
                 failure = error
@@ -103,26 +118,37 @@ class Search:
                 self._unexplained, self._largest_piece = [], 0
             self._search(piece, failure, depth)
             if depth == 0 and self._unexplained:
-                failure, failed_rows = self._unexplained[0]
-                size_that_worked = self._largest_piece if failed_rows > 1 else None
+                failure, was_chance = self._unexplained[0]
+                size_that_worked = None if was_chance else self._largest_piece
                 self._findings.rows_succeeded_after(failure, size_that_worked)
 
     def _search(self, rows: Any, failure: Failure, depth: int) -> None:
         if len(rows) == 1:
             # At the top, the failure was in a process that may have been at work for hours.
-            self._run_alone(BadRow(rows, failure), failure.tries_alone - min(depth, 1))
+            self._run_alone(BadRow(rows, failure), FAILURES_ALONE - min(depth, 1))
             return
         if not failure.costs_a_load:
             size = (len(rows) + 1) // 2
-            if self._model.good_row is None:
+            if self._good_row is None:
                 self._find_a_good_row(give_up=False)
         else:
             size = round(math.sqrt(len(rows))) if depth == 0 else 1
         causes = self._causes_found()
+        # Only a row's last try needs the whole time-out.
         self._run_in_pieces(rows, size, depth + 1, hurried=isinstance(failure, TimedOut))
         if self._causes_found() == causes:
-            self._unexplained.append((failure, len(rows)))
-            self._model.size.failed(len(rows), size)
+            self._unexplained.append((failure, self._was_chance(rows, failure, size)))
+
+    def _was_chance(self, rows: Any, failure: Failure, size_of_pieces: int) -> bool:
+        """A chance fault counts against the GPU, so for a fault the same call is made again."""
+        if isinstance(failure, Fault):
+            try:
+                self._call(rows)
+                return True
+            except Failure:
+                self._model.size.failed(len(rows), size_of_pieces)
+        self._model.size.failed(len(rows), size_of_pieces)
+        return False
 
     def _causes_found(self) -> int:
         return self._bad_rows + len(self._unsettled) + len(self._unexplained)
@@ -137,21 +163,25 @@ class Search:
             else:
                 self._is_flaky = True
                 return output
+        if isinstance(suspect.failure, Raised):
+            # Another row's null may have made floats of this row's integers.
+            with contextlib.suppress(Failure):
+                return self._call(suspect.row, by_itself=True)
         _fail_unless_it_may_be_bad(suspect)
         return suspect
 
     def _run_alone(self, suspect: BadRow, tries: int) -> None:
         self._results.append(self._retried(suspect, tries))
         if self._results[-1] is not suspect:
-            self._unexplained.append((suspect.failure, 1))
+            self._unexplained.append((suspect.failure, True))
             return
         self._unsettled.append(len(self._results) - 1)
         too_many = self._bad_rows + len(self._unsettled) > self._max_bad_rows
-        if self._model.good_row is None:
+        if self._good_row is None:
             self._failed_alone[suspect.row[0]] = suspect.failure
             if too_many or len(self._unsettled) > 1:
                 self._find_a_good_row(give_up=too_many)
-        if self._model.good_row is not None:
+        if self._good_row is not None:
             self._check_a_good_row()
             if too_many:
                 self._settle()
@@ -165,7 +195,7 @@ class Search:
                 break
             if row[0] not in self._failed_alone:
                 try:
-                    self._call(row)
+                    self._call(row, by_itself=True)
                     return
                 except Failure as failure:
                     self._failed_alone[row[0]] = failure
@@ -178,20 +208,24 @@ class Search:
         tried = f"each of the {count} rows" if count > 1 else "the one row"
         return NoRowToBlame(
             f"{tried} that it tried fails alone, and no row has succeeded. The function may have a"
-            " bug that hits every row, or the GPU may be bad. If the rows themselves are bad, pass"
-            " good_row, a row that is known to work",
+            " bug that hits every row. If the rows themselves are bad, pass good_row, a row that is"
+            " known to work",
             list(self._failed_alone.values())[-1],
         )
 
     def _check_a_good_row(self) -> None:
         for attempt in range(1, TRIES_OF_A_GOOD_ROW + 1):
             try:
-                self._model.run(self._model.good_row)
+                self._model.run(self._good_row, by_itself=True)
                 return
             except Failure as failure:
                 self._is_flaky = True
                 if attempt == TRIES_OF_A_GOOD_ROW:
-                    why = "good_row, or a row that had succeeded on this GPU, fails alone too"
+                    why = (
+                        "good_row fails too. Check that row and the function"
+                        if self._users_good_row
+                        else "a row that had succeeded on this GPU now fails alone too"
+                    )
                     raise NoRowToBlame(why, failure) from None
 
     def _settle(self) -> None:
@@ -210,7 +244,8 @@ class Search:
             if self._bad_rows > self._max_bad_rows:
                 raise MapBatchesError(
                     f"map_batches found {self._bad_rows} bad rows in the first {suspect.row[0] + 1}"
-                    f" rows of this partition, and max_bad_rows is {self._max_bad_rows}.",
+                    f" rows of this partition, and max_bad_rows is {self._max_bad_rows}."
+                    " Raise it if that many are to be expected.",
                     suspect.failure,
                 )
         self._unsettled.clear()

@@ -17,10 +17,12 @@ import traceback
 from multiprocessing.reduction import recvfds
 from typing import Any, Callable
 
+import pyarrow
 import pyspark
 
 from gpu_guard import _cuda, _watcher, _wire
 from gpu_guard._frames import Frames
+from gpu_guard._model_files import ModelFiles
 
 MAX_MESSAGE = 2000
 # Not SIGTERM, with which a pool ends its own workers.
@@ -74,6 +76,7 @@ class _Server:
 
     def __init__(self, link: socket.socket) -> None:
         self._link = link
+        self._files = ModelFiles()
 
     def answer(self, kind: bytes, payload: memoryview) -> tuple[bytes, Any]:
         try:
@@ -84,19 +87,26 @@ class _Server:
         return (_wire.DONE, result) if dead is None else (_wire.DEAD, pickle.dumps({"error": dead}))
 
     def _do(self, kind: bytes, payload: memoryview) -> Any:
-        if kind == _wire.CALL:
-            frame = self.batch.take(*pickle.loads(payload))
+        if kind in (_wire.CALL, _wire.CALL_BY_ITSELF):
+            frame = (
+                self.batch.take(*pickle.loads(payload))
+                if kind == _wire.CALL
+                else self.frames.to_pandas(_wire.to_batch(payload, self.input_schema))
+            )
             _wire.send(self._link, _wire.BEGUN, b"")
             return _wire.to_bytes(self.frames.to_arrow(self.function(frame)))
         if kind == _wire.BATCH:
             self.batch = _Batch(_wire.to_batch(payload, self.input_schema), self.frames)
         elif kind == _wire.LAYOUT:
-            self.input_schema, outputs, conf, errors = pickle.loads(payload)
+            inputs, outputs, conf, errors = pickle.loads(payload)
+            self.input_schema = pyarrow.ipc.read_schema(pyarrow.py_buffer(inputs))
             self.frames, self.bad_row_errors = Frames(outputs, conf), pickle.loads(errors)
         elif kind == _wire.TASK:
             _enter_task(*pickle.loads(payload))
+            return _wire.STALE if self._files.have_changed() else b""
         else:
-            self.function = pickle.loads(payload)()
+            with self._files.noting_reads():
+                self.function = pickle.loads(payload)()
             if not callable(self.function):
                 returned = type(self.function).__name__
                 raise TypeError(f"make_function returned {returned}, no function")
@@ -124,24 +134,19 @@ class _Batch:
         self._batch = batch
         self._frames = frames
         self._frame: Any = None
-        self._given_until = len(batch)
-        self._converts = True
+        # If a value is out of pandas' range, only the calls that get its row are to raise.
+        with contextlib.suppress(Exception):
+            self._frame = frames.to_pandas(batch)
 
-    def take(self, start: int, stop: int) -> Any:
-        # The function may have changed the values of the rows that it was given.
-        if start < self._given_until and self._converts:
-            try:
-                self._frame = self._frames.to_pandas(self._batch)
-            except Exception:
-                # A value is out of pandas' range. Only the calls that get its row are to raise.
-                self._converts = False
-        self._given_until = stop
-        if not self._converts:
-            return self._frames.to_pandas(self._batch[start:stop])
-        if stop - start == len(self._batch):
-            frame, self._frame = self._frame, None
-            return frame
-        return self._frame.iloc[start:stop].reset_index(drop=True)
+    def take(self, start: int, stop: int, as_a_copy: bool) -> Any:
+        """Without a copy, the function can change these rows here, even in Arrow's own memory."""
+        if self._frame is None:
+            frame = self._frames.to_pandas(self._batch[start:stop])
+        elif stop - start < len(self._batch):
+            frame = self._frame.iloc[start:stop].reset_index(drop=True)
+        else:
+            frame = self._frame
+        return pickle.loads(pickle.dumps(frame)) if as_a_copy else frame
 
 
 def _printable(text: str) -> str:

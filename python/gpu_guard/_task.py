@@ -17,7 +17,7 @@ from typing import Any
 import pyarrow
 import pyspark
 
-from gpu_guard._failures import Fault, NoRowToBlame
+from gpu_guard._failures import Fault, MapBatchesError, NoRowToBlame
 from gpu_guard._findings import Findings, digest, report_a_fault
 from gpu_guard._model import Layout, Model, Rows, model_for
 from gpu_guard._search import BadRow, Search
@@ -58,12 +58,14 @@ class _Task:
         conf = {key: task.getLocalProperty(key) or value for key, value in call.conf.items()}
         self._model: Model = model_for(call.make_function, task)
         self._model.begin_task(
-            Layout(self._inputs, call.outputs, conf, call.bad_row_errors), call.timeout
+            Layout(self._inputs.serialize().to_pybytes(), call.outputs, conf, call.bad_row_errors),
+            call.timeout,
         )
-        if call.good_row is not None and self._model.good_row is None:
-            self._model.good_row = Rows(self._as_input(call.good_row.columns), [-1])
         self._findings = Findings(call.id, digest(call.make_function), task)
-        self._search = Search(self._model, self._findings, call.max_bad_rows, call.batch_size)
+        good_row = call.good_row and Rows(self._as_input(call.good_row.columns), [-1])
+        self._search = Search(
+            self._model, self._findings, call.max_bad_rows, call.batch_size, good_row
+        )
         self._position = 0
 
     def results(self, batches: Iterator[Any]) -> Iterator[Any]:
@@ -77,10 +79,11 @@ class _Task:
                     earlier = latest
                 yield from earlier.result()
                 self._search.finish()
-            except NoRowToBlame as error:
-                if isinstance(error.failure, Fault):
+            except MapBatchesError as error:
+                if isinstance(error, NoRowToBlame) and isinstance(error.failure, Fault):
                     report_a_fault(error.failure, error.why, taskGoesOn=False)
-                raise
+                # The search's own frames would bury the message.
+                raise error.with_traceback(None) from None
             finally:
                 self._model.is_abandoned = True
 

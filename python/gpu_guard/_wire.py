@@ -8,8 +8,9 @@ from typing import Any
 
 import pyarrow
 
-TASK, LOAD, LAYOUT, BATCH, CALL, END = b"t", b"l", b"y", b"b", b"c", b"e"
+TASK, LOAD, LAYOUT, BATCH, CALL, CALL_BY_ITSELF, END = b"t", b"l", b"y", b"b", b"c", b"i", b"e"
 BEGUN, DONE, RAISED, DEAD = b"B", b"D", b"R", b"X"
+STALE = b"stale"
 HEADER = struct.Struct("!cq")
 
 

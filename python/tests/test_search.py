@@ -27,7 +27,7 @@ class Model:
         self.bad = []
         self.sizes_that_worked = []
 
-    def run(self, rows, hurried=False):
+    def run(self, rows, hurried=False, by_itself=False):
         self.calls.append(rows)
         failure = self.fails(rows)
         if failure:
@@ -43,9 +43,9 @@ class Model:
         self.sizes_that_worked.append(size_that_worked)
 
 
-def run(model, rows, size, limit=10, batch_size=None):
+def run(model, rows, size, limit=10, batch_size=None, good_row=None):
     """Returns the output in order, with each bad row as a string."""
-    search = Search(model, model, limit, batch_size)
+    search = Search(model, model, limit, batch_size, good_row)
     flat = []
     for start in range(0, rows, size):
         for result in search.results_of(range(start, min(rows, start + size))):
@@ -80,7 +80,7 @@ class Properties(unittest.TestCase):
                 certain = len(some) > most[0] and most[1]
                 certain = certain or next((bad[row] for row in sorted(bad) if row in some), None)
                 last[0] = not certain and not last[0] and rng.random() < chance
-                return certain or (last[0] and FAULT)
+                return certain or (last[0] and rng.choice([FAULT, HANG, LISTED]))
 
             model = Model(fails)
             with self.subTest(seed=seed):
@@ -127,7 +127,7 @@ class Costs(unittest.TestCase):
 
     def test_a_row_that_hangs_costs_two_whole_timeouts(self):
         for model in self.with_one_bad_row(HANG):
-            self.assertEqual((model.whole_timeouts, model.loads), (2, 1 + 3))
+            self.assertEqual((model.whole_timeouts, model.loads), (2, 1 + 4))
 
     def test_a_row_that_raises_costs_no_load_and_few_calls(self):
         for model in self.with_one_bad_row(LISTED):
@@ -141,7 +141,7 @@ class Costs(unittest.TestCase):
 
     def test_a_bug_that_hits_every_row_fails_soon_whatever_the_limit(self):
         for size in (1, 10_000):
-            for failure, calls in ((FAULT, 35), (LISTED, 25 if size == 1 else 12), (UNLISTED, 2)):
+            for failure, calls in ((FAULT, 35), (LISTED, 50 if size == 1 else 12), (UNLISTED, 4)):
                 model = Model(lambda _, f=failure: f)
                 text = "on row" if failure is UNLISTED else "each of the 11 rows .* hits every row"
                 with self.assertRaisesRegex(MapBatchesError, text):
@@ -181,7 +181,7 @@ class Sizes(unittest.TestCase):
             self.assertEqual(len(model.calls[-1]), 100)
 
     def test_batches_grow_again_to_a_size_that_has_worked(self):
-        model = Model(lambda rows: rows[0] in (100, 200) and len(rows) == 100 and FAULT)
+        model = Model(lambda rows: rows[0] == 100 and len(rows) == 100 and FAULT)
         run(model, 10_000, 100)
         self.assertEqual((len(model.calls[-1]), model.loads), (100, 3))
         self.assertIn(20, map(len, model.calls))
@@ -209,8 +209,13 @@ class Limits(unittest.TestCase):
             model = Model(any_of({0}, failure))
             with self.assertRaisesRegex(NoRowToBlame, "pass good_row"):
                 run(model, 1, 1)
-            model.good_row = range(7, 8)
-            self.assertEqual(run(model, 1, 1), ["bad 0"])
+            self.assertEqual(run(model, 1, 1, good_row=range(7, 8)), ["bad 0"])
+
+    def test_a_row_that_needs_no_gpu_does_not_stand_in_for_good_row(self):
+        model = Model(lambda rows: list(rows) != [0] and FAULT)
+        with self.assertRaisesRegex(NoRowToBlame, "good_row fails too"):
+            run(model, 4, 1, good_row=range(7, 8))
+        self.assertEqual(model.bad, [])
 
     def test_a_function_that_takes_no_single_row_makes_no_row_bad(self):
         model = Model(lambda rows: (len(rows) == 1 or 50 in rows) and LISTED)

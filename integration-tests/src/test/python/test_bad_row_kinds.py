@@ -62,8 +62,11 @@ class OnOneWorker(Kinds, OnCluster):
 
     def test_an_exception_that_is_not_listed_fails_the_job_and_names_its_row(self):
         load = model(self.mark, lambda ids: 777 in ids, lambda: 1 / 0)
-        with self.assertRaisesRegex(Exception, "(?s)on row 777 .*in run.*ZeroDivisionError"):
+        with self.assertRaisesRegex(
+            Exception, "(?s)on row 777 .*in run.*ZeroDivisionError"
+        ) as error:
             self.mapped(load, bad_row_errors=(OSError,)).collect()
+        self.assertNotIn("_search.py", str(error.exception))
         # Spark gives each of the four attempts a new worker.
         self.assertEqual((self.loads(), self.incidents()), (4, []))
 
@@ -92,8 +95,18 @@ class OnOneWorker(Kinds, OnCluster):
         load = model(self.mark, lambda ids: len(ids) > 100)
         self.bad_rows((), load, rows=100_000)
         advice = [incident["blame"]["advice"] for incident in self.incidents()]
-        self.assertEqual((self.loads(), len(advice)), (3, 2))
-        self.assertRegex(advice[0], "^The same rows succeeded .* pass batch_size=100 to")
+        self.assertEqual((self.loads(), len(advice)), (3, 1))
+        self.assertRegex(advice[0], "succeeded in smaller calls. Pass batch_size=100 to")
+
+    def test_one_null_does_not_make_the_other_rows_of_its_batch_bad(self):
+        def look_up(batch):
+            import numpy
+
+            return batch.assign(k=numpy.arange(0, 80, 10)[batch["k"].to_numpy()])
+
+        keys = self.spark.range(0, 8, 1, 1).selectExpr("if(id = 5, null, id) k")
+        result = gpu_guard.map_batches(keys, lambda: look_up, "k long", bad_row_errors=IndexError)
+        self.assertEqual([row.k for row in result.collect()], [0, 10, 20, 30, 40, None, 60, 70])
 
     def test_batch_size_is_the_most_rows_in_a_call(self):
         self.bad_rows((), model(self.mark, lambda ids: len(ids) > 7), batch_size=7)
@@ -140,7 +153,7 @@ class OnOneWorker(Kinds, OnCluster):
 
     def test_a_good_row_that_fails_makes_no_row_bad(self):
         load = model(self.mark, lambda _: True, lambda: 1 / 0)
-        with self.assertRaisesRegex(Exception, "(?s)good_row.* fails alone too.*ZeroDivision"):
+        with self.assertRaisesRegex(Exception, "(?s)good_row fails too.*ZeroDivision"):
             self.mapped(load, 1, good_row={"id": 5}, bad_row_errors=(Exception,)).collect()
 
     def test_a_wrong_argument_is_named_on_the_driver(self):

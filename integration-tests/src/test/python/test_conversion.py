@@ -1,5 +1,6 @@
 """On good rows map_batches is mapInPandas, value for value. SEEDS says how many schemas to try."""
 
+import ctypes
 import os
 import random
 import unittest
@@ -141,12 +142,26 @@ class Conversion(OnCluster):
         def run(batch):
             for counts in batch["counts"]:
                 counts["k"] += 1
+            for vector in batch["vector"]:
+                # As torch.from_numpy does, this ignores that the array is read-only.
+                ctypes.c_longlong.from_address(vector.ctypes.data).value += 1
             return 1 / 0 if 5 in set(batch["id"]) else batch
 
-        frame = self.spark.range(0, 9, 1, 1).selectExpr("id", "map('k', 0) counts")
+        frame = self.spark.range(0, 9, 1, 1).selectExpr(
+            "id", "map('k', 0) counts", "array(0L) vector"
+        )
         result = gpu_guard.map_batches(frame, lambda: run, frame.schema, bad_row_errors=Exception)
+        once = [({"k": 1}, [1])]
         self.assertEqual(
-            [row.counts for row in result.collect()], [{"k": 1}] * 5 + [None] + [{"k": 1}] * 3
+            [row[1:3] for row in result.collect()], once * 5 + [(None, None)] + once * 3
+        )
+
+    def test_an_array_of_no_type(self):
+        self.assert_same(
+            ("0",),
+            ["array() a"],
+            "n int",
+            lambda b: b.assign(a=len(b.a[0])).set_axis(["n"], axis=1),
         )
 
     @unittest.skipIf(SPARK == (3, 5), "this PyArrow gives PySpark 3.5 microseconds")

@@ -216,6 +216,20 @@ class OnAFlakyGpu(MapsBatches, OnCluster):
         self.assertEqual({i["tasks"][0]["attempt"] for i in self.incidents()}, {0})
 
 
+class OnHealthyGpus(MapsBatches, OnCluster):
+    gpus = 2
+    test_a_bad_row_costs_that_row_and_four_loads = None
+
+    def test_a_batch_that_is_too_large_for_any_gpu_counts_against_none(self):
+        until(lambda: self.metric("executors.noContext") == 2)
+        for run in range(8):
+            load = model(f"{self.mark}.{run}", lambda ids: len(ids) > 2 and simulated.my_gpu() == 0)
+            result = gpu_guard.map_batches(self.numbers(8, 2), load, SCHEMA)
+            self.assertEqual([row.twice for row in result.collect()], list(range(0, 16, 2)))
+        self.assertGreaterEqual(len(self.incidents()), 7)
+        self.assertEqual(self.metric("quarantines"), 0)
+
+
 class ThroughConnect(MapsBatches, OnConnect):
     def test_a_bug_that_faults_on_every_row_fails_the_query_with_its_cause(self):
         with self.assertRaisesRegex(Exception, "(?s)ILLEGAL_ADDRESS.*hits every row"):

@@ -2,6 +2,7 @@
 
 # Slow: bin/check leaves this module out of CI.
 
+import functools
 import os
 import pathlib
 
@@ -9,6 +10,7 @@ import gpu_guard
 import simulated
 from harness import OnCluster, has_ended, until
 from models import model
+from pyspark.sql import DataFrame
 
 SCHEMA = "id long, twice long"
 
@@ -115,6 +117,27 @@ class OnOneWorker(OnCluster):
         self.assertEqual([row.twice for row in rows], [0, None, 4] * 5)
         self.assertEqual(len(self.loads()), 1)
         until(lambda: self.driver_log().count("set aside 1 bad row in stage") == 5)
+
+    def test_a_model_whose_file_was_saved_again_is_loaded_again(self):
+        weights, scores = pathlib.Path(self.mark), []
+
+        def load():
+            weight = int(weights.read_text())
+            return lambda batch: batch.assign(twice=weight)
+
+        for weight in (1, 2, 3):
+            weights.write_text(str(weight))
+            result = gpu_guard.map_batches(self.spark.range(0, 1, 1, 1), load, SCHEMA)
+            scores += [row.twice for row in result.collect()]
+        self.assertEqual(scores, [1, 2, 3])
+
+    def test_a_union_of_many_models_keeps_two(self):
+        marks = [f"{self.mark}.{number}" for number in range(4)]
+        parts = [
+            gpu_guard.map_batches(self.spark.range(0, 1, 1, 1), model(m), SCHEMA) for m in marks
+        ]
+        self.assertEqual(len(functools.reduce(DataFrame.union, parts).collect()), 4)
+        self.assertEqual([has_ended(*self.loads(mark)) for mark in marks].count(False), 2)
 
     def test_a_model_that_is_replaced_is_freed_before_the_next_loads(self):
         numbers = self.spark.range(0, 1, 1, 1)

@@ -78,8 +78,8 @@ final class BatchFindings {
     incident.jobsThatMayHaveSentWrongRows = null;
     if (incident.exception == null) {
       incident.exception = new Incident.Thrown();
-      incident.exception.type = "map_batches";
     }
+    incident.exception.type = "map_batches";
     // An exception's own message may quote the row.
     incident.exception.message = finding.outcome;
     incident.pythonWorker = new Incident.Worker();
@@ -93,8 +93,9 @@ final class BatchFindings {
     incident.tasks.clear();
     if (worker.task != ProcessRecords.NO_TASK) {
       Incident.Task task = Descriptions.task(worker.task, worker, true);
-      task.firstRow = finding.badRow != null ? finding.badRow : task.firstRow;
-      task.lastRow = finding.badRow != null ? finding.badRow : task.lastRow;
+      // The worker's record has only the last rows that the search tried.
+      task.firstRow = finding.badRow;
+      task.lastRow = finding.badRow;
       incident.tasks.add(task);
     }
     return incident;

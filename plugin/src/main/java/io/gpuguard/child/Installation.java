@@ -31,7 +31,7 @@ final class Installation {
       "sitecustomize gpu_guard_start gpu_guard_hooks gpu_guard_rows gpu_guard_streams inside_a_process";
 
   static final String PACKAGE =
-      "__init__ _batch_size _child _columns _cuda _dataframe _failures _findings _frames _model"
+      "__init__ _batch_size _child _columns _cuda _dataframe _failures _findings _frames _model _model_files"
           + " _search _server _task _watcher _wire";
 
   private static final String PATH = "PYTHONPATH";

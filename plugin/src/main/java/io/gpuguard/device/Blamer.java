@@ -101,7 +101,7 @@ public final class Blamer {
       return blame;
     } else if (worker.batchSizeThatWorked != null) {
       blame.advice =
-          "The same rows succeeded in smaller calls. If this repeats, pass batch_size="
+          "That call faulted twice, and its rows succeeded in smaller calls. Pass batch_size="
               + worker.batchSizeThatWorked
               + " to map_batches.";
     } else if (incident.exception != null) {
@@ -194,16 +194,19 @@ public final class Blamer {
                 + " on "
                 + incident.host
                 + "."
-            : "To name the kernel, run the job again with spark.executorEnv.CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1 and"
-                + " spark.executorEnv.CUDA_COREDUMP_SHOW_PROGRESS=1, and read the executor's stderr."
-                + " A dump holds the job's data: the runbook's \"Which kernel?\" shows how to leave that out.";
+            : "To name the kernel, run the job once with these in spark.executorEnv, and read the executor's stderr:"
+                + " CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1 CUDA_COREDUMP_SHOW_PROGRESS=1"
+                + " CUDA_COREDUMP_GENERATION_FLAGS=skip_nonrelocated_elf_images,skip_global_memory,skip_shared_memory,skip_local_memory."
+                + " The flags keep the job's data out of the dump. Dumps slow kernels down, so remove all three afterwards.";
     if (!incident.faultedAlone()) {
       return kernel + " Any task that used this executor may be the cause.";
     }
     Incident.Worker worker = incident.pythonWorker;
-    return worker != null && worker.inMapBatches == null
+    return worker != null
+            && worker.inMapBatches == null
+            && incident.tasks.stream().allMatch(task -> task.barrier == null)
         ? kernel
-            + " If a few rows of the input are the cause, gpu_guard.map_batches sets them aside."
+            + " If a few rows of a DataFrame are the cause, gpu_guard.map_batches sets them aside."
         : kernel;
   }
 

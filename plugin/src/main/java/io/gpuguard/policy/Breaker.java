@@ -85,7 +85,7 @@ final class Breaker {
       why = ", which faulted alone. It was running in ";
     } else {
       why =
-          ", which faulted alone. That partition keeps killing the GPU context, so running the job again will not help. It was running in ";
+          ", which faulted alone. That partition keeps killing the GPU context, so running the job again unchanged will not help. It was running in ";
     }
     return JobError.of(
         "spark-gpu-guard stopped stage "

@@ -177,10 +177,12 @@ public final class Policy {
 
   /**
    * The comparison counts tasks, so a task's later faults add nothing. The memory killer says
-   * nothing about a GPU.
+   * nothing about a GPU, nor does a call that was too large.
    */
   private void enterAFaultThatItsTaskSurvived(Incident incident, @Nullable KnownGpu gpu, long now) {
-    boolean isAFault = incident.exit == null || incident.exit.signal != null;
+    boolean isAFault =
+        (incident.exit == null || incident.exit.signal != null)
+            && Objects.requireNonNull(incident.pythonWorker).batchSizeThatWorked == null;
     for (Incident.Task task : incident.tasks) {
       Partition partition = jobs.partition(task.stage, task.partition);
       if (isAFault && gpu != null && !table.has(partition, task)) {

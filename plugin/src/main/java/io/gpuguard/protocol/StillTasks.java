@@ -22,7 +22,6 @@ public final class StillTasks implements Question<StillTasks.Order> {
      */
     public boolean gpuProcessesStandStill;
 
-    public boolean barrier;
     public boolean killed;
 
     /** The task is waiting for another thread or process, and is not in a deadlock. */

@@ -302,6 +302,7 @@ public final class Incident extends Stored {
     public int attempt;
     public long taskId;
     public boolean reporter;
+    public @Nullable Boolean barrier;
     public @Nullable Long ranMillis;
     public @Nullable String inputFile;
     public @Nullable List<String> inputFiles;

@@ -32,14 +32,11 @@ public final class JobError {
         Stream.of(
                 "Card or code: " + cardOrCode(faults, last),
                 "Code: " + code(last, culprit),
-                "Data: " + data(culprit),
+                "Data: " + data(culprit, last),
                 "Output: " + output(faults),
                 "Next: " + last.blame.advice,
-                "A job that handles CUDA errors itself can set "
-                    + (last.pythonWorker != null || last.program != null
-                        ? "spark.gpuGuard.python.enabled=false"
-                        : "spark.gpuGuard.action=log")
-                    + ", and then runs as on stock Spark.")
+                wayBackToStockSpark(last))
+            .filter(line -> !line.isEmpty())
             .map(line -> "\n  " + Text.line(line, LINE_BYTES))
             .collect(Collectors.joining());
     return headline
@@ -54,6 +51,20 @@ public final class JobError {
         + last.host
         + "."
         + Summary.stacks(last);
+  }
+
+  private static boolean isInMapBatches(Incident incident) {
+    return incident.pythonWorker != null && incident.pythonWorker.inMapBatches != null;
+  }
+
+  private static String wayBackToStockSpark(Incident last) {
+    String setting =
+        last.pythonWorker != null || last.program != null ? "python.enabled=false" : "action=log";
+    return isInMapBatches(last)
+        ? ""
+        : "A job that handles CUDA errors itself can set spark.gpuGuard."
+            + setting
+            + ", and then runs as on stock Spark.";
   }
 
   private static String cardOrCode(Collection<RootCauses.Brief> faults, Incident last) {
@@ -85,13 +96,14 @@ public final class JobError {
     String command =
         last.program != null
             ? last.program.command
-            : last.pythonWorker == null || last.pythonWorker.inMapBatches != null
+            : last.pythonWorker == null || isInMapBatches(last)
                 ? null
                 : last.pythonWorker.childCommand;
     if (command != null) {
       places.add(
           "in the child process "
               + Stream.of(command.split(" ", -1))
+                  .filter(word -> !word.startsWith("-"))
                   .limit(WORDS_OF_A_COMMAND)
                   .map(FilenameUtils::getName)
                   .collect(Collectors.joining(" ")));
@@ -103,19 +115,30 @@ public final class JobError {
                     && Incident.Work.ifTelling(work.callSite) != null)
         .limit(1)
         .forEach(work -> places.add("under " + work.callSite));
-    return places.isEmpty() ? "no line of the job's own is known." : String.join("; ", places);
+    return places.isEmpty()
+        ? "no line of the job's own is known."
+        : String.join("; ", places)
+            + (last.cudaCode == null ? "" : " (the kernel was launched there or earlier)");
   }
 
-  private static String data(Incident.@Nullable Task culprit) {
+  private static String data(Incident.@Nullable Task culprit, Incident last) {
     if (culprit == null) {
       return "no partition is proven to be the cause.";
     }
-    return "partition "
-        + culprit.partition
-        + " of stage "
-        + culprit.stage
-        + Summary.input(culprit)
-        + (culprit.inputFiles == null ? "" : ", from a file that is listed below");
+    String partition =
+        "partition "
+            + culprit.partition
+            + " of stage "
+            + culprit.stage
+            + Summary.input(culprit)
+            + (culprit.inputFiles == null ? "" : ", from a file that is listed below");
+    if (isInMapBatches(last)) {
+      return partition + ", though map_batches could blame none of its rows.";
+    }
+    return culprit.barrier != null
+        ? partition
+        : partition
+            + ". Filtering the GPU step's input by spark_partition_id() selects that partition.";
   }
 
   private static String output(Collection<RootCauses.Brief> faults) {

@@ -123,7 +123,8 @@ public final class Stalls {
     List<StillTasks.Task> ranks =
         tasks(reports.values()).filter(peer -> areRanks(task, peer)).collect(toList());
     boolean aRankMoves =
-        task.barrier && ranks.size() < runningInSameStageAttempt.applyAsLong(task.numbers);
+        task.numbers.barrier != null
+            && ranks.size() < runningInSameStageAttempt.applyAsLong(task.numbers);
     return isOverdue(task)
         && !aRankMoves
         && ranks.stream().allMatch(this::isOverdue)
@@ -140,7 +141,7 @@ public final class Stalls {
   }
 
   private static boolean areRanks(StillTasks.Task one, StillTasks.Task other) {
-    return one.barrier && one.numbers.stage == other.numbers.stage;
+    return one.numbers.barrier != null && one.numbers.stage == other.numbers.stage;
   }
 
   private static Stream<StillTasks.Task> tasks(Collection<StillTasks> reports) {

@@ -15,7 +15,6 @@ import java.util.Arrays;
 import java.util.Objects;
 import java.util.function.Supplier;
 import java.util.stream.Stream;
-import org.apache.spark.BarrierTaskContext;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -114,7 +113,7 @@ final class TaskMovement {
       still.numbers.firstRow = python.rows.firstRow;
       still.numbers.lastRow = python.rows.lastRow;
     }
-    still.barrier = task.context instanceof BarrierTaskContext;
+
     still.killed = task.context.isInterrupted();
     still.waits = python != null ? python.waits : task.thread.getState() != Thread.State.RUNNABLE;
     still.stacks =

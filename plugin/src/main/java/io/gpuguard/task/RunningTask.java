@@ -7,6 +7,7 @@ import io.gpuguard.spark.ThreadContexts;
 import io.gpuguard.support.Threads;
 import java.util.stream.Stream;
 import org.apache.commons.lang3.ThreadUtils;
+import org.apache.spark.BarrierTaskContext;
 import org.apache.spark.TaskContext;
 import org.jspecify.annotations.Nullable;
 
@@ -81,6 +82,7 @@ public final class RunningTask {
   public Incident.Task describe(long verdictTime) {
     Incident.Task task = new Incident.Task();
     task.ranMillis = Math.max(0, verdictTime - startedAt);
+    task.barrier = context instanceof BarrierTaskContext ? true : null;
     task.stage = context.stageId();
     task.stageAttempt = context.stageAttemptNumber();
     task.partition = context.partitionId();

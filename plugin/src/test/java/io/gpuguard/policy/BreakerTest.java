@@ -184,8 +184,8 @@ class BreakerTest {
                 assertThat(line)
                     .startsWith("Card or code: the code")
                     .endsWith("4 times, on 2 GPUs."),
-            line -> assertThat(line).isEqualTo("Code: at Job.run(Job.java:1)"),
-            line -> assertThat(line).isEqualTo("Data: partition 7 of stage 10"),
+            line -> assertThat(line).startsWith("Code: at Job.run(Job.java:1)"),
+            line -> assertThat(line).startsWith("Data: partition 7 of stage 10."),
             line -> assertThat(line).startsWith("Output: incomplete").contains("may be WRONG"),
             line -> assertThat(line).isEqualTo("Next: Do this."));
   }

@@ -71,7 +71,7 @@ class ComparisonCheck {
                     Where.POOL_WITH_CONTEXT, Shares.FUTURE_WITH_TIME_OUT, Fault.NEIGHBOURS_FAULT),
                 new Choices(OnError.IGNORES, Logs.ONLY_THE_FIRST_LINE, Fault.OWN_FAULT),
                 new Choices(Sink.SOCKET, Call.IN_FOREACH_BATCH, Fault.NEIGHBOURS_FAULT_CPU_ONLY)));
-    // spark-rapids' jar is built for Scala 2.12, and takes seconds to load on each executor.
+    // spark-rapids' jar is built for Scala 2.12, and is a large download.
     boolean withRapids = FAULTS > 0 && System.getenv("SPARK_SCALA_VERSION").equals("2.12");
     if (FAULTS > 0) {
       all.add(

@@ -66,7 +66,9 @@ final class GpuStep implements Serializable {
         }
         break;
       case GPU_SEMAPHORE:
-        Rapids.acquireGpuSemaphore(task);
+        if (OF_THE_TASK.putIfAbsent(task, PERMIT) == null) {
+          Rapids.acquireGpuSemaphore(task);
+        }
         break;
       case FUTURE_WITH_TIME_OUT:
         return inTurnOrNull(value, faults);

@@ -4,51 +4,55 @@ import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.net.URL;
 import java.net.URLClassLoader;
+import org.apache.commons.lang3.reflect.MethodUtils;
 import org.apache.spark.TaskContext;
+import org.apache.spark.util.TaskCompletionListener;
 
 /** Classes of the released spark-rapids jar that RAPIDS_JAR names. */
 public final class Rapids {
-  static final ClassLoader LOADER = loader(Rapids.class.getClassLoader());
+  static final ClassLoader LOADER = loader();
 
-  /** The semaphore needs natives that only spark-rapids' own build of cuDF has. */
-  private static final ClassLoader WITH_ITS_OWN_CUDF =
-      loader(
-          new ClassLoader(Rapids.class.getClassLoader()) {
-            @Override
-            protected Class<?> loadClass(String name, boolean resolve)
-                throws ClassNotFoundException {
-              if (name.startsWith("ai.rapids.")) {
-                throw new ClassNotFoundException(name);
-              }
-              return super.loadClass(name, resolve);
-            }
-
-            @Override
-            public URL getResource(String name) {
-              return name.endsWith(".so") ? null : super.getResource(name);
-            }
-          });
+  private static Object semaphore;
 
   private Rapids() {}
 
-  private static ClassLoader loader(ClassLoader parent) {
+  private static ClassLoader loader() {
     // The jar keeps its classes in a folder for each Spark version.
     String jar = "jar:file:" + System.getenv("RAPIDS_JAR") + "!/";
     try {
       URL[] folders = {new URL(jar + "spark-shared/"), new URL(jar + "spark355/"), new URL(jar)};
-      return new URLClassLoader(folders, parent);
+      return new URLClassLoader(folders, Rapids.class.getClassLoader());
     } catch (IOException e) {
       throw new UncheckedIOException(e);
     }
   }
 
   /**
-   * Takes a permit of its GpuSemaphore, which a completion listener gives back. The first call
-   * loads its natives.
+   * Takes the one permit of the PrioritySemaphore on which its GpuSemaphore waits, and has a
+   * completion listener give it back. GpuSemaphore itself also calls cudaSetDevice.
    */
   public static void acquireGpuSemaphore(TaskContext task) throws ReflectiveOperationException {
-    Class<?> type = WITH_ITS_OWN_CUDF.loadClass("com.nvidia.spark.rapids.GpuSemaphore$");
-    type.getMethod("acquireIfNecessary", TaskContext.class)
-        .invoke(type.getField("MODULE$").get(null), task);
+    Object permits = semaphore();
+    MethodUtils.invokeMethod(permits, "acquire", 1, 0L, task.taskAttemptId());
+    task.addTaskCompletionListener(
+        (TaskCompletionListener)
+            done -> {
+              try {
+                MethodUtils.invokeMethod(permits, "release", 1);
+              } catch (ReflectiveOperationException e) {
+                throw new LinkageError("release", e);
+              }
+            });
+  }
+
+  private static synchronized Object semaphore() throws ReflectiveOperationException {
+    if (semaphore == null) {
+      semaphore =
+          LOADER
+              .loadClass("com.nvidia.spark.rapids.PrioritySemaphore")
+              .getConstructors()[0]
+              .newInstance(1, 0L, scala.math.Ordering.Long$.MODULE$);
+    }
+    return semaphore;
   }
 }
