@@ -48,7 +48,7 @@ class Rows:
 class Layout:
     """What the child must know of one call of map_batches."""
 
-    inputs: bytes
+    inputs: Any
     outputs: Any
     conf: dict[str, str]
     pickled_errors: bytes

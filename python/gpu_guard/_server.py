@@ -17,7 +17,6 @@ import traceback
 from multiprocessing.reduction import recvfds
 from typing import Any, Callable
 
-import pyarrow
 import pyspark
 
 from gpu_guard import _cuda, _watcher, _wire
@@ -98,8 +97,7 @@ class _Server:
         if kind == _wire.BATCH:
             self.batch = _Batch(_wire.to_batch(payload, self.input_schema), self.frames)
         elif kind == _wire.LAYOUT:
-            inputs, outputs, conf, errors = pickle.loads(payload)
-            self.input_schema = pyarrow.ipc.read_schema(pyarrow.py_buffer(inputs))
+            self.input_schema, outputs, conf, errors = pickle.loads(payload)
             self.frames, self.bad_row_errors = Frames(outputs, conf), pickle.loads(errors)
         elif kind == _wire.TASK:
             _enter_task(*pickle.loads(payload))

@@ -58,7 +58,7 @@ class _Task:
         conf = {key: task.getLocalProperty(key) or value for key, value in call.conf.items()}
         self._model: Model = model_for(call.make_function, task)
         self._model.begin_task(
-            Layout(self._inputs.serialize().to_pybytes(), call.outputs, conf, call.bad_row_errors),
+            Layout(self._inputs, call.outputs, conf, call.bad_row_errors),
             call.timeout,
         )
         self._findings = Findings(call.id, digest(call.make_function), task)

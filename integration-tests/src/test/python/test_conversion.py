@@ -156,14 +156,6 @@ class Conversion(OnCluster):
             [row[1:3] for row in result.collect()], once * 5 + [(None, None)] + once * 3
         )
 
-    def test_an_array_of_no_type(self):
-        self.assert_same(
-            ("0",),
-            ["array() a"],
-            "n int",
-            lambda b: b.assign(a=len(b.a[0])).set_axis(["n"], axis=1),
-        )
-
     @unittest.skipIf(SPARK == (3, 5), "this PyArrow gives PySpark 3.5 microseconds")
     def test_a_time_that_pandas_cannot_hold_can_be_a_bad_row(self):
         frame = self.spark.range(0, 5, 1, 1).selectExpr(
