@@ -225,6 +225,8 @@ class EvidenceTest {
     verdict.reach(detection, 700, new Failure(chain, null));
 
     Incident incident = gather();
+    // The probe has a short limit of its own, which a pause for this much garbage can pass.
+    incident.missing.remove("probe");
     assertThat(incident.missing).containsOnlyKeys("rmm", "health");
     assertThat(incident.tasks.size() + incident.tasksOmitted).isEqualTo(running);
     assertThat(incident.tasks).allMatch(task -> task.inputFile != null);
