@@ -13,6 +13,7 @@ import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
 import io.gpuguard.spark.Introspection;
 import io.gpuguard.spark.SchedulerTap;
+import io.gpuguard.spark.SchedulerThread;
 import io.gpuguard.spark.TaskAttempt;
 import java.util.HashSet;
 import java.util.List;
@@ -98,7 +99,7 @@ final class BarrierRetries {
     if (settings.retriesBarriers && Introspection.hasABarrier(event)) {
       Runnable following =
           () -> features.run(Feature.BARRIER_RETRY, () -> follow(event.jobId(), ifFollowed));
-      features.run(Feature.BARRIER_RETRY, () -> SchedulerTap.runOnItsThread(spark, following));
+      features.run(Feature.BARRIER_RETRY, () -> SchedulerThread.post(spark, following));
     }
   }
 

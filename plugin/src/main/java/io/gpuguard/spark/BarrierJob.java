@@ -65,7 +65,7 @@ public final class BarrierJob {
 
   /**
    * Null unless it is active, ends in a barrier and only returns data. For a later run, the first
-   * one's object. Call on the DAG scheduler's thread.
+   * one's object. Call on the {@link SchedulerThread}.
    */
   public static @Nullable BarrierJob follow(SparkContext spark, int id, BooleanSupplier usesGpus)
       throws ReflectiveOperationException {

@@ -24,6 +24,7 @@ public enum Feature {
       "JobAction",
       "CancelRequests",
       "SchedulerTap",
+      "SchedulerThread",
       "TaskAttempt",
       "SchedulerInternals"),
   BARRIER_WAITS(

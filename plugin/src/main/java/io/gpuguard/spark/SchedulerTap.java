@@ -8,10 +8,6 @@ import org.apache.spark.SparkContext;
 import org.apache.spark.scheduler.DAGScheduler;
 import org.apache.spark.scheduler.DAGSchedulerEvent;
 import org.apache.spark.scheduler.DAGSchedulerEventProcessLoop;
-import org.apache.spark.scheduler.TaskSet;
-import org.jspecify.annotations.Nullable;
-import org.objenesis.ObjenesisHelper;
-import scala.Option;
 
 /** Sees each event on its way to the DAG scheduler, and can keep one from it. */
 public final class SchedulerTap extends DAGSchedulerEventProcessLoop {
@@ -45,41 +41,5 @@ public final class SchedulerTap extends DAGSchedulerEventProcessLoop {
   @Override
   public void stop() {
     real.stop();
-  }
-
-  private static final class Carrier extends TaskSet {
-    private @Nullable Runnable work;
-
-    /** Never called, because its parameters differ between releases. */
-    @SuppressWarnings("NullAway")
-    private Carrier() {
-      super(null, 0, 0, 0, null, 0, null);
-    }
-
-    @Override
-    public int stageId() {
-      Runnable once = work;
-      work = null;
-      if (once != null) {
-        once.run();
-      }
-      return -1;
-    }
-
-    @Override
-    public String toString() {
-      return "spark-gpu-guard's errand";
-    }
-  }
-
-  /**
-   * Only the DAG scheduler's thread may read its maps, and Spark has no event for that. It does ask
-   * a failed task set for its stage there, and ignores a stage that it doesn't know. The work must
-   * not throw: Spark would stop the application.
-   */
-  public static void runOnItsThread(SparkContext spark, Runnable work) {
-    Carrier carrier = ObjenesisHelper.newInstance(Carrier.class);
-    carrier.work = work;
-    spark.dagScheduler().taskSetFailed(carrier, "", Option.empty());
   }
 }

@@ -167,7 +167,7 @@ class BadGpuIT {
                         }
                       }))
           .hasMessageContainingAll(
-              "stopped stage 0, partition 3", "Blame: application", "compute-sanitizer");
+              "stopped stage 0, partition 3", "Card or code: the code", "on 2 GPUs");
       cluster.settle();
       assertThat(cluster.seen.incidents).hasSize(4);
       assertThat(cluster.seen.quarantines).isEmpty();

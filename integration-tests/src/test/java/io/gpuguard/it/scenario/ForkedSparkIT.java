@@ -124,7 +124,11 @@ class ForkedSparkIT {
     // The linter allows only public API in the other packages.
     all.removeAll(mentionedBy("(?!spark/).*"));
     // These are public too.
-    all.removeAll(Arrays.asList("org.apache.spark.SparkException", "org.apache.spark.package$"));
+    all.removeAll(
+        Arrays.asList(
+            "org.apache.spark.SparkException",
+            "org.apache.spark.package$",
+            "org.apache.spark.scheduler.SparkListenerInterface"));
     return all;
   }
 

@@ -4,6 +4,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.gpuguard.it.harness.Artifacts;
 import io.gpuguard.it.harness.Cluster;
 import io.gpuguard.it.harness.HistoryServer;
@@ -157,7 +158,9 @@ class ReportingIT {
     assertThat(incidentDir.toFile().list()).hasSize(4).contains("quarantines");
     for (JsonNode incident : cluster.seen.incidents) {
       Path file = incidentDir.resolve(incident.get("id").asText() + ".json");
-      assertThat(Observer.parse(new String(Files.readAllBytes(file), UTF_8))).isEqualTo(incident);
+      ObjectNode stored = (ObjectNode) Observer.parse(new String(Files.readAllBytes(file), UTF_8));
+      assertThat(stored.remove("aftermath").get("jobsSucceeded")).hasSize(1);
+      assertThat(stored).isEqualTo(incident);
     }
   }
 
@@ -217,6 +220,7 @@ class ReportingIT {
             incidentDir.toString());
     assertThat(report.redirectOutput(json.toFile()).start().waitFor()).isZero();
     JsonNode printed = Observer.parse(new String(Files.readAllBytes(json), UTF_8));
+    printed.get("incidents").forEach(incident -> ((ObjectNode) incident).remove("aftermath"));
     assertThat(printed.get("incidents")).containsExactlyElementsOf(cluster.seen.incidents);
     assertThat(printed.get("quarantines")).containsExactlyElementsOf(cluster.seen.quarantines);
     assertThat(printed.get("skipped").asInt()).isZero();

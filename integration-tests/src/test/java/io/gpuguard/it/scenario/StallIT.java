@@ -182,10 +182,14 @@ class StallIT {
     }
   }
 
-  /** Each lasts for three time-outs. */
+  /** Each lasts for two time-outs, which are longer than the second that barrier() sleeps for. */
   @Test
   void whatIsOnlySlowOrWaitingIsNeverHalted() throws Exception {
-    try (Cluster cluster = watched(2, 2, "halt").set("probe.timeout", "100ms").start()) {
+    try (Cluster cluster =
+        watched(2, 2, "halt")
+            .set("stall.timeout", "1500ms")
+            .set("probe.timeout", "100ms")
+            .start()) {
       cluster.awaitExecutors(2);
       cluster.run(4, i -> Faults.useGpu());
       LongAccumulator rows = cluster.spark.sc().longAccumulator();
