@@ -7,6 +7,7 @@ runs none of the job's code, so it is always free to end the child when the work
 from __future__ import annotations
 
 import contextlib
+import gc
 import multiprocessing.process
 import os
 import pickle
@@ -31,6 +32,8 @@ DEATHS = ("SIGSEGV", "SIGABRT", "SIGBUS", "SIGILL", "SIGFPE", "SIGKILL")
 def launch() -> None:
     control = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    # Converting arrays sets off full collections, which need not walk through all of pandas.
+    gc.freeze()
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             (link,) = recvfds(control, 1)

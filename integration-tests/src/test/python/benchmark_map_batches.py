@@ -34,7 +34,7 @@ class Cost(OnCluster):
                 timeit.timeit(query.write.format("noop").mode("overwrite").save, number=1)
                 for query in queries
             ]
-            for _ in range(6)
+            for _ in range(10)
         ]
         stock, ours = (1000 * statistics.median(times) / BATCHES for times in zip(*rounds[1:]))
         print(f"\n{name}: {ours:.1f} ms a batch with map_batches, {stock:.1f} with mapInPandas")
