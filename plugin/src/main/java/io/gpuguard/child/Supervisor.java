@@ -19,6 +19,12 @@ final class Supervisor {
    */
   static final long CODE_MILLIS = 500;
 
+  /**
+   * The probe can find the code while a failing call is between its two log lines. If the second
+   * has not come by then, the call has got away. This is short, because other threads run on.
+   */
+  static final long SECOND_LINE_MILLIS = 50;
+
   /** What is done about a process. */
   interface Actions {
     boolean isRunning(long taskId);
@@ -43,6 +49,7 @@ final class Supervisor {
   private final Actions actions;
   private final Map<Long, ChildState> states = new HashMap<>();
   private final Map<Long, Long> faultedAt = new HashMap<>();
+  private final Map<Long, Long> secondLineDueAt = new HashMap<>();
 
   Supervisor(Settings settings, Actions actions) {
     this.settings = settings;
@@ -110,7 +117,10 @@ final class Supervisor {
     }
     if (state(process) == ChildState.FAULTED) {
       actions.letItGoOn(process);
-      if (isDescribed(process)
+      if (process.code != 0 && process.log() == DriverLog.State.NO_CODE) {
+        secondLineDueAt.putIfAbsent(process.serial, now + SECOND_LINE_MILLIS);
+      }
+      if (isDescribed(process, now)
           || now - faultedAt.getOrDefault(process.serial, now) >= CODE_MILLIS) {
         on(Event.DESCRIBED, process, now);
       }
@@ -125,12 +135,13 @@ final class Supervisor {
     }
   }
 
-  private boolean isDescribed(ProcessRecord process) {
+  private boolean isDescribed(ProcessRecord process, long now) {
     // With no error log, a process that is left running may be sending wrong rows.
     boolean aStackMayCome =
         settings.halts
             && process.is("runs_python")
-            && process.log() == DriverLog.State.COMPLETE
+            && (process.log() == DriverLog.State.COMPLETE
+                || now < secondLineDueAt.getOrDefault(process.serial, now))
             && process.worker != ProcessRecords.UNDER_THE_JVM
             && !process.is("has_left_its_detail")
             && !(process.isAWorker() && process.task == ProcessRecords.NO_TASK);
@@ -158,6 +169,7 @@ final class Supervisor {
     } else if (after == ChildState.GONE) {
       states.remove(process.serial);
       faultedAt.remove(process.serial);
+      secondLineDueAt.remove(process.serial);
       actions.forget(process);
     }
   }

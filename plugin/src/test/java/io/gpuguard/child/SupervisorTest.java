@@ -20,11 +20,16 @@ import org.apache.commons.lang3.StringUtils;
 import org.apache.spark.SparkConf;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
+import org.junit.jupiter.params.provider.ValueSource;
 
 /**
  * Processes start, fault, crash, exit and restart, and tasks come and go, in a seeded random order.
  */
 class SupervisorTest implements Supervisor.Actions {
+  // As in driver_log.h.
+  private static final int LOG_COMPLETE = 3;
+  private static final int LOG_NO_CODE = 4;
+
   private static final class Process {
     final Map<String, Long> fields = new HashMap<>();
     boolean usersStopped;
@@ -80,6 +85,31 @@ class SupervisorTest implements Supervisor.Actions {
                   .isEqualTo(process.is("faulted") || failedTheirTask.contains(process) ? 1 : 0);
               assertThat(process.usersStopped).isEqualTo(process.is("faulted"));
             });
+  }
+
+  @ParameterizedTest
+  @ValueSource(booleans = {true, false})
+  void aCallBetweenItsTwoLogLinesIsNotTakenForOneThatGotAway(boolean logsItsCode) {
+    start(new Random(0), null);
+    Process worker = all.get(1L);
+    worker.set("runs_python", 1);
+    worker.set("faulted", 1);
+    worker.set("has_looked_for_gpus", 1);
+    worker.set("log_state", LOG_NO_CODE);
+    look(ProcessRecords.NO_TASK);
+    now += 100;
+    worker.set("code", 700);
+    look(ProcessRecords.NO_TASK);
+    assertThat(worker.incidents).as("once the probe has found the code").isZero();
+
+    if (logsItsCode) {
+      worker.set("log_state", LOG_COMPLETE);
+      worker.set("has_left_its_detail", 1);
+    } else {
+      now += Supervisor.SECOND_LINE_MILLIS;
+    }
+    look(ProcessRecords.NO_TASK);
+    assertThat(worker.incidents).isOne();
   }
 
   private void step(Random random) {
