@@ -2,6 +2,9 @@ package io.gpuguard.task;
 
 import io.gpuguard.shim.Shim;
 import io.gpuguard.support.Threads;
+import java.lang.management.ManagementFactory;
+import java.lang.management.ThreadInfo;
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.regex.Pattern;
@@ -36,9 +39,9 @@ final class Suspender {
             < firstTried.computeIfAbsent(thread, unused -> Threads.now()) + PATIENCE_MILLIS;
     // The first look also loads the classes that the second needs, while no suspended thread can
     // block that.
-    if ((patient && isInSharedCode(thread)) || !shim.suspend(thread)) {
+    if (mustRunOn(thread, patient) || !shim.suspend(thread)) {
       return false;
-    } else if (patient && isInSharedCode(thread)) {
+    } else if (mustRunOn(thread, patient)) {
       shim.resume(thread);
       return false;
     }
@@ -47,6 +50,20 @@ final class Suspender {
 
   void resume(Thread thread) {
     shim.resume(thread);
+  }
+
+  private static boolean mustRunOn(Thread thread, boolean patient) {
+    return holdsALockOfThePlugins(thread) || (patient && isInSharedCode(thread));
+  }
+
+  /** A task that may finish needs these locks too. No job's code runs under one. */
+  private static boolean holdsALockOfThePlugins(Thread thread) {
+    ThreadInfo info =
+        ManagementFactory.getThreadMXBean()
+            .getThreadInfo(new long[] {thread.getId()}, true, false)[0];
+    return info != null
+        && Arrays.stream(info.getLockedMonitors())
+            .anyMatch(lock -> Wait.isThePlugins(String.valueOf(lock.getLockedStackFrame())));
   }
 
   private static boolean isInSharedCode(Thread thread) {
