@@ -14,6 +14,8 @@ import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.concurrent.locks.LockSupport;
 import java.util.function.BooleanSupplier;
 import java.util.function.LongConsumer;
 import java.util.function.Predicate;
@@ -37,6 +39,7 @@ import org.slf4j.LoggerFactory;
  */
 public final class TaskStopper implements ExecutorDrain.Tasks {
   private static final Logger LOG = LoggerFactory.getLogger(TaskStopper.class);
+  private static final long POLL_NANOS = 2_000_000;
 
   private final RunningTasks tasks;
   private final Features features;
@@ -51,10 +54,10 @@ public final class TaskStopper implements ExecutorDrain.Tasks {
   private final Set<RunningTask> dealtWith = ConcurrentHashMap.newKeySet();
   private volatile boolean stopsEveryTask;
   private volatile boolean driverHasAnswered;
-  private long looks;
+  private final AtomicLong looks = new AtomicLong();
 
   /** Every thread that was stuck by this look has been found. */
-  private long settledLook;
+  private final AtomicLong settledLook = new AtomicLong();
 
   public TaskStopper(
       RunningTasks tasks,
@@ -107,7 +110,7 @@ public final class TaskStopper implements ExecutorDrain.Tasks {
   }
 
   private void look(Suspender suspender, StuckThreads stuck) {
-    long look = beginLook();
+    long look = looks.incrementAndGet();
     boolean everyTask = !heldEveryFailingCall.getAsBoolean() || stopsEveryTask;
     stop(task -> everyTask);
     for (RunningTask task : tasks.latestFirst()) {
@@ -176,20 +179,18 @@ public final class TaskStopper implements ExecutorDrain.Tasks {
                             || !TaskInternals.hasUsersValues(task.context))));
   }
 
-  private synchronized long beginLook() {
-    return ++looks;
-  }
-
-  private synchronized void settle(long look) {
-    settledLook = Math.max(settledLook, look);
-    notifyAll();
+  private void settle(long look) {
+    settledLook.accumulateAndGet(look, Math::max);
   }
 
   /** Returns only if the task may finish, and no thread that it may have waited for is stuck. */
-  public synchronized void awaitLeave(RunningTask task) {
-    long arrival = looks;
-    while (settledLook <= arrival || !driverHasAnswered || !task.state().mayFinish()) {
-      Threads.waitThroughInterrupts(this, 0);
+  public void awaitLeave(RunningTask task) {
+    long arrival = looks.get();
+    // Not a monitor: in HotSpot, a thread that is suspended in wait() blocks the other waiters.
+    while (settledLook.get() <= arrival || !driverHasAnswered || !task.state().mayFinish()) {
+      // Parking allocates nothing, so a full heap can't throw a task out of this loop.
+      Thread.interrupted();
+      LockSupport.parkNanos(POLL_NANOS);
     }
   }
 

@@ -78,6 +78,16 @@ class ComparisonCheck {
           new Choices(Where.POOL_WITHOUT_CONTEXT, Shares.FUTURE_WITH_TIME_OUT, Fault.OWN_FAULT));
       all.addAll(Choices.coveringEveryPair(random, withRapids));
     }
+    if (NO_LOG) {
+      // A task that has committed and one that is stopped both wait at their last check.
+      all.add(
+          new Choices(
+              Where.DETACHED_SERVER,
+              Shares.PERMIT,
+              OnError.WRITES_NULL,
+              Sink.JDBC,
+              Fault.NEIGHBOURS_FAULT));
+    }
     for (int fault = 0; fault < Math.max(2, FAULTS / 2); fault++) {
       Choices choices = Choices.withAFault(random, false);
       all.add(choices.with(Fault.NO_FAULT));
