@@ -164,7 +164,9 @@ class BarrierRetryIT {
                         }
                       })
                   ::collect)
-          .hasMessageContainingAll("stopped stage 0, partition 1", "3 GPU incidents");
+          // Each run is a stage of its own, and the error names the last.
+          .hasMessageContainingAll(
+              "stopped stage 2, partition 1", "Rank 1 reported the fault in 3 GPU incidents");
     }
   }
 
