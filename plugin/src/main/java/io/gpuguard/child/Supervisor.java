@@ -21,7 +21,7 @@ final class Supervisor {
 
   /**
    * The probe can find the code while a failing call is between its two log lines. If the second
-   * has not come by then, the call has got away. This is short, because other threads run on.
+   * has not come by then, the call has got away. This is short, because its process runs on.
    */
   static final long SECOND_LINE_MILLIS = 50;
 
@@ -140,14 +140,20 @@ final class Supervisor {
     boolean aStackMayCome =
         settings.halts
             && process.is("runs_python")
-            && (process.log() == DriverLog.State.COMPLETE
-                || now < secondLineDueAt.getOrDefault(process.serial, now))
+            && process.log() == DriverLog.State.COMPLETE
             && process.worker != ProcessRecords.UNDER_THE_JVM
             && !process.is("has_left_its_detail")
             && !(process.isAWorker() && process.task == ProcessRecords.NO_TASK);
+    boolean aLineMayCome =
+        settings.halts
+            && process.log() == DriverLog.State.NO_CODE
+            && now < secondLineDueAt.getOrDefault(process.serial, now);
     return !process.isAlive
         || !process.hasFaulted
-        || (process.code != 0 && process.is("has_looked_for_gpus") && !aStackMayCome);
+        || (process.code != 0
+            && process.is("has_looked_for_gpus")
+            && !aStackMayCome
+            && !aLineMayCome);
   }
 
   private ChildState state(ProcessRecord process) {

@@ -19,8 +19,8 @@ import java.util.stream.LongStream;
 import org.apache.commons.lang3.StringUtils;
 import org.apache.spark.SparkConf;
 import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.MethodSource;
-import org.junit.jupiter.params.provider.ValueSource;
 
 /**
  * Processes start, fault, crash, exit and restart, and tasks come and go, in a seeded random order.
@@ -88,11 +88,11 @@ class SupervisorTest implements Supervisor.Actions {
   }
 
   @ParameterizedTest
-  @ValueSource(booleans = {true, false})
-  void aCallBetweenItsTwoLogLinesIsNotTakenForOneThatGotAway(boolean logsItsCode) {
+  @CsvSource({"true,0", "true,1", "false,0", "false,1"})
+  void aCallBetweenItsTwoLogLinesIsNotTakenForOneThatGotAway(boolean logsItsCode, int runsPython) {
     start(new Random(0), null);
     Process worker = all.get(1L);
-    worker.set("runs_python", 1);
+    worker.set("runs_python", runsPython);
     worker.set("faulted", 1);
     worker.set("has_looked_for_gpus", 1);
     worker.set("log_state", LOG_NO_CODE);
