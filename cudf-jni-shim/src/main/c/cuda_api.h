@@ -44,15 +44,13 @@ enum { CAPTURE_MODE_GLOBAL = 0, CAPTURE_MODE_RELAXED = 2 };
   X(cuStreamQuery, (CUstream))                                     \
   X(cuCtxSynchronize, (void))
 
-// The probe works without these: drivers before 470 lack cuDeviceGetUuid_v2.
-#define CUDA_OPTIONAL_FUNCTIONS(X)              \
-  X(cuInit, (unsigned int))                     \
-  X(cuDeviceGetUuid_v2, (CUuuid *, CUdevice))   \
-  X(cuDeviceGetName, (char *, int, CUdevice))   \
-  X(cuDeviceGetPCIBusId, (char *, int, CUdevice)) \
-  X(cuStreamGetGreenCtx, (CUstream, CUgreenCtx *))
-
-// The driver's error log, from CUDA 12.9.
-#define CUDA_LOG_FUNCTIONS(X)                                                 \
+// The probe works without these. Drivers before 470 lack cuDeviceGetUuid_v2, and the error log came
+// with CUDA 12.9.
+#define CUDA_OPTIONAL_FUNCTIONS(X)                                            \
+  X(cuInit, (unsigned int))                                                   \
+  X(cuDeviceGetUuid_v2, (CUuuid *, CUdevice))                                 \
+  X(cuDeviceGetName, (char *, int, CUdevice))                                 \
+  X(cuDeviceGetPCIBusId, (char *, int, CUdevice))                             \
+  X(cuStreamGetGreenCtx, (CUstream, CUgreenCtx *))                            \
   X(cuLogsRegisterCallback, (CUlogsCallback, void *, CUlogsCallbackHandle *)) \
   X(cuLogsDumpToMemory, (CUlogIterator *, char *, size_t *, unsigned int))

@@ -11,7 +11,6 @@
 static struct {
   CUDA_PROBE_FUNCTIONS(POINTER)
   CUDA_OPTIONAL_FUNCTIONS(POINTER)
-  CUDA_LOG_FUNCTIONS(POINTER)
 } cu;
 static atomic_bool bound;
 
@@ -52,7 +51,6 @@ static bool bind_driver(void) {
 #define PRESENT(name, parameters) &&cu.name
     CUDA_PROBE_FUNCTIONS(BIND)
     CUDA_OPTIONAL_FUNCTIONS(BIND)
-    CUDA_LOG_FUNCTIONS(BIND)
     bound = true CUDA_PROBE_FUNCTIONS(PRESENT);
     if (!bound) dlclose(library);
   }
@@ -101,9 +99,7 @@ static CUresult run(enum cuda_step step) {
   return NO_CONTEXT;
 }
 
-int cuda_call_in(CUcontext context, enum cuda_step step) {
-  OWN_CALL;
-  if (!bound || !context) return NO_CONTEXT;
+static int call_in(CUcontext context, enum cuda_step step) {
   CUresult code = cu.cuCtxPushCurrent_v2(context);
   if (code) return code;
   // In any other mode the step would invalidate a graph capture on another thread.
@@ -117,8 +113,9 @@ int cuda_call_in(CUcontext context, enum cuda_step step) {
   return code;
 }
 
-int cuda_call_in_primary(int ordinal, enum cuda_step step) {
+int cuda_call(int ordinal, CUcontext context, enum cuda_step step) {
   OWN_CALL;
+  if (bound && context) return call_in(context, step);
   CUdevice device;
   unsigned int flags;
   int active = 0;
@@ -134,11 +131,10 @@ int cuda_call_in_primary(int ordinal, enum cuda_step step) {
   }
   seen_active |= bit;
   if (step == STEP_FIND) return 0;
-  CUcontext context;
   code = cu.cuDevicePrimaryCtxRetain(&context, device);
   if (code) return code;
   primaries[ordinal] = context;
-  code = cuda_call_in(context, step);
+  code = call_in(context, step);
   cu.cuDevicePrimaryCtxRelease_v2(device);
   return code;
 }

@@ -23,9 +23,9 @@ int cuda_device_count(void);
 // Why a loaded driver has not started, or 0. The one call that may initialise it.
 int cuda_start_error(void);
 
-// Each returns the first code other than success that the driver gave, or NO_CONTEXT.
-int cuda_call_in_primary(int ordinal, enum cuda_step step);
-int cuda_call_in(CUcontext context, enum cuda_step step);
+// Takes the step in that context or, if it is NULL, in that device's primary one. Returns the first
+// code other than success that the driver gave, or NO_CONTEXT.
+int cuda_call(int ordinal, CUcontext context, enum cuda_step step);
 
 // The calling thread's context, unless it is a green one, or a primary one that has been looked at.
 CUcontext cuda_own_context(void);

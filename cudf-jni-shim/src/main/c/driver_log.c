@@ -6,8 +6,6 @@
 #include <string.h>
 #include <time.h>
 
-#include "cuda_state.h"
-
 // A library may log thousands of harmless errors, and the probe need not follow each one.
 enum { WAKE_EVERY_MILLIS = 50, LONGEST_LINE = 200 };
 
@@ -17,7 +15,8 @@ static atomic_bool starting, test_passed;
 static atomic_llong last_wake;
 static atomic_int calls_without_a_code;
 static __thread bool next_code_is_sticky;
-static __thread enum own_lines own_lines;
+// What the driver has logged of the shim's own calls, since this thread last judged one.
+static __thread enum { OWN_NOTHING, OWN_AN_ERROR, OWN_STICKY_ERROR } own_lines;
 
 static bool says_sticky(const char *message, size_t length) {
   static const char LINE[] = "Sticky error detected";
@@ -43,7 +42,7 @@ static int parse(const char *message, size_t length, char function[FUNCTION_SIZE
   return code;
 }
 
-bool is_among(const int *codes, int code) {
+static bool is_among(const int *codes, int code) {
   while (*codes && *codes != code) codes++;
   return *codes;
 }
@@ -114,10 +113,23 @@ enum log_state driver_log_state(void) {
   return state == LOG_COMPLETE && calls_without_a_code ? LOG_NO_CODE : state;
 }
 
-enum own_lines driver_log_take_own_lines(void) {
-  enum own_lines lines = own_lines;
+// For this thread's latest call. Any code is sticky if the log says so, even "out of memory".
+static bool may_be_sticky(const struct log_listener *codes, int code) {
+  bool logged_as_sticky = own_lines == OWN_STICKY_ERROR && code > 0;
   own_lines = OWN_NOTHING;
-  return lines;
+  return logged_as_sticky || is_among(codes->sticky, code) || is_among(codes->doubtful, code);
 }
 
+int probe_context(const struct log_listener *codes, int ordinal, CUcontext context) {
+  int code = cuda_call(ordinal, context, STEP_FREE_NOTHING);
+  if (may_be_sticky(codes, code) || code == NO_CONTEXT) return code;
+  code = cuda_call(ordinal, context, STEP_QUERY_STREAM);
+  return may_be_sticky(codes, code) ? code : 0;
+}
 
+enum confirmation confirm_fault(const struct log_listener *codes, int ordinal, CUcontext context) {
+  int code = cuda_call(ordinal, context, STEP_SYNCHRONIZE);
+  bool was_logged = own_lines != OWN_NOTHING;
+  if (!may_be_sticky(codes, code)) return DISPROVED;
+  return was_logged ? CONFIRMED : CONFIRMED_BUT_NOT_LOGGED;
+}

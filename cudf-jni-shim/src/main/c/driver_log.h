@@ -1,7 +1,8 @@
-// Hears of each failing CUDA call from the driver's error log, before that call returns.
+// Tells which CUDA errors are sticky. It hears of each failing call from the driver's error log, before
+// that call returns, and it has the steps of the probe, for the JVM and for every other process.
 #pragma once
 
-#include <stdbool.h>
+#include "cuda_state.h"
 
 enum { MAX_CODES = 64, FUNCTION_SIZE = 64 };
 
@@ -14,8 +15,8 @@ enum log_state {
   LOG_NO_CODE,   // "Sticky error detected" has had no "Returning" line. If that lasts, the call got away
 };
 
-// What the driver has logged of the shim's own calls. These numbers are shared with Cuda.java.
-enum own_lines { OWN_NOTHING, OWN_AN_ERROR, OWN_STICKY_ERROR };
+// These numbers are shared with Cuda.java.
+enum confirmation { DISPROVED, CONFIRMED, CONFIRMED_BUT_NOT_LOGGED };
 
 struct log_listener {
   // Both lists end with 0. A doubtful code is sticky only if the probe confirms it.
@@ -33,9 +34,10 @@ void driver_log_start(const struct log_listener *listener, bool inside_cu_init);
 
 enum log_state driver_log_state(void);
 
-// For the calling thread, since it last asked.
-enum own_lines driver_log_take_own_lines(void);
+// Waits for no kernel. Returns a code that may be sticky, or else 0 or NO_CONTEXT.
+int probe_context(const struct log_listener *codes, int ordinal, CUcontext context);
 
-bool is_among(const int *codes, int code);
+// Synchronises, so call it only after probe_context has returned a code.
+enum confirmation confirm_fault(const struct log_listener *codes, int ordinal, CUcontext context);
 
 long long now_millis(void);

@@ -42,9 +42,9 @@ bool python_check(bool waits_for_kernels, bool waits_for_a_blocked_probe) {
   struct record *own = own_record();
   bool is_watched = own && own->is_watched;
   for (int ordinal = 0; waits_for_kernels && is_watched && ordinal < cuda_device_count(); ordinal++) {
-    cuda_call_in_primary(ordinal, STEP_SYNCHRONIZE);
+    cuda_call(ordinal, NULL, STEP_SYNCHRONIZE);
   }
-  if (waits_for_kernels && is_watched) cuda_call_in(cuda_own_context(), STEP_SYNCHRONIZE);
+  if (waits_for_kernels && is_watched) cuda_call(-1, cuda_own_context(), STEP_SYNCHRONIZE);
   enum answer answer;
   do {
     answer = worker > 0 || batch ? watcher_ask_family(worker, batch) : own ? watcher_ask(own) : NO_FAULT;

@@ -1,24 +1,14 @@
-// The bridge to Java. Methods are registered at load, so that a first call on a full heap has
-// nothing left to look up.
+// The native methods of Shim.java and Cuda.java. Every class's methods are registered at load, so that
+// a first call on a full heap has nothing left to look up.
 #include <errno.h>
-#include <jni.h>
 #include <pthread.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "cuda_state.h"
-#include "driver_log.h"
-#include "jvm_log.h"
-#include "jvm_threads.h"
-#include "nvml_state.h"
-
-#define METHOD __attribute__((unused)) JNIEnv *env, __attribute__((unused)) jobject self
-#define POINTER(value) ((void *)(intptr_t)(value))
-enum { TEXT_SIZE = 96 };
+#include "jvm.h"
 
 // Waits in C, where neither a collection nor a safepoint can hold the thread.
 static _Noreturn void exit_in(long long millis, int status) {
@@ -51,70 +41,6 @@ static void flush_output(METHOD) {
   fflush(NULL);
 }
 
-static jboolean can_suspend(METHOD) { return jvm_can_suspend(env); }
-
-static jboolean suspend(METHOD, jthread thread) { return jvm_suspend(env, thread); }
-
-static void resume(METHOD, jthread thread) { jvm_resume(env, thread); }
-
-static jboolean may_be_loaded(METHOD) { return cuda_may_be_loaded(); }
-
-static jint device_count(METHOD) { return cuda_device_count(); }
-
-static jint start_error(METHOD) { return cuda_start_error(); }
-
-static jint call_in_primary(METHOD, jint ordinal, jint step) {
-  return cuda_call_in_primary(ordinal, step);
-}
-
-static jint call_in(METHOD, jlong context, jint step) {
-  return cuda_call_in(POINTER(context), step);
-}
-
-static jint take_logged(METHOD) { return driver_log_take_own_lines(); }
-
-static jlong own_context(METHOD) { return (intptr_t)cuda_own_context(); }
-
-static jstring cuda_text(METHOD, jint ordinal, jint which) {
-  char text[TEXT_SIZE + 1] = "";
-  return cuda_device_text(ordinal, which, text, TEXT_SIZE) ? (*env)->NewStringUTF(env, text) : NULL;
-}
-
-static jint start(METHOD) { return nvml_start(); }
-
-static void stop(METHOD) { nvml_stop(); }
-
-static jlong narrow(METHOD, jlong device) { return nvml_narrow(POINTER(device)); }
-
-static jlong device_at(METHOD, jint index) { return nvml_device_at(index); }
-
-static jlong device_with(METHOD, jstring uuid) {
-  const char *text = (*env)->GetStringUTFChars(env, uuid, NULL);
-  if (!text) return -ERROR_INVALID_ARGUMENT;
-  jlong device = nvml_device_with(text);
-  (*env)->ReleaseStringUTFChars(env, uuid, text);
-  return device;
-}
-
-static jstring nvml_text(METHOD, jlong device, jint which) {
-  char text[TEXT_SIZE + 1] = "";
-  return nvml_device_text(POINTER(device), which, text, TEXT_SIZE)
-             ? (*env)->NewStringUTF(env, text)
-             : NULL;
-}
-
-static jlong figure(METHOD, jlong device, jint which) {
-  return nvml_device_figure(POINTER(device), which);
-}
-
-static jlong subscribe(METHOD, jlong device) { return nvml_subscribe(POINTER(device)); }
-
-static jlong await_xid(METHOD, jlong events, jlong device, jint millis) {
-  return nvml_await_xid(POINTER(events), POINTER(device), millis);
-}
-
-static void unsubscribe(METHOD, jlong events) { nvml_unsubscribe(POINTER(events)); }
-
 // setenv may free the array that another thread is reading. This leaves the old one in place.
 static void set_variable(METHOD, jstring assignment) {
   extern char **environ;
@@ -131,7 +57,83 @@ static void set_variable(METHOD, jstring assignment) {
   (*env)->ReleaseStringUTFChars(env, assignment, text);
 }
 
-static const JNINativeMethod SHIM[] = {
+// JVMTI is the only way to stop a thread that its code can't catch. The JVM is asked for it at the
+// first call, so a healthy executor never turns it on.
+// There must be only one, because the JVM gives the right to suspend to a single environment.
+static jvmtiEnv *tools(JNIEnv *env) {
+  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+  static jvmtiEnv *jvmti;
+  JavaVM *jvm;
+  pthread_mutex_lock(&lock);
+  if (!jvmti && (*env)->GetJavaVM(env, &jvm) == JNI_OK) {
+    (*jvm)->GetEnv(jvm, (void **)&jvmti, JVMTI_VERSION_1_2);
+  }
+  pthread_mutex_unlock(&lock);
+  return jvmti;
+}
+
+jthread jvm_current_thread(JNIEnv *env) {
+  jvmtiEnv *jvmti = tools(env);
+  jthread thread;
+  if (!jvmti || (*jvmti)->GetCurrentThread(jvmti, &thread)) return NULL;
+  return (*env)->NewGlobalRef(env, thread);
+}
+
+static jboolean can_suspend(METHOD) {
+  jvmtiEnv *jvmti = tools(env);
+  return jvmti && !(*jvmti)->AddCapabilities(jvmti, &(jvmtiCapabilities){.can_suspend = 1});
+}
+
+static jboolean suspend(METHOD, jthread thread) {
+  if (!can_suspend(env, self)) return false;
+  jvmtiEnv *jvmti = tools(env);
+  jvmtiError error = (*jvmti)->SuspendThread(jvmti, thread);
+  return !error || error == JVMTI_ERROR_THREAD_SUSPENDED || error == JVMTI_ERROR_THREAD_NOT_ALIVE;
+}
+
+static void resume(METHOD, jthread thread) {
+  jvmtiEnv *jvmti = tools(env);
+  if (jvmti) (*jvmti)->ResumeThread(jvmti, thread);
+}
+
+static jboolean may_be_loaded(METHOD) { return cuda_may_be_loaded(); }
+
+static jint device_count(METHOD) { return cuda_device_count(); }
+
+static jint start_error(METHOD) { return cuda_start_error(); }
+
+void jvm_copy_codes(JNIEnv *env, jintArray from, int *to) {
+  jsize count = (*env)->GetArrayLength(env, from);
+  if (count >= MAX_CODES) count = MAX_CODES - 1;
+  (*env)->GetIntArrayRegion(env, from, 0, count, to);
+  to[count] = 0;
+}
+
+static void set_codes(METHOD, jintArray sticky, jintArray doubtful) {
+  jvm_copy_codes(env, sticky, jvm_listener.sticky);
+  if (!(*env)->ExceptionCheck(env)) jvm_copy_codes(env, doubtful, jvm_listener.doubtful);
+}
+
+static jint call(METHOD, jint ordinal, jlong context, jint step) {
+  return cuda_call(ordinal, POINTER(context), step);
+}
+
+static jint probe(METHOD, jint ordinal, jlong context) {
+  return probe_context(&jvm_listener, ordinal, POINTER(context));
+}
+
+static jint confirm(METHOD, jint ordinal, jlong context) {
+  return confirm_fault(&jvm_listener, ordinal, POINTER(context));
+}
+
+static jlong own_context(METHOD) { return (intptr_t)cuda_own_context(); }
+
+static jstring cuda_text(METHOD, jint ordinal, jint which) {
+  char text[TEXT_SIZE + 1] = "";
+  return cuda_device_text(ordinal, which, text, TEXT_SIZE) ? (*env)->NewStringUTF(env, text) : NULL;
+}
+
+static const JNINativeMethod SHIM_METHODS[] = {
     {"setVariable", "(Ljava/lang/String;)V", set_variable},
     {"exitAfter", "(JI)V", exit_after},
     {"limitExitHandlers", "(J)V", limit_exit_handlers},
@@ -139,45 +141,37 @@ static const JNINativeMethod SHIM[] = {
     {"canSuspend", "()Z", can_suspend},
     {"suspend", "(Ljava/lang/Thread;)Z", suspend},
     {"resume", "(Ljava/lang/Thread;)V", resume},
+    {0},
 };
 
-static const JNINativeMethod CUDA[] = {
+static const JNINativeMethod CUDA_METHODS[] = {
     {"mayBeLoaded", "()Z", may_be_loaded},
     {"deviceCount", "()I", device_count},
     {"startError", "()I", start_error},
-    {"callInPrimary", "(II)I", call_in_primary},
-    {"callIn", "(JI)I", call_in},
-    {"takeLogged", "()I", take_logged},
+    {"setCodes", "([I[I)V", set_codes},
+    {"call", "(IJI)I", call},
+    {"probe", "(IJ)I", probe},
+    {"confirm", "(IJ)I", confirm},
     {"ownContext", "()J", own_context},
     {"text", "(II)Ljava/lang/String;", cuda_text},
+    {0},
 };
 
-static const JNINativeMethod NVML[] = {
-    {"start", "()I", start},
-    {"stop", "()V", stop},
-    {"narrow", "(J)J", narrow},
-    {"deviceAt", "(I)J", device_at},
-    {"deviceWith", "(Ljava/lang/String;)J", device_with},
-    {"text", "(JI)Ljava/lang/String;", nvml_text},
-    {"figure", "(JI)J", figure},
-    {"subscribe", "(J)J", subscribe},
-    {"awaitXid", "(JJI)J", await_xid},
-    {"unsubscribe", "(J)V", unsubscribe},
-};
-
-static bool bind(JNIEnv *env, const char *name, const JNINativeMethod *methods, int count) {
+static bool bind(JNIEnv *env, const char *name, const JNINativeMethod *methods) {
+  int count = 0;
+  while (methods[count].name) count++;
   jclass type = (*env)->FindClass(env, name);
   return type && (*env)->RegisterNatives(env, type, methods, count) == JNI_OK;
 }
 
-#define BIND(name, methods) \
-  bind(env, "io/gpuguard/shim/" name, methods, sizeof methods / sizeof *methods)
-
 JNIEXPORT jint JNI_OnLoad(JavaVM *vm, __attribute__((unused)) void *reserved) {
   JNIEnv *env;
-  return (*vm)->GetEnv(vm, (void **)&env, JNI_VERSION_1_8) == JNI_OK && BIND("Shim", SHIM) &&
-                 BIND("Cuda", CUDA) && BIND("Nvml", NVML) && jvm_records_bind(env) &&
-                 jvm_log_bind(vm, env)
-             ? JNI_VERSION_1_8
-             : JNI_ERR;
+  bool is_ready = (*vm)->GetEnv(vm, (void **)&env, JNI_VERSION_1_8) == JNI_OK &&
+                  bind(env, "io/gpuguard/shim/Shim", SHIM_METHODS) &&
+                  bind(env, "io/gpuguard/shim/Cuda", CUDA_METHODS) &&
+                  bind(env, "io/gpuguard/shim/Nvml", NVML_METHODS) &&
+                  bind(env, "io/gpuguard/shim/ProcessRecords", PROCESS_RECORDS_METHODS) &&
+                  bind(env, "io/gpuguard/shim/DriverLog", DRIVER_LOG_METHODS) &&
+                  jvm_log_prepare(vm, env);
+  return is_ready ? JNI_VERSION_1_8 : JNI_ERR;
 }

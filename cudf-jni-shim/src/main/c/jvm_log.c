@@ -1,7 +1,5 @@
 // Hands each failing CUDA call of the JVM to one Java thread, and does as that thread answers. The
 // calling thread runs no Java here, so it may be suspended, or be one that the JVM doesn't know.
-#include "jvm_log.h"
-
 #include <errno.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -10,11 +8,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "driver_log.h"
-#include "jvm_threads.h"
+#include "jvm.h"
 #include "watcher.h"
-
-#define METHOD JNIEnv *env __attribute__((unused)), jobject self __attribute__((unused))
 
 // In the order of DriverLog.Answer.
 enum call_answer { RETURN, HOLD, HOLD_AT_THROW };
@@ -97,21 +92,11 @@ static void on_sticky(int code, const char *function) {
 
 static void wake_probe(void) { sem_post(&news); }
 
-static struct log_listener listener = {.on_sticky = on_sticky, .wake_probe = wake_probe};
+struct log_listener jvm_listener = {.on_sticky = on_sticky, .wake_probe = wake_probe};
 
 bool jvm_log_start(bool inside_cu_init) {
-  if (mode != NOT_LISTENING) driver_log_start(&listener, inside_cu_init);
+  if (mode != NOT_LISTENING) driver_log_start(&jvm_listener, inside_cu_init);
   return jvm;
-}
-
-void jvm_copy_codes(JNIEnv *env, jintArray from, int *to) {
-  jsize count = (*env)->GetArrayLength(env, from);
-  (*env)->GetIntArrayRegion(env, from, 0, count < MAX_CODES ? count : MAX_CODES - 1, to);
-}
-
-static void configure(METHOD, jintArray sticky, jintArray doubtful) {
-  jvm_copy_codes(env, sticky, listener.sticky);
-  if (!(*env)->ExceptionCheck(env)) jvm_copy_codes(env, doubtful, listener.doubtful);
 }
 
 static void set_mode(METHOD, jint wanted) { mode = wanted; }
@@ -131,8 +116,7 @@ static void answer_call(METHOD, jint answer) {
   sem_post(&call.answered);
 }
 
-static const JNINativeMethod METHODS[] = {
-    {"configure", "([I[I)V", configure},
+const JNINativeMethod DRIVER_LOG_METHODS[] = {
     {"setMode", "(I)V", set_mode},
     {"registerIfLoaded", "()V", register_if_loaded},
     {"stateNumber", "()I", state_number},
@@ -140,13 +124,12 @@ static const JNINativeMethod METHODS[] = {
     {"threadOfCall", "()Ljava/lang/Thread;", thread_of_call},
     {"functionOfCall", "()Ljava/lang/String;", function_of_call},
     {"answerCall", "(I)V", answer_call},
+    {0},
 };
 
-bool jvm_log_bind(JavaVM *vm, JNIEnv *env) {
+bool jvm_log_prepare(JavaVM *vm, JNIEnv *env) {
   jclass type = (*env)->FindClass(env, "io/gpuguard/shim/DriverLog");
-  if (!type || (*env)->RegisterNatives(env, type, METHODS, sizeof METHODS / sizeof *METHODS)) {
-    return false;
-  }
+  if (!type) return false;
   // A global reference, which also keeps this library loaded for as long as the driver may call it.
   driver_log = (*env)->NewGlobalRef(env, type);
   exception_thrown = (*env)->GetStaticMethodID(env, type, "exceptionThrown", "(Ljava/lang/Throwable;)V");

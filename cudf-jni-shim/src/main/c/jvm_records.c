@@ -1,14 +1,11 @@
 // The native methods of ProcessRecords.java: the executor's side of the records.
-#include <jni.h>
 #include <signal.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "jvm_log.h"
+#include "jvm.h"
 #include "watcher.h"
-
-#define METHOD JNIEnv *env __attribute__((unused)), jobject self __attribute__((unused))
 
 static jint size(METHOD) { return sizeof *table; }
 
@@ -51,6 +48,7 @@ static jbyteArray read_record(METHOD, jint place) {
   // This is read first, so that the rest is final if the process has ended.
   ADD(alive, is_held(&record->alive));
   ADD(result_waited, waits_since ? now_millis() - waits_since + 1 : 0);
+  ADD(holds, table->halts);
   NUMBERS_OF_A_RECORD(FIELD);
   sprintf(next, "function=%.63s\n%.767s%.767s", record->function, record->identity, record->gpus);
   return bytes(env, text);
@@ -88,7 +86,7 @@ static void send_signal(METHOD, jint process, jboolean kills) {
   if (process > 0) kill(process, kills ? SIGKILL : SIGSTOP);
 }
 
-static const JNINativeMethod METHODS[] = {
+const JNINativeMethod PROCESS_RECORDS_METHODS[] = {
     {"size", "()I", size},
     {"open", "(Ljava/lang/String;JJJZZ[I[I)Z", open_file},
     {"awaitNews", "(IJ)I", await_news},
@@ -102,9 +100,5 @@ static const JNINativeMethod METHODS[] = {
     {"order", "(II)V", order},
     {"free", "(I)V", free_record},
     {"signal", "(IZ)V", send_signal},
+    {0},
 };
-
-bool jvm_records_bind(JNIEnv *env) {
-  jclass type = (*env)->FindClass(env, "io/gpuguard/shim/ProcessRecords");
-  return type && !(*env)->RegisterNatives(env, type, METHODS, sizeof METHODS / sizeof *METHODS);
-}

@@ -1,6 +1,5 @@
+// What the watcher does in a process that runs Python.
 #define _GNU_SOURCE
-#include "python.h"
-
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -8,7 +7,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "signals.h"
 #include "watcher.h"
 
 // Calls a function of Python's C API by its name, so that the shim links against no Python.

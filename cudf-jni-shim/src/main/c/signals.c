@@ -1,6 +1,5 @@
+// The signal handlers of a process that has started CUDA. No other process gets any.
 #define _GNU_SOURCE
-#include "signals.h"
-
 #include <signal.h>
 
 #include "watcher.h"

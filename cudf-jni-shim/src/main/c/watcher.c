@@ -9,10 +9,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cuda_state.h"
-#include "python.h"
-#include "signals.h"
-
 // How long a failing call waits for the executor to stop whatever uses this process's output.
 enum { STOP_USERS_MILLIS = 300, POLL_MILLIS = 20 };
 
@@ -40,7 +36,7 @@ static void note_gpus(struct record *own) {
   static unsigned long long noted;
   bool had_faulted = own->faulted;
   for (int ordinal = 0, count = cuda_device_count(); ordinal < count && ordinal < 64; ordinal++) {
-    if (noted >> ordinal & 1 || cuda_call_in_primary(ordinal, STEP_FIND)) continue;
+    if (noted >> ordinal & 1 || cuda_call(ordinal, NULL, STEP_FIND)) continue;
     char key[16], parts[3][64] = {"", "", ""}, text[200];
     for (int which = CUDA_UUID; which <= CUDA_PCI_BUS_ID; which++) {
       cuda_device_text(ordinal, which, parts[which], sizeof parts[which]);
@@ -56,20 +52,12 @@ static void note_gpus(struct record *own) {
   if (noted || had_faulted) own->has_looked_for_gpus = true;
 }
 
-// Returns a sticky code, or 0.
-static int sticky_answer(int ordinal, CUcontext context, enum cuda_step step) {
-  int code = context ? cuda_call_in(context, step) : cuda_call_in_primary(ordinal, step);
-  bool logged_as_sticky = driver_log_take_own_lines() == OWN_STICKY_ERROR && code > 0;
-  return logged_as_sticky || is_among(table->sticky, code) || is_among(table->doubtful, code) ? code : 0;
-}
-
-// The steps of the executor's own probe, in Probe.java. Returns a confirmed code, or 0.
+// Returns a confirmed code, or 0.
 static int examine(struct record *own, int ordinal, CUcontext context) {
-  int code = sticky_answer(ordinal, context, STEP_FREE_NOTHING);
-  if (!code) code = sticky_answer(ordinal, context, STEP_QUERY_STREAM);
-  if (!code) return 0;
+  int code = probe_context(&listener, ordinal, context);
+  if (code <= 0) return 0;
   own->unconfirmed_code = code;
-  if (!sticky_answer(ordinal, context, STEP_SYNCHRONIZE)) code = 0;
+  if (confirm_fault(&listener, ordinal, context) == DISPROVED) code = 0;
   if (code && !context) own->device = ordinal;
   if (!own->faulted) own->was_asked = own->asked != own->answered;
   if (code) declare_fault(own, code);
@@ -92,7 +80,11 @@ static void probe(struct record *own) {
 static void *watch(void *ready) {
   struct record *own = records_join();
   pthread_setname_np(pthread_self(), "gpu-guard");
-  if (own) own->is_watched = true;
+  if (own) {
+    memcpy(listener.sticky, table->sticky, sizeof listener.sticky);
+    memcpy(listener.doubtful, table->doubtful, sizeof listener.doubtful);
+    own->is_watched = true;
+  }
   sem_post(ready);
   // This thread never returns while it has a record, because its end would read as the process's.
   while (own) {
@@ -152,8 +144,6 @@ static void start(bool inside_cu_init) {
   }
   struct record *own = own_record();
   if (!own) return;
-  memcpy(listener.sticky, table->sticky, sizeof listener.sticky);
-  memcpy(listener.doubtful, table->doubtful, sizeof listener.doubtful);
   listener.on_sticky = on_sticky;
   listener.wake_probe = wake_probe;
   if (table->uses_log) driver_log_start(&listener, inside_cu_init);

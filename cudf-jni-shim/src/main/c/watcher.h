@@ -2,7 +2,6 @@
 // native thread, so it goes on while a library holds Python's lock. It starts when CUDA does.
 #pragma once
 
-#include "cuda_state.h"
 #include "records.h"
 
 // These numbers are shared with ProcessRecords.java.
@@ -23,6 +22,35 @@ void watcher_start_if_cuda_has(void);
 
 // The executor ends a process that has met a fault. Until then, the calling thread does nothing more.
 _Noreturn void watcher_await_the_end(void);
+
+// In signals.c.
+
+// Has a crash noted in the process's record. The process then dies as it would have. Call it now and
+// then, because Python's faulthandler puts back the handlers that it found.
+void signals_note_crashes(void);
+
+// Unless the process handles SIGTERM itself, and so leaves through its exit handlers.
+void signals_probe_before_sigterm(void);
+
+// Starts a detached thread that takes none of the process's signals.
+bool signals_start_thread(void *(*work)(void *), void *argument);
+
+// In python.c. In a process that runs no Python, these do nothing.
+
+bool runs_python(void);
+
+// Call inside a call that is being held. Leaves its Python stack in the process's file of detail.
+void python_describe_the_call(void);
+
+// Holds the main thread when it next runs Python, in case a failing call gets away.
+void python_hold_the_main_thread(void);
+
+// Leaves every thread's stack in that file. The last stacks are read without the interpreter's lock,
+// which can crash the process, so they are only for one that is about to be ended.
+void python_show_stacks(bool last);
+
+// Has atexit and os._exit probe first.
+void python_probe_before_exit(void);
 
 #pragma GCC visibility push(default)
 

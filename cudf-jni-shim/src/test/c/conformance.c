@@ -44,11 +44,11 @@ static void *read_state(void *result) {
   struct reading *reading = result;
   double start = micros();
   cuda_device_count();
-  reading->freed = cuda_call_in_primary(0, STEP_FREE_NOTHING);
-  reading->queried = cuda_call_in_primary(0, STEP_QUERY_STREAM);
+  reading->freed = cuda_call(0, NULL, STEP_FREE_NOTHING);
+  reading->queried = cuda_call(0, NULL, STEP_QUERY_STREAM);
   reading->micros = micros() - start;
   bool suspect = !quiet(reading->freed) || !quiet(reading->queried);
-  reading->synchronized = suspect ? cuda_call_in_primary(0, STEP_SYNCHRONIZE) : 0;
+  reading->synchronized = suspect ? cuda_call(0, NULL, STEP_SYNCHRONIZE) : 0;
   EXPECT(current_context() == NULL);
   return NULL;
 }

@@ -1,7 +1,8 @@
 // Exits with 0 if the shim reads the clock reasons of an NVML that has only their older name.
-#include "nvml_state.h"
+// None of these three methods needs a JVM.
+#include "jvm_nvml.c"
 
 int main(void) {
-  nvml_start();
-  return nvml_device_figure((nvmlDevice_t)nvml_device_at(0), FIGURE_CLOCK_EVENTS) != 0;
+  start(NULL, NULL);
+  return figure(NULL, NULL, device_at(NULL, NULL, 0), FIGURE_CLOCK_EVENTS) != 0;
 }

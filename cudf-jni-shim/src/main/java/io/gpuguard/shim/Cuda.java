@@ -2,10 +2,7 @@ package io.gpuguard.shim;
 
 import org.jspecify.annotations.Nullable;
 
-/**
- * Calls into CUDA contexts that already exist, and returns the driver's codes unjudged. Any call
- * may block for ever on a faulty GPU.
- */
+/** Calls into CUDA contexts that already exist. Any call may block for ever on a faulty GPU. */
 public final class Cuda {
   /** Returned in place of a code when there is no context to call into. */
   public static final int NO_CONTEXT = -1;
@@ -18,9 +15,12 @@ public final class Cuda {
   /** Only asks whether a primary context exists, which no held call blocks. */
   public static final int FIND = 3;
 
-  // What the driver's error log has said of these calls.
-  public static final int LOGGED_NOTHING = 0;
-  public static final int LOGGED_STICKY_ERROR = 2;
+  // Confirmations.
+  public static final int DISPROVED = 0;
+  public static final int CONFIRMED = 1;
+
+  /** The driver's error log said nothing of the call that failed. */
+  public static final int CONFIRMED_BUT_NOT_LOGGED = 2;
 
   // Texts.
   public static final int UUID = 0;
@@ -38,12 +38,17 @@ public final class Cuda {
   /** Why a loaded driver has not started, or 0. The one call that may initialise it. */
   public native int startError();
 
-  public native int callInPrimary(int ordinal, int step);
+  /** For the probe and the error log. A doubtful code is sticky only if the probe confirms it. */
+  public native void setCodes(int[] sticky, int[] doubtful);
 
-  public native int callIn(long context, int step);
+  /** Takes one step in that context or, if it is 0, in that device's primary one. */
+  public native int call(int ordinal, long context, int step);
 
-  /** What the error log has said of the calling thread's calls since that thread last asked. */
-  public native int takeLogged();
+  /** Waits for no kernel. Returns a code that may be sticky, or else 0 or {@link #NO_CONTEXT}. */
+  public native int probe(int ordinal, long context);
+
+  /** Synchronises, so call it only after {@link #probe} has returned a code. */
+  public native int confirm(int ordinal, long context);
 
   /** The calling thread's context, or 0 if it has none but a primary one that has been probed. */
   public native long ownContext();

@@ -53,14 +53,17 @@ public final class DriverLog {
   private static final State[] STATES = State.values();
   private static final Answer WITHOUT_A_LISTENER = Answer.RETURN;
   private static volatile @Nullable Listener listener;
+  private final Cuda cuda;
   private boolean relaying;
 
-  DriverLog() {}
+  DriverLog(Cuda cuda) {
+    this.cuda = cuda;
+  }
 
   /** The callback is registered when CUDA starts, or at {@link #registerIfLoaded}. */
   public synchronized void listen(Listener wanted, int[] sticky, int[] doubtful, boolean holds) {
     listener = wanted;
-    configure(sticky, doubtful);
+    cuda.setCodes(sticky, doubtful);
     if (!relaying) {
       relaying = true;
       Thread relay = new Thread(this::relayNews, "gpu-guard-driver-log");
@@ -118,8 +121,6 @@ public final class DriverLog {
 
   /** For a process in which a profiler, and not the shim, is told when CUDA starts. May block. */
   public native void registerIfLoaded();
-
-  private native void configure(int[] sticky, int[] doubtful);
 
   private native void setMode(int mode);
 

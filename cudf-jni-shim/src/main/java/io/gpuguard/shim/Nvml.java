@@ -19,9 +19,6 @@ public final class Nvml {
   public static final int PCI_BUS_ID = 2;
   public static final int DRIVER_VERSION = 3;
 
-  /** The processes that hold the most memory, largest first, as "PID=MIB PID=MIB". */
-  public static final int PROCESSES = 4;
-
   // Figures.
   public static final int UNCORRECTED_ECC = 0;
   public static final int ROW_REMAP_PENDING = 1;
@@ -48,6 +45,9 @@ public final class Nvml {
   public native long deviceWith(String uuid);
 
   public native @Nullable String text(long device, int which);
+
+  /** The four processes that hold the most memory, largest first, each as its id and its MiB. */
+  public native long[] processes(long device);
 
   public native long figure(long device, int which);
 

@@ -26,15 +26,20 @@ final class ShimExercise {
     expect(DriverLog.State.COMPLETE, shim.driverLog.state());
     SimulatedCuda.open(1);
     expect(4, shim.cuda.deviceCount());
-    expect(0, shim.cuda.callIn(shim.cuda.ownContext(), Cuda.FREE_NOTHING));
+    expect(0, shim.cuda.call(-1, shim.cuda.ownContext(), Cuda.FREE_NOTHING));
     expect(true, shim.cuda.mayBeLoaded());
     Workload.launchIllegalWrite();
-    expect(700, shim.cuda.callInPrimary(1, Cuda.QUERY_STREAM));
-    expect(700, shim.cuda.callInPrimary(1, Cuda.SYNCHRONIZE));
+    expect(700, shim.cuda.call(1, 0, Cuda.QUERY_STREAM));
+    expect(700, shim.cuda.call(1, 0, Cuda.SYNCHRONIZE));
     expect(700, Workload.synchronize());
     expect("[0 from null, 700 from cuCtxSynchronize]", heard.toString());
-    expect(Cuda.LOGGED_STICKY_ERROR, shim.cuda.takeLogged());
-    expect(Cuda.LOGGED_NOTHING, shim.cuda.takeLogged());
+    // With no code listed, only the log can tell that this one is sticky, and only for that call.
+    shim.cuda.setCodes(new int[0], new int[0]);
+    expect(700, shim.cuda.probe(1, 0));
+    expect(Cuda.CONFIRMED, shim.cuda.confirm(1, 0));
+    expect(Cuda.NO_CONTEXT, shim.cuda.probe(0, 0));
+    SimulatedCuda.Control.STICKY_LINES.apply(3);
+    expect(0, shim.cuda.probe(1, 0));
     Thread other = new Thread(LockSupport::park);
     other.start();
     expect(true, shim.canSuspend() && shim.suspend(other));
@@ -61,6 +66,7 @@ final class ShimExercise {
       gpus.set(1, figures[figure], 1);
       expect(1L, shim.nvml.figure(device, figure));
     }
+    expect(0, shim.nvml.processes(device).length);
     long events = shim.nvml.subscribe(device);
     gpus.raiseXid(1, 79);
     expect(79L, shim.nvml.awaitXid(events, device, 1000));

@@ -37,7 +37,7 @@ class ShimTest {
     assertThat(shim.cuda.deviceCount()).isZero();
     SimulatedCuda.open(1);
     assertThat(shim.cuda.deviceCount()).isEqualTo(4);
-    assertThat(shim.cuda.callInPrimary(0, Cuda.FREE_NOTHING)).isEqualTo(Cuda.NO_CONTEXT);
+    assertThat(shim.cuda.call(0, 0, Cuda.FREE_NOTHING)).isEqualTo(Cuda.NO_CONTEXT);
     assertThat(Control.COUNT_RETAINS.apply(0)).isZero();
   }
 
@@ -49,8 +49,8 @@ class ShimTest {
     Workload.openOwnContext();
     long own = shim.cuda.ownContext();
     for (int step = Cuda.FREE_NOTHING; step <= Cuda.SYNCHRONIZE; step++) {
-      assertThat(shim.cuda.callInPrimary(1, step)).isEqualTo(716);
-      assertThat(shim.cuda.callIn(own, step)).isZero();
+      assertThat(shim.cuda.call(1, 0, step)).isEqualTo(716);
+      assertThat(shim.cuda.call(-1, own, step)).isZero();
     }
     assertThat(shim.cuda.ownContext()).isEqualTo(own);
     assertThat(Control.COUNT_RETAINS.apply(1)).isOne();
@@ -148,7 +148,9 @@ class ShimTest {
     String script =
         "cc -Isrc/main/c -shared -fPIC -o \"$0/libnvidia-ml.so.1\" src/test/c/simulated_nvml.c"
             + " -DnvmlDeviceGetCurrentClocksEventReasons=nvmlDeviceGetCurrentClocksThrottleReasons"
-            + " && cc -Isrc/main/c -o \"$0/run\" src/test/c/runtime/older_nvml.c src/main/c/nvml_state.c -ldl"
+            + " && jdk=${JAVA_HOME:-$(dirname \"$(readlink -f \"$(command -v javac)\")\")/..}"
+            + " && cc -Isrc/main/c -I\"$jdk/include\" -I\"$jdk/include/linux\" -o \"$0/run\""
+            + " src/test/c/runtime/older_nvml.c -ldl"
             + " && SIMULATED_NVML_DIR=$0 LD_LIBRARY_PATH=$0 \"$0/run\"";
     assertThat(new ProcessBuilder("sh", "-c", script, directory.toString()).start().waitFor())
         .isZero();

@@ -54,6 +54,11 @@ public final class Assignment {
     return addresses.isEmpty();
   }
 
+  /** Null unless there is exactly one address. */
+  @Nullable String only() {
+    return addresses.size() == 1 ? addresses.get(0) : null;
+  }
+
   /** What an address says of its GPU by itself. */
   static Gpu identity(String address) {
     return Gpu.of(

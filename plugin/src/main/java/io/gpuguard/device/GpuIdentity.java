@@ -85,11 +85,10 @@ public final class GpuIdentity {
             .filter(gpu -> gpu != null && gpu.has(bareUuid))
             .findFirst()
             .orElse(null);
-    String only = assignment.addresses.size() == 1 ? assignment.addresses.get(0) : null;
     inUse =
         known != null
             ? Gpu.of(known.uuid, pciBusId, name, known.address)
-            : Gpu.of("GPU-" + bareUuid, pciBusId, name, only);
+            : Gpu.of("GPU-" + bareUuid, pciBusId, name, assignment.only());
     cudaUuid = bareUuid;
   }
 

@@ -11,7 +11,6 @@ import java.util.Objects;
 import java.util.concurrent.CountDownLatch;
 import java.util.function.LongSupplier;
 import java.util.stream.Collectors;
-import org.apache.commons.lang3.StringUtils;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -142,13 +141,10 @@ public final class GpuMonitor {
   public Map<Integer, Long> memoryByProcess() {
     NvmlSession open = session;
     NvmlDevice device = currentDevice();
-    String text =
-        open == null || device == null || device.handle <= 0 ? null : open.processes(device);
+    long[] pairs = open == null || device == null ? null : open.processes(device);
     Map<Integer, Long> users = new LinkedHashMap<>();
-    for (String user : StringUtils.split(Objects.toString(text, ""))) {
-      users.put(
-          Integer.valueOf(StringUtils.substringBefore(user, "=")),
-          Long.valueOf(StringUtils.substringAfter(user, "=")));
+    for (int i = 0; pairs != null && i < pairs.length; i += 2) {
+      users.put((int) pairs[i], pairs[i + 1]);
     }
     return users;
   }
@@ -156,12 +152,7 @@ public final class GpuMonitor {
   private @Nullable NvmlDevice currentDevice() {
     NvmlSession open = session;
     Gpu gpu = gpu();
-    return open == null || gpu == null
-        ? null
-        : open.watched().stream()
-            .filter(device -> device.gpu.isSameAs(gpu))
-            .findFirst()
-            .orElse(null);
+    return open == null || gpu == null ? null : open.find(device -> device.gpu.isSameAs(gpu));
   }
 
   /** Reads every watched GPU now, and acts on what it finds. May block. */

@@ -42,12 +42,12 @@ final class NvmlSession {
   /** Watches the assigned GPUs, or the one that CUDA has named in place of a single one. */
   void aim(Assignment assignment, @Nullable String cudaUuid) {
     List<NvmlDevice> wanted = new ArrayList<>();
-    String only = assignment.addresses.size() == 1 ? assignment.addresses.get(0) : null;
+    String only = assignment.only();
     if (cudaUuid == null || only == null) {
       assignment.addresses.forEach(address -> add(wanted, all.at(address, assignment), address));
     }
     if (cudaUuid != null) {
-      NvmlDevice known = find(cudaUuid);
+      NvmlDevice known = find(device -> device.gpu.has(cudaUuid));
       add(wanted, known != null ? known.handle : all.withCudaUuid(cudaUuid), only);
     } else if (assignment.unrestricted && assignment.isEmpty()) {
       add(wanted, all.only(), null);
@@ -64,16 +64,13 @@ final class NvmlSession {
     // Refusals are alike, whichever GPU they are about.
     Predicate<NvmlDevice> same = device -> handle > 0 && device.handle == handle;
     if (handle != NvmlDevices.NOT_FOUND && wanted.stream().noneMatch(same)) {
-      wanted.add(
-          watched.stream()
-              .filter(same)
-              .findFirst()
-              .orElseGet(() -> new NvmlDevice(nvml, handle, address)));
+      NvmlDevice known = find(same);
+      wanted.add(known != null ? known : new NvmlDevice(nvml, handle, address));
     }
   }
 
-  @Nullable NvmlDevice find(String bareUuid) {
-    return watched.stream().filter(device -> device.gpu.has(bareUuid)).findFirst().orElse(null);
+  @Nullable NvmlDevice find(Predicate<NvmlDevice> which) {
+    return watched.stream().filter(which).findFirst().orElse(null);
   }
 
   @Nullable Health health(NvmlDevice device) {
@@ -82,7 +79,7 @@ final class NvmlSession {
 
   /** Of a GPU that CUDA has named, which need not be watched yet. */
   @Nullable Health health(String bareUuid) {
-    NvmlDevice device = find(bareUuid);
+    NvmlDevice device = find(one -> one.gpu.has(bareUuid));
     return device != null
         ? health(device)
         : whileOpen(
@@ -94,8 +91,8 @@ final class NvmlSession {
             });
   }
 
-  @Nullable String processes(NvmlDevice device) {
-    return whileOpen(() -> nvml.text(device.handle, Nvml.PROCESSES));
+  long @Nullable [] processes(NvmlDevice device) {
+    return device.handle <= 0 ? null : whileOpen(() -> nvml.processes(device.handle));
   }
 
   private <T> @Nullable T whileOpen(Supplier<@Nullable T> reading) {

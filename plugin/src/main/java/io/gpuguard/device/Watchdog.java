@@ -14,15 +14,16 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * The only thread that probes CUDA, on a timer and for tasks that end. Tasks that ask at the same
- * time share a probe, and a probe that blocks costs only this thread.
+ * time share a probe, and a probe that blocks costs only this thread. A probe synchronises only
+ * after a sticky code, and allocates nothing.
  */
 public final class Watchdog {
+  private static final int ALIVE = 0;
   private static final long IDLE = -1;
   private static final long CLOSE_WAIT_MILLIS = 100;
   private static final long POLL_MILLIS = 20;
 
   public final Cuda cuda;
-  private final Probe probe;
   private final long interval;
   private final long timeout;
   private final IntConsumer onDead;
@@ -39,6 +40,10 @@ public final class Watchdog {
   private volatile boolean abandoned;
   private volatile long busySince = IDLE;
   private volatile long lastMicros;
+  private volatile long devices;
+  private volatile boolean cudaHasStarted;
+  private volatile int stickyCode;
+  private volatile boolean faultWasNotLogged;
   private volatile Runnable[] beforeEachProbe = {};
 
   private static final class Request {
@@ -64,7 +69,6 @@ public final class Watchdog {
   public Watchdog(
       Cuda cuda, long interval, long timeout, IntConsumer onDead, LongConsumer onDevices) {
     this.cuda = cuda;
-    this.probe = new Probe(cuda);
     this.interval = interval;
     this.timeout = timeout;
     this.onDead = onDead;
@@ -77,8 +81,9 @@ public final class Watchdog {
   }
 
   public void start() {
-    // Loads the table now: a fault may come with a full heap.
-    CudaCode.is(CudaCode.Kind.STICKY, 0);
+    // This also loads the table of codes now: a fault may come with a full heap.
+    cuda.setCodes(
+        CudaCode.numbers(CudaCode::isCertainlySticky), new int[] {CudaCode.UNKNOWN.number});
     Threads.start("probe", this::run);
   }
 
@@ -135,7 +140,7 @@ public final class Watchdog {
 
   /** Whether the driver's error log said nothing of the probe's own calls on a dead context. */
   public boolean foundAFaultThatWasNotLogged() {
-    return probe.faultWasNotLogged();
+    return faultWasNotLogged;
   }
 
   /**
@@ -145,7 +150,7 @@ public final class Watchdog {
   public long findDevices() {
     long found = 0;
     for (int ordinal = 0; ordinal < Math.min(cuda.deviceCount(), Long.SIZE); ordinal++) {
-      found |= cuda.callInPrimary(ordinal, Cuda.FIND) == 0 ? 1L << ordinal : 0;
+      found |= cuda.call(ordinal, 0, Cuda.FIND) == 0 ? 1L << ordinal : 0;
     }
     return found;
   }
@@ -184,20 +189,51 @@ public final class Watchdog {
       Threads.survive(work);
     }
     long start = System.nanoTime();
-    int code = probe.primaryContexts();
+    int code = examinePrimaryContexts();
     lastMicros = (System.nanoTime() - start) / 1000;
-    if (code != Probe.ALIVE) {
+    if (code != ALIVE) {
       announce(code);
-    } else if (probe.devices() != announcedDevices) {
+    } else if (devices != announcedDevices) {
       Threads.survive(announceDevices);
     }
     for (Request request = nextTaken(null); request != null; request = nextTaken(request)) {
-      int own = code == Probe.ALIVE && request.context != 0 ? probe.context(request.context) : code;
-      if (own != Probe.ALIVE) {
+      int own = code == ALIVE && request.context != 0 ? examine(-1, request.context) : code;
+      if (own > ALIVE) {
         request.onDead.accept(own);
       }
       request.answered.countDown();
     }
+  }
+
+  /** Returns the code of the first dead primary context, or {@link #ALIVE}. */
+  private int examinePrimaryContexts() {
+    int count = Math.min(cuda.deviceCount(), Long.SIZE);
+    cudaHasStarted = count > 0;
+    long active = 0;
+    for (int ordinal = 0; ordinal < count; ordinal++) {
+      int code = examine(ordinal, 0);
+      if (code > ALIVE) {
+        devices = 1L << ordinal;
+        return code;
+      } else if (code == ALIVE) {
+        active |= 1L << ordinal;
+      }
+    }
+    devices = active;
+    return ALIVE;
+  }
+
+  /** Returns the code of a dead context, or else {@link #ALIVE} or {@link Cuda#NO_CONTEXT}. */
+  private int examine(int ordinal, long context) {
+    int code = cuda.probe(ordinal, context);
+    if (code <= ALIVE) {
+      return code;
+    }
+    stickyCode = code;
+    int confirmation = cuda.confirm(ordinal, context);
+    faultWasNotLogged = faultWasNotLogged || confirmation == Cuda.CONFIRMED_BUT_NOT_LOGGED;
+    stickyCode = confirmation == Cuda.DISPROVED ? ALIVE : code;
+    return stickyCode;
   }
 
   private synchronized void rest() {
@@ -232,8 +268,8 @@ public final class Watchdog {
   }
 
   private void announceDevices() {
-    onDevices.accept(probe.devices());
-    announcedDevices = probe.devices();
+    onDevices.accept(devices);
+    announcedDevices = devices;
   }
 
   /** Whether the process has a primary context, or the calling thread any. Call after a check. */
@@ -243,7 +279,7 @@ public final class Watchdog {
 
   /** A sticky code that the probe has met, unless a synchronise has since disproved it. Else 0. */
   public int stickyCode() {
-    return probe.stickyCode();
+    return stickyCode;
   }
 
   /** How long the probe under way has taken so far. */
@@ -254,12 +290,12 @@ public final class Watchdog {
 
   /** Until then a blocked probe may be waiting for any library to load, or for CUDA to start. */
   public boolean cudaHasStarted() {
-    return probe.pastLoading();
+    return cudaHasStarted;
   }
 
   /** A bit for the device whose context is dead, or else for each that has a context. */
   public long devices() {
-    return probe.devices();
+    return devices;
   }
 
   public long lastMicros() {

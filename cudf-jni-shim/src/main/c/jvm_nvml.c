@@ -1,20 +1,35 @@
-#include "nvml_state.h"
-
+// The native methods of Nvml.java, which explains them. NVML is loaded at run time and may be absent.
 #include <dlfcn.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-#define POINTER(name, parameters) nvmlReturn_t(*name) parameters;
+#include "jvm.h"
+#include "nvml_api.h"
+
+// These numbers are shared with Nvml.java.
+enum nvml_text { TEXT_UUID, TEXT_NAME, TEXT_PCI_BUS_ID, TEXT_DRIVER_VERSION };
+enum nvml_figure {
+  FIGURE_UNCORRECTED_ECC,
+  FIGURE_ROW_REMAP_PENDING,
+  FIGURE_ROW_REMAP_FAILED,
+  FIGURE_PAGE_RETIREMENT_PENDING,
+  FIGURE_RECOVERY_ACTION,
+  FIGURE_MEMORY_USED,
+  FIGURE_MEMORY_TOTAL,
+  FIGURE_CLOCK_EVENTS,
+};
+
+#define FIELD(name, parameters) nvmlReturn_t(*name) parameters;
 static struct {
-  NVML_FUNCTIONS(POINTER)
+  NVML_FUNCTIONS(FIELD)
 } nvml;
 
 // An older driver lacks some functions; the rest still work.
 #define CALL(name, ...) (nvml.name ? nvml.name(__VA_ARGS__) : ERROR_FUNCTION_NOT_FOUND)
 
-int nvml_start(void) {
+static void stop(METHOD) { (void)CALL(nvmlShutdown); }
+
+static jint start(METHOD) {
   void *library = dlopen("libnvidia-ml.so.1", RTLD_LAZY);
   if (!library) return -ERROR_LIBRARY_NOT_FOUND;
 #define BIND(name, parameters) nvml.name = dlsym(library, #name);
@@ -27,15 +42,13 @@ int nvml_start(void) {
   nvmlReturn_t code = CALL(nvmlInit_v2);
   if (code) return -code;
   code = CALL(nvmlDeviceGetCount_v2, &count);
-  if (code) nvml_stop();
+  if (code) stop(env, self);
   return code ? -code : (int)count;
 }
 
-void nvml_stop(void) { (void)CALL(nvmlShutdown); }
-
-long long nvml_narrow(nvmlDevice_t device) {
+static jlong narrow(METHOD, jlong handle) {
   unsigned int places = 0, instances = 0;
-  nvmlDevice_t instance, found = device;
+  nvmlDevice_t device = POINTER(handle), instance, found = device;
   if (CALL(nvmlDeviceGetMaxMigDeviceCount, device, &places)) places = 0;
   for (unsigned int i = 0; i < places; i++) {
     if (CALL(nvmlDeviceGetMigDeviceHandleByIndex, device, i, &instance)) continue;
@@ -51,15 +64,18 @@ static nvmlDevice_t whole(nvmlDevice_t device) {
   return CALL(nvmlDeviceGetDeviceHandleFromMigDeviceHandle, device, &parent) ? device : parent;
 }
 
-long long nvml_device_at(int index) {
+static jlong device_at(METHOD, jint index) {
   nvmlDevice_t device = NULL;
   nvmlReturn_t code = CALL(nvmlDeviceGetHandleByIndex_v2, index, &device);
   return code ? -code : (intptr_t)device;
 }
 
-long long nvml_device_with(const char *uuid) {
+static jlong device_with(METHOD, jstring text) {
+  const char *uuid = (*env)->GetStringUTFChars(env, text, NULL);
+  if (!uuid) return -ERROR_INVALID_ARGUMENT;
   nvmlDevice_t device = NULL;
   nvmlReturn_t code = CALL(nvmlDeviceGetHandleByUUID, uuid, &device);
+  (*env)->ReleaseStringUTFChars(env, text, uuid);
   return code ? -code : (intptr_t)device;
 }
 
@@ -69,37 +85,41 @@ static int most_memory_first(const void *one, const void *other) {
   return (first < second) - (first > second);
 }
 
-static bool describe_processes(nvmlDevice_t device, char *text, int size) {
+static jlongArray processes(METHOD, jlong device) {
   enum { MAX_PROCESSES = 128, MAX_NAMED = 4 };
   nvmlProcessInfo_t all[MAX_PROCESSES];
-  unsigned int count = MAX_PROCESSES;
-  if (CALL(nvmlDeviceGetComputeRunningProcesses_v3, device, &count, all)) return false;
+  jlong pairs[2 * MAX_NAMED];
+  unsigned int count = MAX_PROCESSES, length = 0;
+  if (CALL(nvmlDeviceGetComputeRunningProcesses_v3, POINTER(device), &count, all)) count = 0;
   qsort(all, count, sizeof *all, most_memory_first);
-  text[0] = 0;
-  for (unsigned int i = 0, named = 0; i < count && named < MAX_NAMED; i++) {
-    char one[48];
-    int length = snprintf(one, sizeof one, "%d=%llu ", (int)all[i].pid, all[i].usedGpuMemory >> 20);
+  for (unsigned int i = 0; i < count && length < 2 * MAX_NAMED; i++) {
     // NVML gives all ones where it has no figure.
-    if (all[i].usedGpuMemory == ~0ULL || (int)strlen(text) + length >= size) continue;
-    strcat(text, one);
-    named++;
+    if (all[i].usedGpuMemory == ~0ULL) continue;
+    pairs[length++] = all[i].pid;
+    pairs[length++] = all[i].usedGpuMemory >> 20;
   }
-  return true;
+  jlongArray array = (*env)->NewLongArray(env, length);
+  if (array) (*env)->SetLongArrayRegion(env, array, 0, length, pairs);
+  return array;
 }
 
-bool nvml_device_text(nvmlDevice_t device, enum nvml_text which, char *text, int size) {
+static bool read_text(nvmlDevice_t device, enum nvml_text which, char *text, int size) {
   nvmlPciInfo_t pci;
   switch (which) {
     case TEXT_UUID: return !CALL(nvmlDeviceGetUUID, device, text, size);
     case TEXT_NAME: return !CALL(nvmlDeviceGetName, device, text, size);
     case TEXT_DRIVER_VERSION: return !CALL(nvmlSystemGetDriverVersion, text, size);
-    case TEXT_PROCESSES: return describe_processes(device, text, size);
     case TEXT_PCI_BUS_ID:
       // The legacy form is the one that CUDA and lspci print.
       return !CALL(nvmlDeviceGetPciInfo_v3, device, &pci) &&
              snprintf(text, size, "%.16s", pci.busIdLegacy) > 0;
   }
   return false;
+}
+
+static jstring device_text(METHOD, jlong handle, jint which) {
+  char text[TEXT_SIZE + 1] = "";
+  return read_text(POINTER(handle), which, text, TEXT_SIZE) ? (*env)->NewStringUTF(env, text) : NULL;
 }
 
 static long long recovery_action(nvmlDevice_t device) {
@@ -110,13 +130,14 @@ static long long recovery_action(nvmlDevice_t device) {
   return code ? -code : (long long)field.value.uiVal;
 }
 
-long long nvml_device_figure(nvmlDevice_t device, enum nvml_figure which) {
+static jlong figure(METHOD, jlong handle, jint which) {
+  nvmlDevice_t device = POINTER(handle);
   nvmlReturn_t code;
   unsigned long long errors = 0, reasons = 0;
   nvmlMemory_t memory = {0};
   unsigned int corrected, uncorrected, pending = 0, failed = 0;
   nvmlEnableState_t retiring = 0;
-  switch (which) {
+  switch ((enum nvml_figure)which) {
     case FIGURE_UNCORRECTED_ECC:
       code = CALL(nvmlDeviceGetTotalEccErrors, device, MEMORY_ERROR_TYPE_UNCORRECTED, VOLATILE_ECC,
                   &errors);
@@ -140,7 +161,10 @@ long long nvml_device_figure(nvmlDevice_t device, enum nvml_figure which) {
   return -ERROR_INVALID_ARGUMENT;
 }
 
-long long nvml_subscribe(nvmlDevice_t device) {
+static void unsubscribe(METHOD, jlong events) { (void)CALL(nvmlEventSetFree, POINTER(events)); }
+
+static jlong subscribe(METHOD, jlong handle) {
+  nvmlDevice_t device = POINTER(handle);
   nvmlEventSet_t events = NULL;
   unsigned long long types;
   // Asking for one type that the driver lacks would fail the whole request.
@@ -149,23 +173,36 @@ long long nvml_subscribe(nvmlDevice_t device) {
   nvmlReturn_t code = CALL(nvmlEventSetCreate, &events);
   if (code) return -code;
   code = CALL(nvmlDeviceRegisterEvents, whole(device), types, events);
-  if (code) nvml_unsubscribe(events);
+  if (code) unsubscribe(env, self, (intptr_t)events);
   return code ? -code : (intptr_t)events;
 }
 
-long long nvml_await_xid(nvmlEventSet_t events, nvmlDevice_t device, int millis) {
+static jlong await_xid(METHOD, jlong events, jlong device, jint millis) {
   enum { XID_GSP_TIMEOUT = 119, XID_RECOVERY_ACTION = 154 };
   unsigned int instance;
   nvmlEventData_t event = {0};
-  nvmlReturn_t code = CALL(nvmlEventSetWait_v2, events, &event, millis);
+  nvmlReturn_t code = CALL(nvmlEventSetWait_v2, POINTER(events), &event, millis);
   if (code) return -code;
   // The kernel log has these two as Xids, and NVML as events of their own.
   if (event.eventType == EVENT_GPU_UNAVAILABLE) return XID_GSP_TIMEOUT;
   if (event.eventType == EVENT_RECOVERY_ACTION) return XID_RECOVERY_ACTION;
   bool siblings = event.gpuInstanceId != ~0u &&
-                  !CALL(nvmlDeviceGetGpuInstanceId, device, &instance) &&
+                  !CALL(nvmlDeviceGetGpuInstanceId, POINTER(device), &instance) &&
                   event.gpuInstanceId != instance;
   return siblings ? -ERROR_TIMEOUT : (long long)event.eventData;
 }
 
-void nvml_unsubscribe(nvmlEventSet_t events) { (void)CALL(nvmlEventSetFree, events); }
+const JNINativeMethod NVML_METHODS[] = {
+    {"start", "()I", start},
+    {"stop", "()V", stop},
+    {"narrow", "(J)J", narrow},
+    {"deviceAt", "(I)J", device_at},
+    {"deviceWith", "(Ljava/lang/String;)J", device_with},
+    {"text", "(JI)Ljava/lang/String;", device_text},
+    {"processes", "(J)[J", processes},
+    {"figure", "(JI)J", figure},
+    {"subscribe", "(J)J", subscribe},
+    {"awaitXid", "(JJI)J", await_xid},
+    {"unsubscribe", "(J)V", unsubscribe},
+    {0},
+};
