@@ -1,29 +1,26 @@
 package io.gpuguard.cli;
 
-import com.fasterxml.jackson.annotation.JsonAutoDetect;
 import com.fasterxml.jackson.annotation.JsonInclude;
 import com.fasterxml.jackson.annotation.JsonProperty;
 import com.fasterxml.jackson.annotation.JsonValue;
 import io.gpuguard.record.Gpu;
 import io.gpuguard.record.Quarantine;
 import java.util.Collections;
-import java.util.List;
 import java.util.Locale;
 import org.jspecify.annotations.Nullable;
 
 /** One thing to do, about a GPU or a job. The annotated members are what --json prints. */
-@JsonAutoDetect(fieldVisibility = JsonAutoDetect.Visibility.NONE)
 @JsonInclude(JsonInclude.Include.NON_NULL)
 final class Advice {
   /** The most urgent first. */
-  public enum Action {
+  enum Action {
     CORDON_GPU("Cordon and reset"),
     FIX_HOST("Fix the host"),
     FIX_JOB("Fix the job"),
     INVESTIGATE("Look into"),
     NONE("Nothing");
 
-    public final String phrase;
+    final String phrase;
 
     Action(String phrase) {
       this.phrase = phrase;
@@ -36,8 +33,8 @@ final class Advice {
     }
   }
 
-  @JsonProperty public final Action action;
-  @JsonProperty public final String subject;
+  @JsonProperty final Action action;
+  @JsonProperty final String subject;
   final String facts;
   final String nextStep;
   @JsonProperty @Nullable String host;
@@ -50,7 +47,7 @@ final class Advice {
   @JsonProperty @Nullable Integer jobsSucceeded;
 
   /** The incidents that it explains. */
-  final List<IncidentRow> about;
+  final IncidentGroup about;
 
   /** The quarantine that it rests on, where there is no incident. */
   @Nullable Quarantine quarantine;
@@ -62,14 +59,14 @@ final class Advice {
             record.label() + " on " + record.host,
             facts,
             "Release it once it is repaired.",
-            Collections.emptyList());
+            new IncidentGroup(Collections.emptyList()));
     one.host = record.host;
     one.gpu = record.takesWholeHost() ? null : record.gpu;
     one.quarantine = record;
     return one;
   }
 
-  Advice(Action action, String subject, String facts, String nextStep, List<IncidentRow> about) {
+  Advice(Action action, String subject, String facts, String nextStep, IncidentGroup about) {
     this.action = action;
     this.subject = subject;
     this.facts = facts;

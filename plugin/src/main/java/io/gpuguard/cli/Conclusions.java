@@ -1,7 +1,5 @@
 package io.gpuguard.cli;
 
-import static io.gpuguard.cli.IncidentGroup.distinct;
-import static io.gpuguard.cli.IncidentGroup.only;
 import static io.gpuguard.record.Text.count;
 import static java.util.stream.Collectors.toList;
 
@@ -13,6 +11,7 @@ import io.gpuguard.record.Quarantine;
 import io.gpuguard.record.Text;
 import java.time.Instant;
 import java.util.ArrayList;
+import java.util.Collection;
 import java.util.Collections;
 import java.util.HashSet;
 import java.util.List;
@@ -23,6 +22,7 @@ import java.util.function.Function;
 import java.util.function.Predicate;
 import java.util.stream.Collectors;
 import org.apache.commons.lang3.StringUtils;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Turns many incidents into advice. Each step explains some of them, and the next step sees only
@@ -47,20 +47,19 @@ final class Conclusions {
   /** Its fault is on purpose. */
   private static final String SMOKE_TEST = "spark-gpu-guard smoke test";
 
-  private final Function<IncidentRow, String> owners;
+  private final Findings findings;
   private final Repairs repairs;
   private final Ledger ledger;
   private final List<Quarantine> standing;
-  private final List<IncidentRow> unexplained;
   private final List<Advice> advice = new ArrayList<>();
+  private IncidentGroup unexplained;
 
   /** For each job, the faults that neither the device nor another process explains. */
   private final Map<String, List<IncidentRow>> faultsOfJob;
 
-  private Conclusions(
-      List<IncidentRow> all, Function<IncidentRow, String> owners, Ledger ledger, Instant now) {
-    unexplained = only(all, incident -> !incident.applicationName.equals(SMOKE_TEST));
-    this.owners = owners;
+  private Conclusions(IncidentGroup all, Findings findings, Ledger ledger, Instant now) {
+    unexplained = all.only(incident -> !incident.applicationName.equals(SMOKE_TEST));
+    this.findings = findings;
     this.ledger = ledger;
     repairs = new Repairs(ledger);
     standing = ledger.inForce(now);
@@ -68,68 +67,50 @@ final class Conclusions {
     standing.removeIf(
         record -> record.applicationId.isEmpty() || (record.onSuspicion && record.tries == null));
     faultsOfJob =
-        only(unexplained, i -> !i.hasEvidence && !i.bystander && !i.isABadRow).stream()
-            .collect(Collectors.groupingBy(this::job));
+        unexplained.only(i -> !i.hasEvidence && !i.bystander && !i.isABadRow).members.stream()
+            .collect(Collectors.groupingBy(IncidentRow::jobAndOwner));
   }
 
-  /** The incidents are oldest first. */
-  static List<Advice> from(
-      List<IncidentRow> incidents,
-      Function<IncidentRow, String> owners,
-      Ledger ledger,
-      Instant now) {
-    Conclusions steps = new Conclusions(incidents, owners, ledger, now);
+  static List<Advice> from(IncidentGroup incidents, Findings findings, Ledger ledger, Instant now) {
+    Conclusions steps = new Conclusions(incidents, findings, ledger, now);
     steps.badRows();
     steps.gpusWithEvidenceOrAQuarantine();
     steps.gpusWhereFaultsGather();
     steps.jobsThatFaultOnSeveralGpus();
     steps.theRestAsTheirIncidentsSay();
-
     return steps.advice;
   }
 
   /** Bad rows are explained first, so that they count against no GPU. */
   private void badRows() {
-    for (List<IncidentRow> of :
-        IncidentGroup.grouped(only(unexplained, i -> i.isABadRow), this::job)) {
-      advice.add(
-          aboutAJob(
-              Action.INVESTIGATE,
-              "map_batches set aside " + count(of.size(), "bad row") + " that faulted or crashed.",
-              last(of).advice,
-              of));
+    for (IncidentGroup of : unexplained.only(i -> i.isABadRow).split(IncidentRow::jobAndOwner)) {
+      String facts =
+          "map_batches set aside " + count(of.size(), "bad row") + " that faulted or crashed.";
+      adviseOnJob(Action.INVESTIGATE, facts, of.latest().advice, of);
     }
-    unexplained.removeIf(i -> i.isABadRow);
+    unexplained = unexplained.only(i -> !i.isABadRow);
   }
 
   private void gpusWithEvidenceOrAQuarantine() {
-    explain(
-        repairs::gpuBetweenRepairs,
-        on -> on.stream().anyMatch(i -> i.hasEvidence),
-        on -> byItsIncident(last(only(on, i -> i.hasEvidence)), on));
-    explain(
-        repairs::gpuBetweenRepairs,
-        on -> !on.isEmpty() && standingOn(last(on)).isPresent(),
-        on -> {
-          Quarantine record =
-              standingOn(last(only(on, i -> !i.bystander))).orElseThrow(IllegalStateException::new);
-          boolean host =
-              record.takesWholeHost() || on.stream().allMatch(i -> i.blame == Blame.Target.HOST);
-          if (!host
-              && record.onSuspicion
-              && distinct(on, i -> JobNames.inAnyRun(i.applicationName) + owners.apply(i)) == 1) {
-            return aboutAGpu(
-                Action.INVESTIGATE,
-                quarantinedBecause(record) + " Only one job has faulted there.",
-                "Try another job on that card first: this one may work only on device 0. Reset or replace the card if that one faults too.",
-                on);
-          }
-          return aboutAGpu(
-              host ? Action.FIX_HOST : Action.CORDON_GPU,
-              quarantinedBecause(record),
-              host ? last(on).advice : "Replace the card if a reset doesn't cure it.",
-              on);
-        });
+    gpusAsTheirIncidentsSay(incident -> incident.hasEvidence);
+    for (IncidentGroup on :
+        takeGpus(own -> own.size() > 0 && standingOn(own.latest()).isPresent())) {
+      Quarantine record =
+          standingOn(on.only(i -> !i.bystander).latest()).orElseThrow(IllegalStateException::new);
+      String facts = quarantinedBecause(record);
+      if (record.takesWholeHost() || !on.any(i -> i.blame != Blame.Target.HOST)) {
+        adviseOnGpu(Action.FIX_HOST, facts, on.latest().advice, on);
+      } else if (record.onSuspicion
+          && on.distinct(i -> JobNames.inAnyRun(i.applicationName) + i.owner) == 1) {
+        adviseOnGpu(
+            Action.INVESTIGATE,
+            facts + " Only one job has faulted there.",
+            "Try another job on that card first: this one may work only on device 0. Reset or replace the card if that one faults too.",
+            on);
+      } else {
+        adviseOnGpu(Action.CORDON_GPU, facts, "Replace the card if a reset doesn't cure it.", on);
+      }
+    }
     // NVML can show that a GPU is bad before any task has faulted on it.
     Set<String> advised = new HashSet<>();
     for (Advice one : advice) {
@@ -162,168 +143,139 @@ final class Conclusions {
     ledger.of(Quarantine.QUARANTINE).stream()
         .filter(record -> record.onSuspicion && record.tries != null)
         .forEach(record -> comparedOnce.add(record.applicationId + record.subject()));
-    explain(
-        repairs::gpuBetweenRepairs,
-        on ->
-            gathers(on)
-                || on.stream().anyMatch(i -> comparedOnce.contains(i.applicationId + i.gpuKey)),
-        on ->
-            aboutAGpu(
-                Action.INVESTIGATE,
-                count(distinct(on, i -> i.faultId), "fault")
-                    + " in "
-                    + count(distinct(on, i -> i.applicationId), "application")
-                    + " of "
-                    + count(distinct(on, this::job), "job")
-                    + " fell on this GPU, and "
-                    + distinct(
-                        only(faultsOfTheSameJobs(on), i -> !i.gpuKey.equals(last(on).gpuKey)),
-                        i -> i.faultId)
-                    + " on others. There is no evidence against the card, which may simply get more of that work.",
-                "Read the host's kernel log for Xids, and run NVIDIA's diagnostics on it.",
-                on));
+    Predicate<IncidentRow> wasCompared = i -> comparedOnce.contains(i.applicationId + i.gpuKey);
+    for (IncidentGroup on : takeGpus(own -> gathers(own) || own.any(wasCompared))) {
+      adviseOnGpu(
+          Action.INVESTIGATE,
+          count(on.faults(), "fault")
+              + " in "
+              + count(on.applications(), "application")
+              + " of "
+              + count(on.distinct(IncidentRow::jobAndOwner), "job")
+              + " fell on this GPU, and "
+              + faultsOfTheSameJobs(on).only(i -> !i.gpuKey.equals(on.latest().gpuKey)).faults()
+              + " on others. There is no evidence against the card, which may simply get more of that work.",
+          "Read the host's kernel log for Xids, and run NVIDIA's diagnostics on it.",
+          on);
+    }
   }
 
-  private boolean gathers(List<IncidentRow> on) {
-    List<IncidentRow> passed = new ArrayList<>();
-    IncidentGroup.grouped(on, i -> i.applicationId + " " + i.partition).stream()
+  private boolean gathers(IncidentGroup on) {
+    IncidentGroup passed = new IncidentGroup(new ArrayList<>());
+    on.split(i -> i.applicationId + " " + i.stageAndPartition()).stream()
         .filter(same -> same.size() < REPEATS)
-        .forEach(passed::addAll);
+        .forEach(same -> passed.members.addAll(same.members));
     // In a trial, a partition that always faults does so once in each run.
-    return distinct(passed, i -> i.trial ? job(i) + " " + i.partition : i.faultId) >= REPEATS
-        && distinct(passed, i -> i.applicationId) > 1
+    return passed.distinct(i -> i.trial ? i.jobAndOwner() + i.stageAndPartition() : i.faultId)
+            >= REPEATS
+        && passed.applications() > 1
         && on.size() >= CONCENTRATED * faultsOfTheSameJobs(on).size();
   }
 
-  private List<IncidentRow> faultsOfTheSameJobs(List<IncidentRow> some) {
-    return some.stream()
-        .map(this::job)
-        .distinct()
-        .flatMap(job -> faultsOfJob.getOrDefault(job, Collections.emptyList()).stream())
-        .collect(toList());
+  private IncidentGroup faultsOfTheSameJobs(IncidentGroup some) {
+    return new IncidentGroup(
+        some.members.stream()
+            .map(IncidentRow::jobAndOwner)
+            .distinct()
+            .flatMap(job -> faultsOfJob.getOrDefault(job, Collections.emptyList()).stream())
+            .collect(toList()));
+  }
+
+  private void jobsThatFaultOnSeveralGpus() {
+    for (IncidentGroup of : take(IncidentRow::jobAndOwner, this::followTheJob)) {
+      IncidentGroup all = faultsOfTheSameJobs(of);
+      IncidentGroup ofTheCode = of.only(i -> i.blame == Blame.Target.APPLICATION);
+      adviseOnJob(
+          Action.FIX_JOB,
+          count(all.faults(), "fault")
+              + " on "
+              + count(all.gpus(), "GPU")
+              + " in "
+              + count(all.applications(), "application")
+              + ": the faults follow the job.",
+          ofTheCode.size() == 0
+              ? "Check its code, its libraries and its environment."
+              : ofTheCode.latest().advice,
+          of);
+    }
   }
 
   /**
    * A job's faults on a bad card count too, once it has also faulted twice on cards with nothing
    * against them.
    */
-  private void jobsThatFaultOnSeveralGpus() {
-    explain(
-        this::job,
-        of -> {
-          List<IncidentRow> all = faultsOfTheSameJobs(of);
-          return distinct(of, i -> i.faultId) > 1
-              && (distinct(of, i -> i.gpuKey) >= MANY_GPUS
-                  || (of.stream().anyMatch(i -> i.blame != Blame.Target.HOST)
-                      && distinct(only(all, i -> i.blame != Blame.Target.HOST), i -> i.gpuKey)
-                          > 1));
-        },
-        of -> {
-          List<IncidentRow> all = faultsOfTheSameJobs(of);
-          List<IncidentRow> ofTheCode = only(of, i -> i.blame == Blame.Target.APPLICATION);
-          return aboutAJob(
-              Action.FIX_JOB,
-              count(distinct(all, i -> i.faultId), "fault")
-                  + " on "
-                  + count(distinct(all, i -> i.gpuKey), "GPU")
-                  + " in "
-                  + count(distinct(all, i -> i.applicationId), "application")
-                  + ": the faults follow the job.",
-              ofTheCode.isEmpty()
-                  ? "Check its code, its libraries and its environment."
-                  : last(ofTheCode).advice,
-              of);
-        });
+  private boolean followTheJob(IncidentGroup of) {
+    Predicate<IncidentRow> notTheHost = incident -> incident.blame != Blame.Target.HOST;
+    return of.faults() > 1
+        && (of.gpus() >= MANY_GPUS
+            || (of.any(notTheHost) && faultsOfTheSameJobs(of).only(notTheHost).gpus() > 1));
   }
 
   private void theRestAsTheirIncidentsSay() {
-    Predicate<IncidentRow> blamesTheHost = incident -> incident.blame == Blame.Target.HOST;
-    explain(
-        repairs::gpuBetweenRepairs,
-        on -> on.stream().anyMatch(blamesTheHost),
-        on -> byItsIncident(last(only(on, blamesTheHost)), on));
-    for (List<IncidentRow> of : IncidentGroup.grouped(unexplained, this::job)) {
-      IncidentRow latest = last(of);
-      advice.add(
-          aboutAJob(
-              latest.blame == Blame.Target.APPLICATION && distinct(of, i -> i.faultId) > 1
-                  ? Action.FIX_JOB
-                  : Action.INVESTIGATE,
-              count(distinct(of, i -> i.faultId), "fault")
-                  + (distinct(of, i -> i.gpuKey) > 1
-                      ? ". "
-                      : ", on one GPU of " + latest.host + ". ")
-                  + latest.evidence,
-              latest.advice,
-              of));
+    gpusAsTheirIncidentsSay(incident -> incident.blame == Blame.Target.HOST);
+    for (IncidentGroup of : unexplained.split(IncidentRow::jobAndOwner)) {
+      IncidentRow latest = of.latest();
+      boolean keepsFaulting = latest.blame == Blame.Target.APPLICATION && of.faults() > 1;
+      String where = of.gpus() > 1 ? "" : ", on one GPU of " + latest.host;
+      String facts = count(of.faults(), "fault") + where + ". " + latest.evidence;
+      adviseOnJob(keepsFaulting ? Action.FIX_JOB : Action.INVESTIGATE, facts, latest.advice, of);
     }
   }
 
-  private Advice byItsIncident(IncidentRow telling, List<IncidentRow> on) {
-    return aboutAGpu(
-        telling.blame == Blame.Target.HOST ? Action.FIX_HOST : Action.CORDON_GPU,
-        telling.evidence,
-        telling.advice,
-        on);
+  /** For each GPU that has such incidents, the advice is that of the latest. */
+  private void gpusAsTheirIncidentsSay(Predicate<IncidentRow> convicts) {
+    for (IncidentGroup on : takeGpus(own -> own.any(convicts))) {
+      IncidentRow telling = on.only(convicts).latest();
+      Action action = telling.blame == Blame.Target.HOST ? Action.FIX_HOST : Action.CORDON_GPU;
+      adviseOnGpu(action, telling.evidence, telling.advice, on);
+    }
   }
 
-  private Advice aboutAGpu(Action action, String facts, String nextStep, List<IncidentRow> on) {
-    IncidentRow latest = last(on);
+  private void adviseOnGpu(Action action, String facts, String nextStep, IncidentGroup on) {
+    IncidentRow latest = on.latest();
     String subject = Gpu.label(latest.gpu) + " on " + latest.host;
     Advice one =
         repairs
             .releaseAfter(latest)
-            .map(
-                r ->
-                    StringUtils.capitalize(r.author())
-                        + " released it at "
-                        + Text.time(r.from())
-                        + ", after these faults.")
-            .map(repaired -> new Advice(Action.NONE, subject, repaired, "", on))
+            .map(release -> new Advice(Action.NONE, subject, released(release), "", on))
             .orElseGet(() -> new Advice(action, subject, facts, nextStep, on));
     one.host = latest.host;
     one.gpu = latest.gpu;
-    return one;
+    advice.add(one);
   }
 
-  private Advice aboutAJob(Action action, String facts, String nextStep, List<IncidentRow> of) {
+  private static String released(Quarantine release) {
+    return StringUtils.capitalize(release.author())
+        + " released it at "
+        + Text.time(release.from())
+        + ", after these faults.";
+  }
+
+  private void adviseOnJob(Action action, String facts, String nextStep, IncidentGroup of) {
+    IncidentGroup alone = of.only(incident -> incident.faultedAlone);
     String culprit =
-        only(of, i -> i.faultedAlone).stream()
-            .reduce((earlier, later) -> later)
-            .map(
-                i ->
-                    " Stage "
-                        + (i.partition >> 32)
-                        + ", partition "
-                        + (int) i.partition
-                        + " faulted alone.")
-            .orElse("");
-    Advice one = new Advice(action, job(last(of)), facts + culprit, nextStep, of);
-    one.owner = owners.apply(last(of));
-    return one;
+        alone.size() == 0 ? "" : " " + alone.latest().stageAndPartition() + " faulted alone.";
+    Advice one = new Advice(action, of.latest().jobAndOwner(), facts + culprit, nextStep, of);
+    one.owner = of.latest().owner;
+    Collection<@Nullable Boolean> ends = findings.whetherJobsSucceeded(of);
+    one.jobsFailed = Collections.frequency(ends, false);
+    one.jobsSucceeded = Collections.frequency(ends, true);
+    advice.add(one);
   }
 
-  private String job(IncidentRow incident) {
-    String owner = owners.apply(incident);
-    return incident.job + (owner.isEmpty() ? "" : ", owned by " + owner);
+  private List<IncidentGroup> takeGpus(Predicate<IncidentGroup> applies) {
+    return take(repairs::gpuBetweenRepairs, applies);
   }
 
-  private void explain(
-      Function<IncidentRow, String> key,
-      Predicate<List<IncidentRow>> applies,
-      Function<List<IncidentRow>, Advice> conclude) {
+  /** Removes the groups that a step applies to from the unexplained incidents, and returns them. */
+  private List<IncidentGroup> take(
+      Function<IncidentRow, String> key, Predicate<IncidentGroup> applies) {
+    List<IncidentGroup> taken = unexplained.split(key);
+    // An executor that died of another process's fault says nothing of its GPU or its job.
+    taken.removeIf(group -> !applies.test(group.only(i -> !i.bystander)));
     Set<IncidentRow> explained = new HashSet<>();
-    for (List<IncidentRow> group : IncidentGroup.grouped(unexplained, key)) {
-      // An executor that died of another process's fault says nothing of its GPU or its job.
-      if (applies.test(only(group, i -> !i.bystander))) {
-        advice.add(conclude.apply(group));
-        explained.addAll(group);
-      }
-    }
-    unexplained.removeIf(explained::contains);
-  }
-
-  private static IncidentRow last(List<IncidentRow> some) {
-    return some.get(some.size() - 1);
+    taken.forEach(group -> explained.addAll(group.members));
+    unexplained = unexplained.only(incident -> !explained.contains(incident));
+    return taken;
   }
 }

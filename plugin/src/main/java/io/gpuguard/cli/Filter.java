@@ -84,12 +84,8 @@ final class Filter {
     return !time.isBefore(since) && !time.isAfter(until);
   }
 
-  /** A short name stands for the same name in any domain. */
   boolean admitsHost(String name) {
-    return host == null
-        || name.equalsIgnoreCase(host)
-        || (!name.matches("[\\d.]+")
-            && StringUtils.substringBefore(name, ".").equalsIgnoreCase(host));
+    return host == null || GpuArgument.isSameHost(host, name);
   }
 
   private boolean admitsApplication(String id, String name) {

@@ -1,16 +1,27 @@
 package io.gpuguard.cli;
 
+import static java.nio.file.StandardOpenOption.DELETE_ON_CLOSE;
+import static java.nio.file.StandardOpenOption.READ;
+import static java.nio.file.StandardOpenOption.WRITE;
+
+import com.fasterxml.jackson.core.JsonParser.Feature;
 import com.fasterxml.jackson.databind.JsonNode;
 import io.gpuguard.record.Aftermath;
 import io.gpuguard.record.Drain;
 import io.gpuguard.record.Incident;
+import io.gpuguard.record.Json;
 import io.gpuguard.record.Ledger;
 import io.gpuguard.record.Quarantine;
 import io.gpuguard.record.RecordParser;
 import io.gpuguard.record.Stored;
 import io.gpuguard.record.Text;
+import java.io.Closeable;
 import java.io.IOException;
+import java.io.InputStream;
 import java.io.UncheckedIOException;
+import java.nio.channels.Channels;
+import java.nio.channels.FileChannel;
+import java.nio.file.Files;
 import java.util.ArrayList;
 import java.util.Collection;
 import java.util.Comparator;
@@ -25,10 +36,12 @@ import org.jspecify.annotations.Nullable;
 /**
  * The records read so far, each once however many files hold it, and a count of what was skipped.
  */
-final class Findings {
+final class Findings implements Closeable {
   static final String NOT_A_LOG = "not a log";
 
-  private final @Nullable Spool spool;
+  /** Whole incidents wait on disk for --json and the page: together they may not fit the heap. */
+  private final @Nullable FileChannel spool;
+
   private final Map<String, IncidentRow> incidents = new HashMap<>();
   private final Map<String, Drain> drains = new HashMap<>();
   private final Map<String, Aftermath> aftermaths = new HashMap<>();
@@ -47,9 +60,31 @@ final class Findings {
   private String firstSkippedIn = "";
   private boolean skippedARecord;
 
-  /** With no spool, only what the tables need is kept. */
-  Findings(@Nullable Spool spool) {
-    this.spool = spool;
+  /** Unless it keeps whole incidents, only what the tables need is kept. */
+  Findings(boolean keepsWholeIncidents) throws IOException {
+    // Linux unlinks the file as it is opened, so nothing is left behind, however the process ends.
+    spool =
+        keepsWholeIncidents
+            ? FileChannel.open(
+                Files.createTempFile("gpu-guard-report", null), READ, WRITE, DELETE_ON_CLOSE)
+            : null;
+  }
+
+  @Override
+  public void close() throws IOException {
+    if (spool != null) {
+      spool.close();
+    }
+  }
+
+  /** Returns the incident's place in the spool. All records are added before any is read back. */
+  private long keep(Incident incident) throws IOException {
+    if (spool == null) {
+      return 0;
+    }
+    long place = spool.position();
+    Channels.newOutputStream(spool).write(Json.MAPPER.writeValueAsBytes(incident));
+    return place;
   }
 
   void add(JsonNode json, String file) {
@@ -59,7 +94,7 @@ final class Findings {
         Incident incident = (Incident) record;
         incidents.merge(
             incident.id,
-            new IncidentRow(incident, spool == null ? 0 : spool.put(incident)),
+            new IncidentRow(incident, keep(incident)),
             (first, second) -> first.completeness > second.completeness ? first : second);
         if (incident.aftermath != null) {
           addAftermath(incident.id, incident.aftermath);
@@ -98,9 +133,9 @@ final class Findings {
   /**
    * One answer for each job that these incidents hit, which is null if its end is not on record.
    */
-  Collection<@Nullable Boolean> whetherJobsSucceeded(List<IncidentRow> some) {
+  Collection<@Nullable Boolean> whetherJobsSucceeded(IncidentGroup some) {
     Map<String, @Nullable Boolean> ends = new HashMap<>();
-    for (IncidentRow incident : some) {
+    for (IncidentRow incident : some.members) {
       LoggedApplication logged = applications.get(incident.applicationId);
       String prefix = incident.applicationId + " ";
       incident.jobIds.forEach(
@@ -120,12 +155,6 @@ final class Findings {
     return applications.values();
   }
 
-  /** Records of the first release name no user, but their event log does. */
-  String ownerOf(IncidentRow incident) {
-    LoggedApplication logged = applications.get(incident.applicationId);
-    return incident.user != null ? incident.user : logged != null ? logged.user : "";
-  }
-
   void skip(String why, String file) {
     if (skipped.isEmpty()) {
       firstSkippedIn = file;
@@ -133,17 +162,26 @@ final class Findings {
     skipped.merge(why, 1, Integer::sum);
   }
 
-  /** Oldest first. */
-  List<IncidentRow> incidents() {
+  IncidentGroup incidents() {
     List<IncidentRow> all = new ArrayList<>(incidents.values());
+    for (IncidentRow incident : all) {
+      // Records of the first release name no user, but their event log does.
+      LoggedApplication logged = applications.get(incident.applicationId);
+      if (incident.owner.isEmpty() && logged != null) {
+        incident.owner = logged.user;
+      }
+    }
     all.sort(
         Comparator.comparing((IncidentRow incident) -> incident.time).thenComparing(i -> i.id));
-    return all;
+    return new IncidentGroup(all);
   }
 
   Incident whole(IncidentRow sighting) {
     try {
-      Incident incident = Objects.requireNonNull(spool).get(sighting.place);
+      InputStream in =
+          Channels.newInputStream(Objects.requireNonNull(spool).position(sighting.place));
+      Incident incident =
+          Json.MAPPER.reader().without(Feature.AUTO_CLOSE_SOURCE).readValue(in, Incident.class);
       Aftermath aftermath = aftermaths.get(incident.id);
       incident = aftermath == null ? incident : incident.followedBy(aftermath);
       Drain drain = drains.get(incident.id);

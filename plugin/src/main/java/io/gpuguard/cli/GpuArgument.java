@@ -5,7 +5,7 @@ import io.gpuguard.record.Quarantine;
 import java.util.Collection;
 import java.util.Comparator;
 import java.util.Locale;
-import java.util.UUID;
+import java.util.function.UnaryOperator;
 import org.apache.commons.lang3.StringUtils;
 import org.apache.commons.text.similarity.LevenshteinDistance;
 import org.jspecify.annotations.Nullable;
@@ -85,7 +85,7 @@ final class GpuArgument {
   /** Null if none is of this one's kind. */
   @Nullable String nearest(Collection<Quarantine> records) {
     return records.stream()
-        .map(this::nameIn)
+        .map(record -> isHost ? record.host : record.gpu.uuid)
         .filter(name -> name != null && !name.isEmpty())
         .min(Comparator.comparing(this::distance))
         .orElse(null);
@@ -95,14 +95,8 @@ final class GpuArgument {
     return distance(uuid) <= MAX_TYPOS;
   }
 
-  private @Nullable String nameIn(Quarantine record) {
-    return isHost ? record.host : record.gpu.uuid;
-  }
-
   private int distance(String name) {
-    return isHost
-        ? LevenshteinDistance.getDefaultInstance()
-            .apply(text.toLowerCase(Locale.ROOT), name.toLowerCase(Locale.ROOT))
-        : LevenshteinDistance.getDefaultInstance().apply(Gpu.bare(text), Gpu.bare(name));
+    UnaryOperator<String> plain = isHost ? host -> host.toLowerCase(Locale.ROOT) : Gpu::bare;
+    return LevenshteinDistance.getDefaultInstance().apply(plain.apply(text), plain.apply(name));
   }
 }

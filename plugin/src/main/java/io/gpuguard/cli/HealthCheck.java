@@ -24,6 +24,7 @@ import java.util.List;
 import java.util.Objects;
 import java.util.Optional;
 import java.util.concurrent.ExecutionException;
+import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
 import java.util.function.Predicate;
@@ -41,38 +42,28 @@ final class HealthCheck {
   private static final int UNKNOWN = 3;
   private static final long PATIENCE_SECONDS = 5;
 
-  private final PrintStream out;
-  private final PrintStream err;
-
-  HealthCheck(PrintStream out, PrintStream err) {
-    this.out = out;
-    this.err = err;
-  }
+  private HealthCheck() {}
 
   /** With no host, it is this one. */
-  int run(String directory, @Nullable String host) throws Misuse {
+  static int run(String directory, @Nullable String host, PrintStream out, PrintStream err)
+      throws Misuse {
     if (host != null && (host.trim().isEmpty() || !new GpuArgument(host).isHost)) {
       throw new Misuse("check takes a host's name, and '" + host + "' is not one.");
     }
     Configuration hadoop = new EventLogs().hadoop;
-    String answer;
+    String problem;
     try {
-      answer =
-          Objects.requireNonNull(
-              Background.start(() -> answer(directory, hadoop, host))
-                  .get(PATIENCE_SECONDS, TimeUnit.SECONDS));
-    } catch (ExecutionException | TimeoutException | InterruptedException e) {
-      err.println(
-          Text.line(
-              "Unknown: "
-                  + (e instanceof ExecutionException
-                      ? ExceptionUtils.getRootCauseMessage(e)
-                      : directory + " did not answer in " + PATIENCE_SECONDS + " s"),
-              1024));
-      return UNKNOWN;
+      Future<@Nullable String> asked = Background.start(() -> answer(directory, hadoop, host));
+      String answer = Objects.requireNonNull(asked.get(PATIENCE_SECONDS, TimeUnit.SECONDS));
+      out.println(Text.line(answer, 4096));
+      return answer.startsWith("ERROR") ? QUARANTINED : WELL;
+    } catch (ExecutionException e) {
+      problem = ExceptionUtils.getRootCauseMessage(e);
+    } catch (TimeoutException | InterruptedException e) {
+      problem = directory + " did not answer in " + PATIENCE_SECONDS + " s";
     }
-    out.println(Text.line(answer, 4096));
-    return answer.startsWith("ERROR") ? QUARANTINED : WELL;
+    err.println(Text.line("Unknown: " + problem, 1024));
+    return UNKNOWN;
   }
 
   /** A comparison is one application's view, and too little to take a host from everyone. */

@@ -2,6 +2,7 @@ package io.gpuguard.cli;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
+import io.gpuguard.record.Blame;
 import io.gpuguard.record.Incident;
 import io.gpuguard.record.Json;
 import io.gpuguard.record.Summary;
@@ -30,7 +31,7 @@ final class HtmlPage {
     this.out = out;
     this.report = report;
     int all = report.incidents.size();
-    shown = report.incidents.subList(Math.max(0, all - MAX_INCIDENTS), all);
+    shown = report.incidents.members.subList(Math.max(0, all - MAX_INCIDENTS), all);
   }
 
   void write() throws IOException {
@@ -40,16 +41,13 @@ final class HtmlPage {
     if (warning != null) {
       print("<p class=warning>%s</p>", warning);
     }
-    if (!report.advice.isEmpty()) {
-      table(Tables.advice(report));
-    }
-    if (report.trial != null) {
-      table(Tables.trial(report.trial));
+    for (Table<?> table : Tables.conclusions(report)) {
+      table(table);
     }
     if (!shown.isEmpty()) {
       timeline();
     }
-    for (Table table : Tables.details(report)) {
+    for (Table<?> table : Tables.details(report)) {
       table(table);
     }
     if (!shown.isEmpty()) {
@@ -77,15 +75,15 @@ final class HtmlPage {
     double span = last.toEpochMilli() - first.toEpochMilli();
     heading("Timeline by host");
     print("<p class=legend>");
-    for (String blame : new String[] {"hardware", "host", "application", "unknown"}) {
+    for (Blame.Target blame : Blame.Target.values()) {
       print("<span><i class=\"mark %s\"></i>%s</span>", blame, blame);
     }
     print("<span><i class=\"mark application trial\"></i>faint: a trial</span>");
     print("</p><div class=timeline>");
-    for (IncidentGroup host : IncidentGroup.byHost(shown)) {
+    for (IncidentGroup host : new IncidentGroup(shown).ranked(incident -> incident.host)) {
       print(
           "<div class=name>%s <small>%s</small></div><div class=lane>",
-          host.latest().host, Text.count(host.faults, "fault"));
+          host.latest().host, Text.count(host.faults(), "fault"));
       double[] rowEnds = {-100, -100, -100, -100};
       for (IncidentRow incident : host.members) {
         double percent =
@@ -115,7 +113,7 @@ final class HtmlPage {
     return row;
   }
 
-  private void table(Table table) throws IOException {
+  private void table(Table<?> table) throws IOException {
     print("<h2>%s</h2><div class=scroll><table>", table.title);
     for (int i = 0; i < table.rows.size(); i++) {
       print("<tr>");

@@ -1,10 +1,9 @@
 package io.gpuguard.cli;
 
-import com.fasterxml.jackson.annotation.JsonAutoDetect;
 import com.fasterxml.jackson.annotation.JsonInclude;
 import com.fasterxml.jackson.annotation.JsonProperty;
 import io.gpuguard.record.Gpu;
-import java.util.Collection;
+import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -15,122 +14,123 @@ import java.util.function.Predicate;
 import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
-/** Incidents that have something in common. The annotated members are what --json prints. */
-@JsonAutoDetect(fieldVisibility = JsonAutoDetect.Visibility.NONE)
+/** Some incidents, oldest first. The annotated members are what --json prints of a table's row. */
 @JsonInclude(JsonInclude.Include.NON_NULL)
-public final class IncidentGroup {
-  public final List<IncidentRow> members;
-  @JsonProperty public @Nullable String host;
-  @JsonProperty public @Nullable Gpu gpu;
-  @JsonProperty public @Nullable String cause;
-  @JsonProperty public @Nullable String applicationId;
-  @JsonProperty public @Nullable String applicationName;
-  @JsonProperty public @Nullable String owner;
+final class IncidentGroup {
+  final List<IncidentRow> members;
+  @JsonProperty @Nullable String host;
+  @JsonProperty @Nullable Gpu gpu;
+  @JsonProperty @Nullable String cause;
+  @JsonProperty @Nullable String applicationId;
+  @JsonProperty @Nullable String applicationName;
+  @JsonProperty @Nullable String owner;
 
-  /** Executors that shared a GPU and died together count once. */
-  @JsonProperty public final long faults;
-
-  private IncidentGroup(List<IncidentRow> members) {
+  IncidentGroup(List<IncidentRow> members) {
     this.members = members;
-    faults = distinct(members, incident -> incident.faultId);
   }
 
-  public static List<IncidentGroup> byGpu(List<IncidentRow> incidents) {
-    List<IncidentGroup> tallies = of(incidents, incident -> incident.gpuKey);
-    for (IncidentGroup tally : tallies) {
-      tally.host = tally.latest().host;
-      tally.gpu = tally.latest().gpu;
+  List<IncidentGroup> byGpu() {
+    List<IncidentGroup> groups = ranked(incident -> incident.gpuKey);
+    for (IncidentGroup group : groups) {
+      group.host = group.latest().host;
+      group.gpu = group.latest().gpu;
     }
-    return tallies;
+    return groups;
   }
 
-  public static List<IncidentGroup> byHost(List<IncidentRow> incidents) {
-    return of(incidents, incident -> incident.host);
-  }
-
-  public static List<IncidentGroup> byCause(List<IncidentRow> incidents) {
-    List<IncidentGroup> tallies = of(incidents, incident -> incident.causeKey);
-    tallies.forEach(tally -> tally.cause = tally.latest().cause);
-    return tallies;
+  List<IncidentGroup> byCause() {
+    List<IncidentGroup> groups = ranked(incident -> incident.causeKey);
+    groups.forEach(group -> group.cause = group.latest().cause);
+    return groups;
   }
 
   /** A shared server has a row for each of its users. */
-  public static List<IncidentGroup> byApplication(
-      List<IncidentRow> incidents, Function<IncidentRow, String> owners) {
-    List<IncidentGroup> tallies = of(incidents, i -> i.applicationId + "\n" + owners.apply(i));
-    for (IncidentGroup tally : tallies) {
-      tally.applicationId = tally.latest().applicationId;
-      tally.applicationName = tally.latest().applicationName;
-      tally.owner = owners.apply(tally.latest());
+  List<IncidentGroup> byApplication() {
+    List<IncidentGroup> groups = ranked(i -> i.applicationId + "\n" + i.owner);
+    for (IncidentGroup group : groups) {
+      group.applicationId = group.latest().applicationId;
+      group.applicationName = group.latest().applicationName;
+      group.owner = group.latest().owner;
     }
-    return tallies;
+    return groups;
   }
 
   /** Repeat offenders first. */
-  private static List<IncidentGroup> of(
-      List<IncidentRow> inTimeOrder, Function<IncidentRow, String> key) {
-    return grouped(inTimeOrder, key).stream()
-        .map(IncidentGroup::new)
-        .sorted(
-            Comparator.comparingLong((IncidentGroup t) -> t.faults)
-                .thenComparingInt(IncidentGroup::incidents)
-                .reversed())
-        .collect(Collectors.toList());
+  List<IncidentGroup> ranked(Function<IncidentRow, String> key) {
+    List<IncidentGroup> groups = split(key);
+    groups.sort(
+        Comparator.comparing(IncidentGroup::faults).thenComparing(IncidentGroup::size).reversed());
+    return groups;
   }
 
-  static Collection<List<IncidentRow>> grouped(
-      List<IncidentRow> all, Function<IncidentRow, String> key) {
-    return all.stream()
-        .collect(Collectors.groupingBy(key, LinkedHashMap::new, Collectors.toList()))
-        .values();
+  /** In the order of their first incidents. */
+  List<IncidentGroup> split(Function<IncidentRow, String> key) {
+    Map<String, IncidentGroup> groups = new LinkedHashMap<>();
+    for (IncidentRow incident : members) {
+      groups
+          .computeIfAbsent(key.apply(incident), k -> new IncidentGroup(new ArrayList<>()))
+          .members
+          .add(incident);
+    }
+    return new ArrayList<>(groups.values());
   }
 
-  public IncidentRow latest() {
+  IncidentGroup only(Predicate<IncidentRow> which) {
+    return new IncidentGroup(members.stream().filter(which).collect(Collectors.toList()));
+  }
+
+  boolean any(Predicate<IncidentRow> which) {
+    return members.stream().anyMatch(which);
+  }
+
+  long distinct(Function<IncidentRow, ?> key) {
+    return members.stream().map(key).distinct().count();
+  }
+
+  IncidentRow latest() {
     return members.get(members.size() - 1);
   }
 
-  @JsonProperty
-  public int incidents() {
+  @JsonProperty("incidents")
+  int size() {
     return members.size();
   }
 
+  /** Executors that shared a GPU and died together count once. */
   @JsonProperty
-  public long trials() {
-    return members.stream().filter(incident -> incident.trial).count();
+  long faults() {
+    return distinct(incident -> incident.faultId);
   }
 
   @JsonProperty
-  public long applications() {
-    return distinct(members, incident -> incident.applicationId);
+  long trials() {
+    return only(incident -> incident.trial).size();
   }
 
   @JsonProperty
-  public long hosts() {
-    return distinct(members, incident -> incident.host);
+  long applications() {
+    return distinct(incident -> incident.applicationId);
   }
 
   @JsonProperty
-  public long gpus() {
-    return distinct(members, incident -> incident.gpuKey);
+  long hosts() {
+    return distinct(incident -> incident.host);
   }
 
   @JsonProperty
-  public Map<String, Long> blame() {
-    return members.stream()
-        .collect(
-            Collectors.groupingBy(i -> i.blame.toString(), TreeMap::new, Collectors.counting()));
+  long gpus() {
+    return distinct(incident -> incident.gpuKey);
+  }
+
+  @JsonProperty
+  Map<String, Integer> blame() {
+    Map<String, Integer> counts = new TreeMap<>();
+    members.forEach(incident -> counts.merge(incident.blame.toString(), 1, Integer::sum));
+    return counts;
   }
 
   @JsonProperty
   String last() {
     return latest().time.toString();
-  }
-
-  static long distinct(List<IncidentRow> some, Function<IncidentRow, ?> key) {
-    return some.stream().map(key).distinct().count();
-  }
-
-  static List<IncidentRow> only(List<IncidentRow> some, Predicate<IncidentRow> which) {
-    return some.stream().filter(which).collect(Collectors.toList());
   }
 }

@@ -12,6 +12,7 @@ import io.gpuguard.record.Summary;
 import java.time.Instant;
 import java.util.Collections;
 import java.util.List;
+import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -24,7 +25,9 @@ final class IncidentRow {
   final Instant time;
   final String applicationId;
   final String applicationName;
-  final @Nullable String user;
+
+  /** Empty if it is not known. */
+  String owner;
 
   /** The same in each run of a job. */
   final String job;
@@ -50,13 +53,15 @@ final class IncidentRow {
   /** The jobs that were running. */
   final List<Integer> jobIds;
 
-  /** The stage and partition of the first task listed, or -1. */
-  final long partition;
+  /** Those of the first task listed. Both are -1 if there is none. */
+  private final int stage;
+
+  private final int partition;
 
   /** Of two copies of an incident, the driver's says more, and its later one more still. */
   final int completeness;
 
-  /** Where the whole record is in the {@link Spool}. */
+  /** Where the whole record is in the temporary file of {@link Findings}. */
   final long place;
 
   IncidentRow(Incident incident, long place) {
@@ -66,12 +71,11 @@ final class IncidentRow {
     time = Instant.parse(incident.time);
     applicationId = incident.applicationId.intern();
     applicationName = incident.applicationName.intern();
-    Incident.Work work =
-        incident.work == null || incident.work.isEmpty()
-            ? new Incident.Work()
-            : incident.work.get(0);
-    String owner = work.connectUser != null ? work.connectUser : incident.user;
-    user = owner == null ? null : owner.intern();
+    List<Incident.Work> stages = incident.work != null ? incident.work : Collections.emptyList();
+    Incident.Work work = stages.isEmpty() ? new Incident.Work() : stages.get(0);
+    owner =
+        (work.connectUser != null ? work.connectUser : Objects.toString(incident.user, ""))
+            .intern();
     job = JobNames.of(incident, work).intern();
     host = incident.host.intern();
     gpu = incident.gpu;
@@ -93,19 +97,22 @@ final class IncidentRow {
     hasEvidence = blame == Blame.Target.HARDWARE || Blamer.nvmlConvicts(incident);
     kind = incident.what();
     trial = incident.wasATrial();
-    jobIds =
-        incident.work != null
-            ? incident.work.stream().flatMap(one -> one.jobIds.stream()).collect(toList())
-            : Collections.emptyList();
-    partition =
-        incident.tasks.stream()
-            .findFirst()
-            .map(task -> ((long) task.stage << 32) + task.partition)
-            .orElse(-1L);
+    jobIds = stages.stream().flatMap(one -> one.jobIds.stream()).collect(toList());
+    stage = incident.tasks.isEmpty() ? -1 : incident.tasks.get(0).stage;
+    partition = incident.tasks.isEmpty() ? -1 : incident.tasks.get(0).partition;
     completeness =
         (incident.sameFaultAs != null || incident.user != null ? 1 : 0)
             + (incident.drain != null && incident.drain.outcome != Drain.Outcome.UNDER_WAY ? 1 : 0)
             + (incident.drain != null && incident.drain.stayedMillis != null ? 1 : 0);
+  }
+
+  String stageAndPartition() {
+    return "Stage " + stage + ", partition " + partition;
+  }
+
+  /** Two users' jobs are two jobs, even under one name. */
+  String jobAndOwner() {
+    return job + (owner.isEmpty() ? "" : ", owned by " + owner);
   }
 
   private static @Nullable String shared(@Nullable String text) {

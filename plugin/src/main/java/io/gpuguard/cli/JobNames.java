@@ -3,10 +3,8 @@ package io.gpuguard.cli;
 import io.gpuguard.record.Incident;
 import io.gpuguard.record.JobFrames;
 import java.util.List;
-import java.util.Objects;
-import java.util.function.Supplier;
 import java.util.regex.Pattern;
-import java.util.stream.Stream;
+import org.apache.commons.lang3.ObjectUtils;
 import org.jspecify.annotations.Nullable;
 
 /** Names the job of an incident as its owner would know it, and the same in each of its runs. */
@@ -27,22 +25,15 @@ final class JobNames {
             ? incident.applicationId
             : inAnyRun(incident.applicationName);
     String part =
-        Stream.<Supplier<@Nullable String>>of(
-                () ->
-                    work.streamingQueryId == null || Incident.Work.ifTelling(work.callSite) != null
-                        ? null
-                        : "streaming query " + work.streamingQueryId,
-                () -> Incident.Work.ifTelling(work.callSite),
-                () -> label(Incident.Work.ifTelling(work.description)),
-                () -> label(work.tags),
-                () -> label(work.group),
-                () -> pythonFunction(incident),
-                () -> inputDirectory(incident),
-                () -> number(incident, work))
-            .map(Supplier::get)
-            .filter(Objects::nonNull)
-            .findFirst()
-            .orElse(null);
+        ObjectUtils.getFirstNonNull(
+            () -> Incident.Work.ifTelling(work.callSite),
+            () -> work.streamingQueryId == null ? null : "streaming query " + work.streamingQueryId,
+            () -> label(Incident.Work.ifTelling(work.description)),
+            () -> label(work.tags),
+            () -> label(work.group),
+            () -> pythonFunction(incident),
+            () -> inputDirectory(incident),
+            () -> number(incident, work));
     return part == null ? application : application + " (" + part + ")";
   }
 

@@ -11,7 +11,7 @@ import java.util.TreeMap;
 import org.jspecify.annotations.Nullable;
 
 /** What Spark's own events say of one application, and of the GPU faults in it. */
-public final class LoggedApplication {
+final class LoggedApplication {
   /** The events that matter here, less their common prefix. */
   static final String EVENTS =
       "ApplicationStart|ApplicationEnd|EnvironmentUpdate|ExecutorAdded|ExecutorRemoved|TaskEnd|JobEnd";
@@ -19,48 +19,36 @@ public final class LoggedApplication {
   private static final int MAX_JOBS = 10_000_000;
   private static final String PLUGIN = "io.gpuguard.GpuGuardPlugin";
 
-  /** Something that a fault cost. */
-  public static final class Loss {
-    public enum Kind {
-      FATAL_TASK,
-      TASK_OF_LOST_EXECUTOR,
-      EXIT,
-      JOB
-    }
+  /** An executor's exit with 20, or a task that failed. */
+  static final class Loss {
+    final Instant time;
+    final String executorId;
+    String host;
+    boolean isExit;
+    long taskMillis;
 
-    public final Kind kind;
-    public final Instant time;
-    public final long taskMillis;
-    private final String executorId;
-    public String host;
+    /** The name of a task's fatal CUDA error. Null if the task was lost with its executor. */
+    @Nullable String error;
 
-    /** The name of a fatal task failure's CUDA error. */
-    public @Nullable String error;
-
-    /** The job's id, for the loss of a job. */
-    public final long number;
-
-    private Loss(
-        Kind kind, long time, String executorId, String host, long number, long taskMillis) {
-      this.kind = kind;
+    private Loss(long time, String executorId, String host) {
       this.time = Instant.ofEpochMilli(time);
-      this.executorId = executorId;
+      this.executorId = executorId.intern();
       this.host = host.intern();
-      this.number = number;
-      this.taskMillis = taskMillis;
     }
   }
 
-  public final String id;
-  public String name = "";
-  public String user = "";
-  public boolean ranPlugin;
+  final String id;
+  String name = "";
+  String user = "";
+  boolean ranPlugin;
 
   // By id, because one log may be read twice, say zipped and not.
   private final Map<Long, Loss> tasks = new HashMap<>();
   private final Map<String, Loss> exits = new HashMap<>();
-  private final Map<Long, Loss> jobs = new TreeMap<>();
   private final Map<String, String> hosts = new HashMap<>();
+
+  /** When each job ended that failed with a fatal CUDA error or an exit with 20. */
+  final Map<Long, Instant> jobsLost = new TreeMap<>();
 
   // A streaming application runs millions of jobs.
   private final BitSet jobsEnded = new BitSet();
@@ -99,8 +87,7 @@ public final class LoggedApplication {
             (int) job, event.at("/Job Result/Result").asText().equals("JobSucceeded"));
       }
       if (FatalText.isFatal(why) || FatalText.isExit20(why)) {
-        jobs.put(
-            job, new Loss(Loss.Kind.JOB, event.path("Completion Time").asLong(), "", "", job, 0));
+        jobsLost.put(job, Instant.ofEpochMilli(event.path("Completion Time").asLong()));
       }
     }
   }
@@ -111,7 +98,8 @@ public final class LoggedApplication {
   }
 
   private void exited(String executor, long time, String host) {
-    Loss exit = exits.computeIfAbsent(executor, e -> new Loss(Loss.Kind.EXIT, time, e, host, 0, 0));
+    Loss exit = exits.computeIfAbsent(executor, e -> new Loss(time, e, host));
+    exit.isExit = true;
     exit.host = exit.host.isEmpty() ? host : exit.host;
   }
 
@@ -126,14 +114,8 @@ public final class LoggedApplication {
     String error = lost ? null : FatalText.errorIn(thrown);
     if (lost || error != null) {
       long end = task.path("Finish Time").asLong();
-      Loss loss =
-          new Loss(
-              lost ? Loss.Kind.TASK_OF_LOST_EXECUTOR : Loss.Kind.FATAL_TASK,
-              end,
-              task.path("Executor ID").asText().intern(),
-              task.path("Host").asText(),
-              0,
-              Math.max(0, end - task.path("Launch Time").asLong()));
+      Loss loss = new Loss(end, task.path("Executor ID").asText(), task.path("Host").asText());
+      loss.taskMillis = Math.max(0, end - task.path("Launch Time").asLong());
       loss.error = error;
       tasks.put(task.path("Task ID").asLong(), loss);
       if (lost && FatalText.isExit20(reason.path("Loss Reason").asText())) {
@@ -143,12 +125,10 @@ public final class LoggedApplication {
   }
 
   /** Spark may learn an executor's exit code only after it has failed its tasks. */
-  public List<Loss> losses() {
+  List<Loss> losses() {
     List<Loss> all = new ArrayList<>(tasks.values());
-    all.removeIf(
-        t -> t.kind == Loss.Kind.TASK_OF_LOST_EXECUTOR && !exits.containsKey(t.executorId));
+    all.removeIf(task -> task.error == null && !exits.containsKey(task.executorId));
     all.addAll(exits.values());
-    all.addAll(jobs.values());
     return all;
   }
 }

@@ -2,6 +2,7 @@ package io.gpuguard.cli;
 
 import com.fasterxml.jackson.annotation.JsonProperty;
 import io.gpuguard.cli.LoggedApplication.Loss;
+import java.time.Instant;
 import java.util.ArrayList;
 import java.util.Collection;
 import java.util.Comparator;
@@ -27,6 +28,11 @@ final class LossesWithoutPlugin {
       user = application.user;
       this.jobId = jobId;
     }
+
+    @Override
+    public String toString() {
+      return "job " + jobId + " of " + applicationName + " (" + applicationId + ", " + user + ")";
+    }
   }
 
   @JsonProperty final String host;
@@ -49,19 +55,21 @@ final class LossesWithoutPlugin {
         continue;
       }
       Set<LossesWithoutPlugin> struck = new LinkedHashSet<>();
-      // Jobs come last.
       for (Loss loss : application.losses()) {
-        if (filter.admits(loss.time) && loss.kind == Loss.Kind.JOB) {
-          struck.forEach(host -> host.failedJobs.add(new FailedJob(application, loss.number)));
-        } else if (filter.admits(loss.time) && filter.admitsHost(loss.host)) {
+        if (filter.admits(loss.time) && filter.admitsHost(loss.host)) {
           LossesWithoutPlugin host = hosts.computeIfAbsent(loss.host, LossesWithoutPlugin::new);
           host.applications += struck.add(host) ? 1 : 0;
-          host.fatalTaskFailures += loss.kind == Loss.Kind.FATAL_TASK ? 1 : 0;
-          host.exitsWith20 += loss.kind == Loss.Kind.EXIT ? 1 : 0;
+          host.exitsWith20 += loss.isExit ? 1 : 0;
           host.taskMillisLost += loss.taskMillis;
           if (loss.error != null) {
+            host.fatalTaskFailures++;
             host.errors.merge(loss.error, 1, Integer::sum);
           }
+        }
+      }
+      for (Map.Entry<Long, Instant> job : application.jobsLost.entrySet()) {
+        if (filter.admits(job.getValue())) {
+          struck.forEach(host -> host.failedJobs.add(new FailedJob(application, job.getKey())));
         }
       }
     }

@@ -1,26 +1,24 @@
 package io.gpuguard.cli;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
-import static java.util.stream.Collectors.toList;
 
 import io.gpuguard.record.Gpu;
 import io.gpuguard.record.Incident;
 import io.gpuguard.record.Quarantine;
 import io.gpuguard.record.RecordFiles;
+import io.gpuguard.record.RecordFiles.Folder;
 import io.gpuguard.record.Stored;
 import io.gpuguard.record.Text;
 import java.io.IOException;
 import java.time.Duration;
 import java.time.Instant;
-import java.util.Arrays;
+import java.util.ArrayList;
 import java.util.Collections;
-import java.util.Comparator;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
-import java.util.StringJoiner;
 import java.util.TreeMap;
-import org.apache.hadoop.fs.FileStatus;
+import org.apache.hadoop.fs.Path;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -44,17 +42,8 @@ final class PrometheusText {
               : record.onSuspicion ? "comparison" : "evidence";
       String blame =
           !basis.equals("evidence") ? "unknown" : record.takesWholeHost() ? "host" : "hardware";
-      quarantines.put(
-          labels(
-              "host",
-              record.host,
-              "gpu",
-              record.takesWholeHost() ? "all" : nameOf(record.gpu),
-              "blame",
-              blame,
-              "basis",
-              basis),
-          1L);
+      String gpu = record.takesWholeHost() ? "all" : nameOf(record.gpu);
+      quarantines.put(labels(record.host, gpu, blame, label("basis", basis)), 1L);
     }
     gauge("quarantined", "1 for each GPU, or whole host, that is quarantined.", quarantines);
     addIncidents(files, now);
@@ -65,48 +54,20 @@ final class PrometheusText {
   }
 
   private void addIncidents(RecordFiles files, Instant now) throws IOException {
-    List<FileStatus> recent =
-        Arrays.stream(files.list(RecordFiles.Folder.INCIDENTS))
-            .filter(
-                file ->
-                    file.isFile() && file.getModificationTime() > now.minus(RECENT).toEpochMilli())
-            .sorted(Comparator.comparingLong(FileStatus::getModificationTime).reversed())
-            .limit(MAX_INCIDENTS)
-            .collect(toList());
     Map<String, Long> incidents = new TreeMap<>();
-    long unreadable = 0;
-    for (FileStatus file : recent) {
-      try {
-        Stored record = files.read(file);
-        if (record instanceof Incident) {
-          Incident one = (Incident) record;
-          incidents.put(
-              labels(
-                  "host",
-                  one.host,
-                  "gpu",
-                  nameOf(one.gpu),
-                  "blame",
-                  one.blame.target.toString(),
-                  "application",
-                  one.applicationId,
-                  "name",
-                  one.applicationName,
-                  "action",
-                  one.badRow != null ? "bad_row" : one.wasATrial() ? "log" : "halt",
-                  "incident",
-                  one.id),
-              Instant.parse(one.time).getEpochSecond());
-        }
-      } catch (IOException anotherUsers) {
-        unreadable++;
+    List<Path> unreadable = new ArrayList<>();
+    for (Stored record :
+        files.readNewest(Folder.INCIDENTS, MAX_INCIDENTS, now.minus(RECENT), unreadable::add)) {
+      if (record instanceof Incident) {
+        Incident incident = (Incident) record;
+        incidents.put(labels(incident), Instant.parse(incident.time).getEpochSecond());
       }
     }
     gauge("incident_timestamp_seconds", "When each incident of the last hour happened.", incidents);
     gauge(
         "unreadable_incidents",
         "Incidents of the last hour that this user may not read.",
-        Collections.singletonMap("", unreadable));
+        Collections.singletonMap("", (long) unreadable.size()));
   }
 
   private static String nameOf(@Nullable Gpu gpu) {
@@ -115,14 +76,26 @@ final class PrometheusText {
         : gpu.uuid != null ? gpu.uuid : Objects.toString(gpu.address, "unknown");
   }
 
-  private static String labels(String... namesAndValues) {
-    StringJoiner all = new StringJoiner(",", "{", "}");
-    for (int i = 0; i < namesAndValues.length; i += 2) {
-      String value =
-          Text.line(namesAndValues[i + 1], 256).replace("\\", "\\\\").replace("\"", "\\\"");
-      all.add(namesAndValues[i] + "=\"" + value + "\"");
-    }
-    return all.toString();
+  private static String labels(Incident incident) {
+    return labels(
+        incident.host,
+        nameOf(incident.gpu),
+        incident.blame.target.toString(),
+        label("application", incident.applicationId),
+        label("name", incident.applicationName),
+        label(
+            "action", incident.badRow != null ? "bad_row" : incident.wasATrial() ? "log" : "halt"),
+        label("incident", incident.id));
+  }
+
+  /** Quarantines and incidents begin with the same three labels. */
+  private static String labels(String host, String gpu, String blame, String... more) {
+    String shared = String.join(",", label("host", host), label("gpu", gpu), label("blame", blame));
+    return "{" + shared + "," + String.join(",", more) + "}";
+  }
+
+  private static String label(String name, String value) {
+    return name + "=\"" + Text.line(value, 256).replace("\\", "\\\\").replace("\"", "\\\"") + "\"";
   }
 
   private void gauge(String name, String help, Map<String, Long> series) {

@@ -15,11 +15,8 @@ import java.util.Locale;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
 
-/**
- * The quarantine command. Exits with 0, with 1 if it can't do as told, or with 2 for bad usage. A
- * check has codes of its own.
- */
-final class QuarantineCommand {
+/** The quarantine command. A check has exit codes of its own. */
+final class QuarantineCommand extends Command {
   private static final String USAGE =
       "Usage: gpu-guard quarantine DIR COMMAND\n"
           + "  init GROUP      makes DIR, so that jobs can only add to it and GROUP are its operators\n"
@@ -30,30 +27,13 @@ final class QuarantineCommand {
           + "DIR is spark.gpuGuard.incidentDir. GPU is a UUID, a host's name, or HOST/INDEX for a GPU with no known UUID.\n"
           + "TIME is such as 90min, 12h or 7d. Without it, a quarantine lasts until its release.";
 
-  private final PrintStream out;
-  private final PrintStream err;
-
   QuarantineCommand(PrintStream out, PrintStream err) {
-    this.out = out;
-    this.err = err;
+    super(USAGE, out, err);
   }
 
-  int run(String... args) {
-    try {
-      Arguments arguments =
-          new Arguments(args, "--json --prometheus --dry-run", "--for", "--reason", "--host");
-      if (arguments.has("--help")) {
-        out.println(USAGE);
-        return 0;
-      }
-      return run(arguments);
-    } catch (Misuse e) {
-      err.println("Error: " + Text.line(String.valueOf(e.getMessage()), 512) + "\n" + USAGE);
-      return 2;
-    } catch (IOException | IllegalArgumentException e) {
-      err.println("Error: " + Text.line(String.valueOf(e.getMessage()), 2048));
-      return 1;
-    }
+  @Override
+  Arguments parse(String[] args) throws Misuse {
+    return new Arguments(args, "--json --prometheus --dry-run", "--for", "--reason", "--host");
   }
 
   private static String command(Arguments arguments) throws Misuse {
@@ -81,11 +61,12 @@ final class QuarantineCommand {
     return command;
   }
 
-  private int run(Arguments arguments) throws Misuse, IOException {
+  @Override
+  int execute(Arguments arguments) throws Misuse, IOException {
     String command = command(arguments);
     List<String> words = arguments.words;
     if (command.equals("check")) {
-      return new HealthCheck(out, err).run(words.get(0), words.size() > 2 ? words.get(2) : null);
+      return HealthCheck.run(words.get(0), words.size() > 2 ? words.get(2) : null, out, err);
     }
     Duration term = term(arguments.get("--for"));
     String reason =

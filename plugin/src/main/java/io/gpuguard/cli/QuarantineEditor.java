@@ -15,16 +15,13 @@ import java.io.PrintStream;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.ArrayList;
-import java.util.Arrays;
-import java.util.Comparator;
 import java.util.LinkedHashMap;
+import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.UUID;
-import java.util.function.Function;
 import java.util.stream.Collectors;
-import java.util.stream.Stream;
-import org.apache.hadoop.fs.FileStatus;
 import org.apache.hadoop.security.UserGroupInformation;
 import org.jspecify.annotations.Nullable;
 
@@ -62,16 +59,13 @@ final class QuarantineEditor {
     } else if (inForce.isEmpty()) {
       out.println("No GPU is quarantined.");
     } else {
-      Table table = new Table("Quarantined", "Host", "GPU", "Until (UTC)", "By", "Reason");
-      inForce.forEach(
-          q ->
-              table.row(
-                  q.host,
-                  q.label(),
-                  q.lastsUntilReleased() ? "released" : Text.time(q.end()),
-                  q.author(),
-                  q.reason));
-      out.print(table);
+      out.print(
+          new Table<>("Quarantined", inForce)
+              .column("Host", record -> record.host)
+              .column("GPU", Quarantine::label)
+              .column("Until (UTC)", Tables::until)
+              .column("By", Quarantine::author)
+              .column("Reason", record -> record.reason));
     }
   }
 
@@ -88,7 +82,7 @@ final class QuarantineEditor {
     List<Quarantine> known = knownGpus();
     Quarantine same = known.stream().filter(target::names).findFirst().orElse(null);
     String nearest = target.nearest(known);
-    String hint = nearest == null ? "" : " The nearest on record is " + nearest + ".";
+    String hint = hint(nearest);
     if (same == null && !target.isWellFormed()) {
       throw new IOException(target.text + " is no GPU's UUID and no host's name." + hint);
     } else if (same == null
@@ -137,23 +131,16 @@ final class QuarantineEditor {
     String subject =
         Text.line(gpu == null ? "host " + named.host : Gpu.label(gpu) + " on " + named.host, 512);
     if (!dryRun) {
+      List<String> ids = ended.stream().map(record -> record.id).collect(Collectors.toList());
+      // A release lasts as long as the quarantines that it ends.
+      boolean hasNoEnd = ended.stream().anyMatch(Quarantine::lastsUntilReleased);
       int done = 0;
       do {
         Quarantine release = Quarantine.of(Quarantine.RELEASE, named.host, gpu, reason);
-        release.ends =
-            ended.stream()
-                .skip(done)
-                .limit(IDS_IN_A_RELEASE)
-                .map(record -> record.id)
-                .collect(Collectors.toList());
-        // A release lasts as long as the quarantines that it ends.
-        write(
-            release,
-            ended.stream().anyMatch(Quarantine::lastsUntilReleased)
-                ? null
-                : QuarantineStore.MAX_TERM);
+        release.ends = ids.subList(done, Math.min(ids.size(), done + IDS_IN_A_RELEASE));
+        write(release, hasNoEnd ? null : QuarantineStore.MAX_TERM);
         done += IDS_IN_A_RELEASE;
-      } while (done < ended.size());
+      } while (done < ids.size());
     }
     out.println(
         dryRun
@@ -162,31 +149,24 @@ final class QuarantineEditor {
     if (ended.isEmpty()) {
       out.println("It had no quarantine of its own in force.");
     }
-    printEach(dryRun ? "Would end" : "Ended", ended.stream(), Quarantine::summary);
-    printEach(
-        "Still quarantined",
-        inForce.stream()
-            .filter(
-                other ->
-                    !target.isReleasedWith(other)
-                        && (target.names(other) || other.covers(named.host, named.gpu))),
-        other ->
-            other.label()
+    // Many applications may have quarantined one GPU for the same reason.
+    Set<String> lines = new LinkedHashSet<>();
+    ended.forEach(record -> lines.add((dryRun ? "Would end: " : "Ended: ") + record.summary()));
+    for (Quarantine other : inForce) {
+      if (!target.isReleasedWith(other)
+          && (target.names(other) || other.covers(named.host, named.gpu))) {
+        lines.add(
+            "Still quarantined: "
+                + other.label()
                 + " on "
                 + other.host
                 + ": "
                 + other.reason
                 + " To end that, release "
                 + GpuArgument.nameFor(other));
-  }
-
-  /** Many applications may have quarantined one GPU for the same reason. */
-  private void printEach(
-      String heading, Stream<Quarantine> records, Function<Quarantine, String> text) {
-    records
-        .map(text)
-        .distinct()
-        .forEach(line -> out.println(Text.line(heading + ": " + line, 2048)));
+      }
+    }
+    lines.forEach(line -> out.println(Text.line(line, 2048)));
   }
 
   private Quarantine firstNamed(GpuArgument target) throws IOException {
@@ -196,12 +176,11 @@ final class QuarantineEditor {
         return record;
       }
     }
-    String nearest = target.nearest(known);
-    throw new IOException(
-        "No record names "
-            + target.text
-            + "."
-            + (nearest == null ? "" : " The nearest on record is " + nearest + "."));
+    throw new IOException("No record names " + target.text + "." + hint(target.nearest(known)));
+  }
+
+  private static String hint(@Nullable String nearest) {
+    return nearest == null ? "" : " The nearest on record is " + nearest + ".";
   }
 
   private void write(Quarantine record, @Nullable Duration term) throws IOException {
@@ -215,25 +194,14 @@ final class QuarantineEditor {
   private List<Quarantine> knownGpus() throws IOException {
     List<Quarantine> known = new ArrayList<>(ledger.inForce(now));
     for (RecordFiles.Folder folder : RecordFiles.Folder.values()) {
-      FileStatus[] all = files.list(folder);
-      Arrays.sort(all, Comparator.comparingLong(FileStatus::getModificationTime).reversed());
-      for (FileStatus file : Arrays.copyOf(all, Math.min(all.length, FILES_TO_LEARN_FROM))) {
-        Stored record = readIfAllowed(file);
+      for (Stored record : files.readNewest(folder, FILES_TO_LEARN_FROM, Instant.MIN, file -> {})) {
         if (record instanceof Incident) {
           known.add(Quarantine.of("", ((Incident) record).host, ((Incident) record).gpu, ""));
-        } else if (record != null) {
+        } else {
           known.add((Quarantine) record);
         }
       }
     }
     return known;
-  }
-
-  private @Nullable Stored readIfAllowed(FileStatus file) {
-    try {
-      return files.read(file);
-    } catch (IOException anotherUsers) {
-      return null;
-    }
   }
 }

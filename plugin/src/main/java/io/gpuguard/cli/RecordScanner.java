@@ -20,22 +20,17 @@ import org.apache.commons.io.IOUtils;
 final class RecordScanner {
   private static final int HEAD_BYTES = 128 * 1024;
 
-  enum Content {
+  private enum Content {
     EVENTS,
     RECORDS,
     EMPTY,
     OTHER
   }
 
-  private final Findings findings;
-  private final String file;
+  private RecordScanner() {}
 
-  RecordScanner(Findings findings, String file) {
-    this.findings = findings;
-    this.file = file;
-  }
-
-  Content scan(InputStream raw) throws IOException {
+  /** Returns false if it is no log at all. An event log that has only just begun is empty. */
+  static boolean scan(InputStream raw, String file, Findings findings) throws IOException {
     ByteArrayOutputStream beginning = new ByteArrayOutputStream();
     IOUtils.copyLarge(raw, beginning, 0, HEAD_BYTES);
     byte[] head = beginning.toByteArray();
@@ -44,9 +39,11 @@ final class RecordScanner {
     if (content == Content.EVENTS) {
       new EventLogReader(findings, file).read(in);
     } else if (content == Content.RECORDS) {
-      records(in);
+      records(in, file, findings);
     }
-    return content;
+    return content == Content.EMPTY
+        ? file.matches(".*/events_[^/]*|.*\\.inprogress")
+        : content != Content.OTHER;
   }
 
   /** Goes by the first object's field names. */
@@ -74,7 +71,7 @@ final class RecordScanner {
     }
   }
 
-  private void records(InputStream in) throws IOException {
+  private static void records(InputStream in, String file, Findings findings) throws IOException {
     try (MappingIterator<JsonNode> records = Json.MAPPER.readerFor(JsonNode.class).readValues(in)) {
       while (records.hasNextValue()) {
         findings.add(records.nextValue(), file);

@@ -6,20 +6,17 @@ import io.gpuguard.record.Incident;
 import io.gpuguard.record.Ledger;
 import io.gpuguard.record.Quarantine;
 import java.time.Instant;
-import java.util.Collection;
-import java.util.Collections;
 import java.util.Comparator;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
 /** What was found, narrowed as the user asked. The terminal, the page and --json all show this. */
 final class Report {
   final Findings findings;
-  final List<IncidentRow> incidents;
+  final IncidentGroup incidents;
   final List<Advice> advice;
 
   /** With those that a trial would have imposed. */
@@ -39,31 +36,23 @@ final class Report {
     this.filter = filter;
     this.now = now;
     ledger = findings.ledger();
-    List<IncidentRow> inPeriod = findings.incidents();
+    IncidentGroup all = findings.incidents();
     Map<String, String> names = new HashMap<>();
-    inPeriod.forEach(incident -> names.put(incident.applicationId, incident.applicationName));
-    inPeriod.removeIf(incident -> !filter.admits(incident.time));
-    incidents = inPeriod.stream().filter(filter::admits).collect(Collectors.toList());
+    all.members.forEach(incident -> names.put(incident.applicationId, incident.applicationName));
+    IncidentGroup inPeriod = all.only(incident -> filter.admits(incident.time));
+    incidents = inPeriod.only(filter::admits);
 
     quarantines = ledger.of(Quarantine.QUARANTINE);
-
     quarantines.addAll(ledger.of(Quarantine.WOULD_QUARANTINE));
     quarantines.removeIf(q -> !filter.admits(q, names.getOrDefault(q.applicationId, "")));
     quarantines.sort(Comparator.comparing(Quarantine::from));
     // From the whole period: one application's incidents alone can't show where faults gather.
-    advice = Conclusions.from(inPeriod, findings::ownerOf, ledger, now);
+    advice = Conclusions.from(inPeriod, findings, ledger, now);
     advice.removeIf(
         one ->
             one.quarantine != null
                 ? !quarantines.contains(one.quarantine)
-                : one.about.stream().noneMatch(filter::admits));
-    for (Advice one : advice) {
-      if (one.owner != null) {
-        Collection<@Nullable Boolean> ends = findings.whetherJobsSucceeded(one.about);
-        one.jobsFailed = Collections.frequency(ends, false);
-        one.jobsSucceeded = Collections.frequency(ends, true);
-      }
-    }
+                : !one.about.any(filter::admits));
     advice.sort(
         Comparator.comparing(Advice::urgency)
             .thenComparing(one -> one.action)
@@ -80,7 +69,7 @@ final class Report {
   }
 
   boolean isInForce(Quarantine record) {
-    return !isTrial(record) && !ledger.wasReleased(record) && record.end().isAfter(now);
+    return ledger.isInForce(record, now);
   }
 
   private static boolean isTrial(Quarantine record) {
@@ -111,18 +100,18 @@ final class Report {
   private String found() {
     if (findings.noneCouldBeRead()) {
       return "No incident could be read: " + findings.skipped() + " skipped";
-    } else if (incidents.isEmpty()) {
+    } else if (incidents.size() == 0) {
       boolean unwatched = withPlugin() < findings.applications().size();
       return filter.narrows()
           ? "No recorded incident matches"
           : unwatched ? "The plugin recorded no incident" : "No GPU incidents";
     }
-    long trials = incidents.stream().filter(incident -> incident.trial).count();
+    long trials = incidents.trials();
     return count(incidents.size(), "GPU incident")
         + " on "
-        + count(incidents.stream().map(i -> i.host).distinct().count(), "host")
+        + count(incidents.hosts(), "host")
         + " in "
-        + count(incidents.stream().map(i -> i.applicationId).distinct().count(), "application")
+        + count(incidents.applications(), "application")
         + (trials == 0 ? "" : ", " + trials + " of them in a trial with action=log");
   }
 
@@ -142,7 +131,8 @@ final class Report {
   }
 
   Map<String, Object> json() {
-    Iterable<Incident> oneAtATime = () -> incidents.stream().map(findings::whole).iterator();
+    Iterable<Incident> oneAtATime =
+        () -> incidents.members.stream().map(findings::whole).iterator();
     Map<String, Object> document = new LinkedHashMap<>();
     document.put("version", 1);
     document.put("advice", advice);
@@ -153,9 +143,9 @@ final class Report {
     if (trial != null) {
       document.put("trial", trial);
     }
-    document.put("byGpu", IncidentGroup.byGpu(incidents));
-    document.put("byCause", IncidentGroup.byCause(incidents));
-    document.put("byApplication", IncidentGroup.byApplication(incidents, findings::ownerOf));
+    document.put("byGpu", incidents.byGpu());
+    document.put("byCause", incidents.byCause());
+    document.put("byApplication", incidents.byApplication());
     document.put("applicationsRead", findings.applications().size());
     document.put("applicationsWithPlugin", withPlugin());
     document.put("inferred", inferred);

@@ -4,21 +4,17 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.gpuguard.cli.Arguments.Misuse;
 import io.gpuguard.record.Json;
-import io.gpuguard.record.Text;
 import java.io.File;
 import java.io.IOException;
 import java.io.PrintStream;
-import java.io.UncheckedIOException;
 import java.io.Writer;
 import java.nio.file.Files;
 import java.nio.file.InvalidPathException;
 import java.nio.file.Paths;
 import java.time.Instant;
 
-/**
- * The report command. Exits with 0, with 1 for input that it can't read, or with 2 for bad usage.
- */
-final class ReportCommand {
+/** The report command. Input that it can't read is an error. */
+final class ReportCommand extends Command {
   private static final String USAGE =
       "Usage: gpu-guard report [OPTION...] PATH...\n"
           + "Each PATH is an incident file, a Spark event log, a zip or a directory of them, or a glob.\n"
@@ -27,44 +23,28 @@ final class ReportCommand {
           + "  --html FILE                 also write a page\n"
           + "  --json                      print JSON in place of the tables";
 
-  private final PrintStream out;
-  private final PrintStream err;
   private final boolean terminal;
 
   ReportCommand(PrintStream out, PrintStream err, boolean terminal) {
-    this.out = out;
-    this.err = err;
+    super(USAGE, out, err);
     this.terminal = terminal;
   }
 
-  int run(String... args) {
-    try {
-      Arguments arguments =
-          new Arguments(
-              args, "--json", "--html", "--since", "--until", "--host", "--app", "--blame");
-      if (arguments.has("--help")) {
-        out.println(USAGE);
-      } else if (arguments.words.isEmpty()) {
-        throw new Misuse("Name at least one path to read.");
-      } else {
-        report(arguments);
-      }
-      return 0;
-    } catch (Misuse e) {
-      err.println("Error: " + Text.line(String.valueOf(e.getMessage()), 512) + "\n" + USAGE);
-      return 2;
-    } catch (IOException | UncheckedIOException e) {
-      err.println("Error: " + Text.line(String.valueOf(e.getMessage()), 2048));
-      return 1;
-    }
+  @Override
+  Arguments parse(String[] args) throws Misuse {
+    return new Arguments(
+        args, "--json", "--html", "--since", "--until", "--host", "--app", "--blame");
   }
 
-  private void report(Arguments arguments) throws IOException, Misuse {
+  @Override
+  int execute(Arguments arguments) throws IOException, Misuse {
+    if (arguments.words.isEmpty()) {
+      throw new Misuse("Name at least one path to read.");
+    }
     Instant now = Instant.now();
     Filter filter = new Filter(arguments, now);
     String html = arguments.get("--html");
-    try (Spool spool = html != null || arguments.has("--json") ? new Spool() : null) {
-      Findings findings = new Findings(spool);
+    try (Findings findings = new Findings(html != null || arguments.has("--json"))) {
       try (Progress progress = new Progress(err, terminal)) {
         new Sources(findings, progress).read(arguments.words);
       }
@@ -75,23 +55,15 @@ final class ReportCommand {
       if (arguments.has("--json")) {
         Json.print(report.json(), out);
       } else {
-        print(report);
+        out.println(report.headline());
+        Tables.conclusions(report).forEach(table -> out.print("\n" + table.asParagraphs()));
+        Tables.details(report).forEach(table -> out.print("\n" + table));
       }
       if (html != null) {
         writePage(html, report);
       }
     }
-  }
-
-  private void print(Report report) {
-    out.println(report.headline());
-    if (!report.advice.isEmpty()) {
-      out.print("\n" + Tables.advice(report).asParagraphs());
-    }
-    if (report.trial != null) {
-      out.print("\n" + Tables.trial(report.trial).asParagraphs());
-    }
-    Tables.details(report).forEach(table -> out.print("\n" + table));
+    return 0;
   }
 
   private static void writePage(String name, Report report) throws IOException {

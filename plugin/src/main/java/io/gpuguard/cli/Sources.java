@@ -1,6 +1,5 @@
 package io.gpuguard.cli;
 
-import io.gpuguard.cli.RecordScanner.Content;
 import io.gpuguard.record.Authority;
 import io.gpuguard.record.RecordFiles;
 import io.gpuguard.record.RecordParser;
@@ -12,7 +11,9 @@ import java.io.FileNotFoundException;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.PushbackInputStream;
+import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Collections;
 import java.util.Comparator;
 import java.util.HashMap;
 import java.util.HashSet;
@@ -33,9 +34,9 @@ import org.apache.commons.io.input.ProxyInputStream;
 import org.apache.commons.lang3.StringUtils;
 import org.apache.hadoop.fs.FileStatus;
 import org.apache.hadoop.fs.FileSystem;
+import org.apache.hadoop.fs.GlobExpander;
+import org.apache.hadoop.fs.GlobFilter;
 import org.apache.hadoop.fs.Path;
-import org.apache.hadoop.fs.RawLocalFileSystem;
-import org.jspecify.annotations.Nullable;
 import org.xerial.snappy.SnappyError;
 
 /** Walks the paths that the user named, on any Hadoop file system. */
@@ -73,7 +74,10 @@ final class Sources {
     boolean any;
     // A file may have a glob's characters in its name.
     if (!fs.exists(path)) {
-      List<FileStatus> matches = Globs.matches(fs, path);
+      List<FileStatus> matches = new ArrayList<>();
+      for (String alternative : GlobExpander.expand(fs.makeQualified(path).toString())) {
+        matches.addAll(glob(fs, new Path(alternative)));
+      }
       if (matches.isEmpty()) {
         throw new FileNotFoundException();
       }
@@ -88,6 +92,22 @@ final class Sources {
     if (!any && findings.skipped() > skipped) {
       throw new IOException("holds no incident file or Spark event log that can be read");
     }
+  }
+
+  /** Hadoop's own globbing fails in a folder where any name has a colon. */
+  private static List<FileStatus> glob(FileSystem fs, Path pattern) throws IOException {
+    List<FileStatus> found = new ArrayList<>();
+    if (fs.exists(pattern)) {
+      found.add(fs.getFileStatus(pattern));
+    } else if (pattern.getParent() != null) {
+      for (FileStatus parent : glob(fs, pattern.getParent())) {
+        if (parent.isDirectory()) {
+          Collections.addAll(
+              found, fs.listStatus(parent.getPath(), new GlobFilter(pattern.getName())));
+        }
+      }
+    }
+    return found;
   }
 
   /**
@@ -108,7 +128,7 @@ final class Sources {
    * Returns whether it read any. An entry that compaction has copied is one record all the same.
    */
   private boolean directory(FileSystem fs, Path directory) throws IOException {
-    File local = local(fs, directory);
+    File local = RecordFiles.local(fs, directory);
     // Links can lead back to where they are.
     if (local != null && !visited.add(local.getCanonicalPath())) {
       return true;
@@ -138,7 +158,7 @@ final class Sources {
                 .filter(child -> !isBookkeeping(child.getPath().getName()))
                 .map(child -> child.getPath() + (child.isDirectory() ? "/" : "")))) {
       Path child = new Path(name);
-      File local = local(fs, child);
+      File local = RecordFiles.local(fs, child);
       try {
         if (name.endsWith("/")) {
           any |= directory(fs, child);
@@ -158,10 +178,6 @@ final class Sources {
 
   private static boolean isBookkeeping(String name) {
     return name.startsWith(".") || name.startsWith("_") || name.startsWith(STATUS);
-  }
-
-  private static @Nullable File local(FileSystem fs, Path path) {
-    return fs instanceof RawLocalFileSystem ? ((RawLocalFileSystem) fs).pathToFile(path) : null;
   }
 
   /** Returns false if it is no log at all. */
@@ -222,11 +238,7 @@ final class Sources {
   private boolean stream(InputStream raw, String name) throws IOException {
     try (Tolerant in = new Tolerant(raw, name)) {
       int skippedBefore = findings.skipped();
-      Content content = new RecordScanner(findings, name).scan(in);
-      boolean isLog =
-          content == Content.EVENTS
-              || content == Content.RECORDS
-              || (content == Content.EMPTY && name.matches(".*/events_[^/]*|.*\\.inprogress"));
+      boolean isLog = RecordScanner.scan(in, name, findings);
       if (isLog && in.broke && findings.skipped() == skippedBefore) {
         findings.skip(RecordParser.DAMAGED, name);
       }

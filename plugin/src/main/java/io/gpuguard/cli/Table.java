@@ -4,13 +4,12 @@ import io.gpuguard.record.Text;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
-import java.util.stream.Collectors;
+import java.util.function.Function;
 import org.apache.commons.lang3.StringUtils;
 import org.apache.commons.text.WordUtils;
 
-/** Rows of which every cell is one harmless line. Internal to the two commands. */
-final class Table {
-
+/** A row for each item, built column by column. Every cell is one harmless line. */
+final class Table<T> {
   private static final int PROSE_COLUMNS = 96;
 
   final String title;
@@ -20,20 +19,25 @@ final class Table {
 
   String footnote = "";
 
-  Table(String title, Object... heading) {
+  private final List<T> items;
+
+  Table(String title, List<T> items) {
     this.title = title;
-    row(heading);
+    this.items = items;
+    rows.add(new ArrayList<>());
+    items.forEach(item -> rows.add(new ArrayList<>()));
   }
 
-  void row(Object... cells) {
-    rows.add(
-        Arrays.stream(cells)
-            .map(cell -> Text.line(cell.toString(), 1024))
-            .collect(Collectors.toList()));
+  Table<T> column(String heading, Function<T, ?> cell) {
+    rows.get(0).add(heading);
+    for (int i = 0; i < items.size(); i++) {
+      rows.get(i + 1).add(Text.line(String.valueOf(cell.apply(items.get(i))), 1024));
+    }
+    return this;
   }
 
   boolean isEmpty() {
-    return rows.size() == 1;
+    return items.isEmpty();
   }
 
   /** For a terminal, where the last of three cells is too long for a column. */

@@ -6,14 +6,16 @@ import io.gpuguard.record.Gpu;
 import io.gpuguard.record.Quarantine;
 import io.gpuguard.record.Text;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Comparator;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
-import java.util.function.BiConsumer;
+import java.util.StringJoiner;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
+import org.apache.commons.lang3.tuple.Triple;
 
 /** The tables that the terminal and the page share. */
 final class Tables {
@@ -22,155 +24,142 @@ final class Tables {
 
   private Tables() {}
 
-  static Table advice(Report report) {
+  /** What to do, and what a trial shows, if there is anything to say. */
+  static List<Table<?>> conclusions(Report report) {
+    return report.trial == null
+        ? withRows(advice(report))
+        : withRows(advice(report), trial(report.trial));
+  }
+
+  static List<Table<?>> details(Report report) {
+    return withRows(
+        byGpu(report),
+        byApplication(report),
+        byCause(report),
+        quarantines(report),
+        inferred(report));
+  }
+
+  private static List<Table<?>> withRows(Table<?>... tables) {
+    return Stream.of(tables).filter(table -> !table.isEmpty()).collect(Collectors.toList());
+  }
+
+  private static Table<?> advice(Report report) {
     Map<String, Advice> firstToSay = new HashMap<>();
-    return filled(
-        new Table("What to do", "Action", "What", "Why, and the next step"),
-        report.advice,
-        (table, one) -> {
-          Advice first = firstToSay.computeIfAbsent(one.nextStep, step -> one);
-          String step =
-              first.equals(one) || one.nextStep.isEmpty()
-                  ? one.nextStep
-                  : "Do as for " + first.subject + ".";
-          table.row(
-              one.action.phrase,
-              one.subject,
-              (one.howItsJobsEnded() + one.facts + " " + step).trim());
-        });
+    report.advice.forEach(one -> firstToSay.putIfAbsent(one.nextStep, one));
+    return limited("What to do", report.advice)
+        .column("Action", one -> one.action.phrase)
+        .column("What", one -> one.subject)
+        .column(
+            "Why, and the next step", one -> why(one, firstToSay.getOrDefault(one.nextStep, one)));
   }
 
-  static Table trial(TrialResult trial) {
-    Table table = new Table("What the trial shows", "Question", "Answer", "What it means");
-    table.row(
-        "Jobs that met a fault",
-        trial.jobsFailed
-            + " failed, "
-            + trial.jobsSucceeded
-            + " ran on and succeeded"
-            + (trial.jobsOfUnknownEnd == 0
-                ? ""
-                : ", " + trial.jobsOfUnknownEnd + " with no end on record"),
-        "These had a task in an incident, or on its executor afterwards. A job that ran on may have wrong rows if it ignores CUDA errors.");
-    table.row(
-        "What enforcing would have done",
-        "halted "
-            + Text.count(trial.wouldHaltExecutors, "executor")
-            + ", ended "
-            + Text.count(trial.wouldEndProcesses, "worker")
-            + ", quarantined "
-            + Text.count(trial.wouldQuarantineGpus, "GPU"),
-        "Spark would have run their tasks again. A job that meets its fault every time would have failed, even one that ran on here.");
-    table.row(
-        "Incidents after which the GPU worked again",
-        trial.gpuWorkedAgain.size(),
-        trial.gpuWorkedAgain.isEmpty()
-            ? "No process was seen to use its GPU after its incident."
-            : "A halt may have been needless. Read these before you end the trial: "
-                + String.join(", ", trial.gpuWorkedAgain));
-    return table;
+  /** A next step is given once, in the first advice that has it. */
+  private static String why(Advice one, Advice first) {
+    boolean repeats = !first.equals(one) && !one.nextStep.isEmpty();
+    String step = repeats ? "Do as for " + first.subject + "." : one.nextStep;
+    return (one.howItsJobsEnded() + one.facts + " " + step).trim();
   }
 
-  /** Those that have rows. */
-  static List<Table> details(Report report) {
-    return Stream.of(
-            byGpu(report),
-            byApplication(report),
-            byCause(report),
-            quarantines(report),
-            inferred(report))
-        .filter(table -> !table.isEmpty())
-        .collect(Collectors.toList());
+  private static Table<?> trial(TrialResult trial) {
+    Triple<String, Object, String> jobs =
+        Triple.of(
+            "Jobs that met a fault",
+            trial.jobsFailed
+                + " failed, "
+                + trial.jobsSucceeded
+                + " ran on and succeeded"
+                + (trial.jobsOfUnknownEnd == 0
+                    ? ""
+                    : ", " + trial.jobsOfUnknownEnd + " with no end on record"),
+            "These had a task in an incident, or on its executor afterwards. A job that ran on may have wrong rows if it ignores CUDA errors.");
+    Triple<String, Object, String> enforcing =
+        Triple.of(
+            "What enforcing would have done",
+            "halted "
+                + Text.count(trial.wouldHaltExecutors, "executor")
+                + ", ended "
+                + Text.count(trial.wouldEndProcesses, "worker")
+                + ", quarantined "
+                + Text.count(trial.wouldQuarantineGpus, "GPU"),
+            "Spark would have run their tasks again. A job that meets its fault every time would have failed, even one that ran on here.");
+    Triple<String, Object, String> needless =
+        Triple.of(
+            "Incidents after which the GPU worked again",
+            trial.gpuWorkedAgain.size(),
+            trial.gpuWorkedAgain.isEmpty()
+                ? "No process was seen to use its GPU after its incident."
+                : "A halt may have been needless. Read these before you end the trial: "
+                    + String.join(", ", trial.gpuWorkedAgain));
+    return new Table<>("What the trial shows", Arrays.asList(jobs, enforcing, needless))
+        .column("Question", Triple::getLeft)
+        .column("Answer", Triple::getMiddle)
+        .column("What it means", Triple::getRight);
   }
 
-  private static Table byGpu(Report report) {
-    return filled(
-        new Table(
-            "By host and GPU", "Host", "GPU", "Faults", "Incidents", "Apps", "Blame", "Last (UTC)"),
-        IncidentGroup.byGpu(report.incidents),
-        (table, t) ->
-            table.row(
-                t.latest().host,
-                Gpu.label(t.gpu),
-                t.faults,
-                incidents(t),
-                t.applications(),
-                blame(t),
-                time(t.latest().time)));
+  private static Table<?> byGpu(Report report) {
+    return limited("By host and GPU", report.incidents.byGpu())
+        .column("Host", group -> group.latest().host)
+        .column("GPU", group -> Gpu.label(group.gpu))
+        .column("Faults", IncidentGroup::faults)
+        .column("Incidents", Tables::incidents)
+        .column("Apps", IncidentGroup::applications)
+        .column("Blame", Tables::blame)
+        .column("Last (UTC)", group -> time(group.latest().time));
   }
 
-  private static Table byApplication(Report report) {
-    return filled(
-        new Table(
-            "By application and owner",
-            "Application",
-            "Name",
-            "Owner",
-            "Incidents",
-            "GPUs",
-            "Blame",
-            "Last (UTC)"),
-        IncidentGroup.byApplication(report.incidents, report.findings::ownerOf),
-        (table, t) ->
-            table.row(
-                t.latest().applicationId,
-                t.latest().applicationName,
-                String.valueOf(t.owner),
-                incidents(t),
-                t.gpus(),
-                blame(t),
-                time(t.latest().time)));
+  private static Table<?> byApplication(Report report) {
+    return limited("By application and owner", report.incidents.byApplication())
+        .column("Application", group -> group.latest().applicationId)
+        .column("Name", group -> group.latest().applicationName)
+        .column("Owner", group -> group.latest().owner)
+        .column("Incidents", Tables::incidents)
+        .column("GPUs", IncidentGroup::gpus)
+        .column("Blame", Tables::blame)
+        .column("Last (UTC)", group -> time(group.latest().time));
   }
 
-  private static Table byCause(Report report) {
-    return filled(
-        new Table("By cause", "Incidents", "Hosts", "Blame", "Cause"),
-        IncidentGroup.byCause(report.incidents),
-        (table, t) -> table.row(incidents(t), t.hosts(), blame(t), t.latest().cause));
+  private static Table<?> byCause(Report report) {
+    return limited("By cause", report.incidents.byCause())
+        .column("Incidents", Tables::incidents)
+        .column("Hosts", IncidentGroup::hosts)
+        .column("Blame", Tables::blame)
+        .column("Cause", group -> group.latest().cause);
   }
 
-  private static Table quarantines(Report report) {
+  private static Table<?> quarantines(Report report) {
     List<Quarantine> inForceAndNewestFirst = new ArrayList<>(report.quarantines);
     inForceAndNewestFirst.sort(
         Comparator.comparing(report::isInForce).thenComparing(Quarantine::from).reversed());
-    return filled(
-        new Table(
-            "Quarantines", "Host", "GPU", "State", "From (UTC)", "Until (UTC)", "By", "Reason"),
-        inForceAndNewestFirst,
-        (table, q) ->
-            table.row(
-                q.host,
-                q.label(),
-                report.stateOf(q),
-                time(q.from()),
-                q.lastsUntilReleased() ? "released" : time(q.end()),
-                q.author(),
-                (q.onSuspicion ? "By comparison: " : "") + q.reason));
+    return limited("Quarantines", inForceAndNewestFirst)
+        .column("Host", record -> record.host)
+        .column("GPU", Quarantine::label)
+        .column("State", report::stateOf)
+        .column("From (UTC)", record -> time(record.from()))
+        .column("Until (UTC)", Tables::until)
+        .column("By", Quarantine::author)
+        .column("Reason", record -> (record.onSuspicion ? "By comparison: " : "") + record.reason);
   }
 
-  private static Table inferred(Report report) {
-    return filled(
-        new Table(
-            "Without the plugin (inferred from the text of failures)",
-            "Host",
-            "Fatal task failures",
-            "Exits with 20",
-            "Apps",
-            "Task time lost",
-            "Errors",
-            "Jobs that failed"),
-        report.inferred,
-        (table, host) ->
-            table.row(
-                host.host.isEmpty() ? "unknown" : host.host,
-                host.fatalTaskFailures,
-                host.exitsWith20,
-                host.applications,
-                duration(host.taskMillisLost),
-                host.errors.entrySet().stream()
-                    .map(error -> error.getValue() + " x " + error.getKey())
-                    .collect(Collectors.joining(", ")),
-                jobs(host.failedJobs)));
+  static String until(Quarantine record) {
+    return record.lastsUntilReleased() ? "released" : time(record.end());
+  }
+
+  private static Table<?> inferred(Report report) {
+    return limited("Without the plugin (inferred from the text of failures)", report.inferred)
+        .column("Host", losses -> losses.host.isEmpty() ? "unknown" : losses.host)
+        .column("Fatal task failures", losses -> losses.fatalTaskFailures)
+        .column("Exits with 20", losses -> losses.exitsWith20)
+        .column("Apps", losses -> losses.applications)
+        .column("Task time lost", losses -> duration(losses.taskMillisLost))
+        .column("Errors", losses -> errors(losses.errors))
+        .column("Jobs that failed", losses -> jobs(losses.failedJobs));
+  }
+
+  private static String errors(Map<String, Integer> counts) {
+    return counts.entrySet().stream()
+        .map(error -> error.getValue() + " x " + error.getKey())
+        .collect(Collectors.joining(", "));
   }
 
   private static String duration(long millis) {
@@ -180,39 +169,24 @@ final class Tables {
   }
 
   private static String jobs(List<LossesWithoutPlugin.FailedJob> failed) {
-    return failed.isEmpty()
-        ? "none"
-        : failed.stream()
-                .limit(MAX_JOBS_NAMED)
-                .map(
-                    j ->
-                        "job "
-                            + j.jobId
-                            + " of "
-                            + j.applicationName
-                            + " ("
-                            + j.applicationId
-                            + ", "
-                            + j.user
-                            + ")")
-                .collect(Collectors.joining(", "))
-            + (failed.size() > MAX_JOBS_NAMED
-                ? " and " + (failed.size() - MAX_JOBS_NAMED) + " more"
-                : "");
+    StringJoiner named = new StringJoiner(", ").setEmptyValue("none");
+    failed.stream().limit(MAX_JOBS_NAMED).forEach(job -> named.add(job.toString()));
+    int more = failed.size() - MAX_JOBS_NAMED;
+    return named + (more > 0 ? " and " + more + " more" : "");
   }
 
-  private static String incidents(IncidentGroup tally) {
-    return tally.incidents() + (tally.trials() == 0 ? "" : " (" + tally.trials() + " trial)");
+  private static String incidents(IncidentGroup group) {
+    return group.size() + (group.trials() == 0 ? "" : " (" + group.trials() + " trial)");
   }
 
-  private static String blame(IncidentGroup tally) {
-    return tally.blame().entrySet().stream()
-        .map(e -> tally.blame().size() == 1 ? e.getKey() : e.getKey() + " " + e.getValue())
+  private static String blame(IncidentGroup group) {
+    return group.blame().entrySet().stream()
+        .map(e -> group.blame().size() == 1 ? e.getKey() : e.getKey() + " " + e.getValue())
         .collect(Collectors.joining(", "));
   }
 
-  private static <T> Table filled(Table table, List<T> all, BiConsumer<Table, T> addRow) {
-    all.stream().limit(MAX_ROWS).forEach(one -> addRow.accept(table, one));
+  private static <T> Table<T> limited(String title, List<T> all) {
+    Table<T> table = new Table<>(title, all.subList(0, Math.min(all.size(), MAX_ROWS)));
     if (all.size() > MAX_ROWS) {
       table.footnote =
           "And " + (all.size() - MAX_ROWS) + " more. Narrow the report, or use --json.";

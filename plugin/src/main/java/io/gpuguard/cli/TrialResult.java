@@ -4,6 +4,8 @@ import com.fasterxml.jackson.annotation.JsonProperty;
 import io.gpuguard.record.Incident;
 import io.gpuguard.record.Quarantine;
 import java.util.ArrayList;
+import java.util.Collection;
+import java.util.Collections;
 import java.util.List;
 import org.jspecify.annotations.Nullable;
 
@@ -26,7 +28,7 @@ final class TrialResult {
 
   /** Null if nothing was recorded in a trial. */
   static @Nullable TrialResult of(
-      List<IncidentRow> incidents, List<Quarantine> quarantines, Findings findings) {
+      IncidentGroup incidents, List<Quarantine> quarantines, Findings findings) {
     TrialResult trial = new TrialResult();
     trial.wouldQuarantineGpus =
         quarantines.stream()
@@ -34,26 +36,17 @@ final class TrialResult {
             .map(Quarantine::subject)
             .distinct()
             .count();
-    List<IncidentRow> tried =
-        IncidentGroup.only(incidents, incident -> incident.trial && !incident.isABadRow);
-    IncidentGroup.grouped(tried, incident -> incident.applicationId)
-        .forEach(some -> trial.add(some, findings));
-    return tried.isEmpty() && trial.wouldQuarantineGpus == 0 ? null : trial;
-  }
-
-  private void add(List<IncidentRow> ofOneApplication, Findings findings) {
-
-    for (IncidentRow incident : ofOneApplication) {
-      wouldHaltExecutors += incident.kind == Incident.Kind.HALT ? 1 : 0;
-      wouldEndProcesses += incident.kind == Incident.Kind.WORKER ? 1 : 0;
-      if (findings.aftermathOf(incident).gpuWorkedAgain) {
-        gpuWorkedAgain.add(incident.id);
-      }
+    IncidentGroup tried = incidents.only(incident -> incident.trial && !incident.isABadRow);
+    trial.wouldHaltExecutors = tried.only(i -> i.kind == Incident.Kind.HALT).size();
+    trial.wouldEndProcesses = tried.only(i -> i.kind == Incident.Kind.WORKER).size();
+    for (IncidentGroup application : tried.split(incident -> incident.applicationId)) {
+      IncidentGroup recovered = application.only(i -> findings.aftermathOf(i).gpuWorkedAgain);
+      recovered.members.forEach(incident -> trial.gpuWorkedAgain.add(incident.id));
     }
-    for (Boolean end : findings.whetherJobsSucceeded(ofOneApplication)) {
-      jobsOfUnknownEnd += end == null ? 1 : 0;
-      jobsSucceeded += Boolean.TRUE.equals(end) ? 1 : 0;
-      jobsFailed += Boolean.FALSE.equals(end) ? 1 : 0;
-    }
+    Collection<@Nullable Boolean> ends = findings.whetherJobsSucceeded(tried);
+    trial.jobsFailed = Collections.frequency(ends, false);
+    trial.jobsSucceeded = Collections.frequency(ends, true);
+    trial.jobsOfUnknownEnd = Collections.frequency(ends, null);
+    return tried.size() == 0 && trial.wouldQuarantineGpus == 0 ? null : trial;
   }
 }

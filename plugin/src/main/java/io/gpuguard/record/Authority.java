@@ -1,6 +1,7 @@
 package io.gpuguard.record;
 
 import io.gpuguard.record.RecordFiles.Folder;
+import java.io.File;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.time.Instant;
@@ -10,7 +11,6 @@ import java.util.List;
 import org.apache.hadoop.fs.FileStatus;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
-import org.apache.hadoop.fs.RawLocalFileSystem;
 import org.apache.hadoop.fs.permission.FsPermission;
 
 /**
@@ -78,46 +78,35 @@ public final class Authority {
                 + ", who is not the directory's owner. Delete it first.");
       }
       fs.mkdirs(path);
-      give(
-          fs,
-          path,
-          root.getOwner(),
-          operators,
-          folder == Folder.OPERATORS ? GROUP_MAY_WRITE : ALL_MAY_ADD);
+      short mode = folder == Folder.OPERATORS ? GROUP_MAY_WRITE : ALL_MAY_ADD;
+      give(fs, path, root.getOwner(), operators, mode);
     }
     // Those of earlier releases lie where jobs can write too, and would no longer count there.
     for (Quarantine record : isRestricted(root) ? Collections.<Quarantine>emptyList() : inForce) {
       files.write(Folder.OPERATORS, QuarantineStore.nameOf(record), record);
     }
-    giveFiles(files, Folder.INCIDENTS, operators, GROUP_MAY_READ);
-    giveFiles(files, Folder.QUARANTINES, operators, ALL_MAY_READ);
-    giveFiles(files, Folder.TRIALS, operators, ALL_MAY_READ);
-    giveFiles(files, Folder.OPERATORS, operators, ALL_MAY_READ);
+    for (Folder folder : Folder.values()) {
+      short mode = folder == Folder.INCIDENTS ? GROUP_MAY_READ : ALL_MAY_READ;
+      for (FileStatus file : files.list(folder)) {
+        if (file.isFile()) {
+          give(fs, file.getPath(), file.getOwner(), operators, mode);
+        }
+      }
+    }
     // Last, so that the earlier records count until their copies do.
     give(fs, files.root, root.getOwner(), operators, ALL_MAY_ADD);
-    if (fs instanceof RawLocalFileSystem) {
+    File local = RecordFiles.local(fs, files.root);
+    if (local != null) {
       // On HDFS a new file always has its directory's group. Here that takes the setgid bit.
-      Files.setAttribute(
-          ((RawLocalFileSystem) fs).pathToFile(files.root).toPath(),
-          "unix:mode",
-          ALL_MAY_ADD | SET_GROUP_ID);
-    }
-  }
-
-  private static void giveFiles(RecordFiles files, Folder folder, String group, short mode)
-      throws IOException {
-    for (FileStatus file : files.list(folder)) {
-      if (file.isFile()) {
-        give(files.fs, file.getPath(), file.getOwner(), group, mode);
-      }
+      Files.setAttribute(local.toPath(), "unix:mode", ALL_MAY_ADD | SET_GROUP_ID);
     }
   }
 
   private static void give(FileSystem fs, Path path, String owner, String group, short mode)
       throws IOException {
+    File local = RecordFiles.local(fs, path);
     // A job's user may have left a link there, and this runs as the superuser.
-    if (fs instanceof RawLocalFileSystem
-        && Files.isSymbolicLink(((RawLocalFileSystem) fs).pathToFile(path).toPath())) {
+    if (local != null && Files.isSymbolicLink(local.toPath())) {
       throw new IOException(path + " is a symbolic link. Name what it points to, or delete it.");
     }
     fs.setOwner(path, owner, group);

@@ -15,7 +15,6 @@ import org.jspecify.annotations.Nullable;
  * blame, where in the code and the data, whether the output can be trusted, and what to do next.
  */
 public final class JobError {
-  private static final int LINE_BYTES = 768;
   private static final int WORDS_OF_A_COMMAND = 2;
 
   private JobError() {}
@@ -28,19 +27,16 @@ public final class JobError {
       Incident.@Nullable Task culprit) {
     RootCauses roots = new RootCauses();
     faults.forEach(roots::add);
-    String answers =
-        Stream.of(
-                "Card or code: " + cardOrCode(faults, last),
-                "Code: " + code(last, culprit),
-                "Data: " + data(culprit, last),
-                "Output: " + output(faults),
-                "Next: " + last.blame.advice,
-                wayBackToStockSpark(last))
-            .filter(line -> !line.isEmpty())
-            .map(line -> "\n  " + Text.line(line, LINE_BYTES))
-            .collect(Collectors.joining());
-    return headline
-        + answers
+    StringBuilder out = new StringBuilder(headline);
+    Summary.line(out, "Card or code: " + cardOrCode(faults, last));
+    Summary.line(out, "Code: " + code(last, culprit));
+    Summary.line(out, "Data: " + data(culprit, last));
+    Summary.line(out, "Output: " + output(faults));
+    Summary.line(out, "Next: " + last.blame.advice);
+    if (!isInMapBatches(last)) {
+      Summary.line(out, wayBackToStockSpark(last));
+    }
+    return out
         + (culprit == null ? "" : Summary.files(culprit))
         + roots
         + "\n  The last incident is "
@@ -60,11 +56,9 @@ public final class JobError {
   private static String wayBackToStockSpark(Incident last) {
     String setting =
         last.pythonWorker != null || last.program != null ? "python.enabled=false" : "action=log";
-    return isInMapBatches(last)
-        ? ""
-        : "A job that handles CUDA errors itself can set spark.gpuGuard."
-            + setting
-            + ", and then runs as on stock Spark.";
+    return "A job that handles CUDA errors itself can set spark.gpuGuard."
+        + setting
+        + ", and then runs as on stock Spark.";
   }
 
   private static String cardOrCode(Collection<RootCauses.Brief> faults, Incident last) {

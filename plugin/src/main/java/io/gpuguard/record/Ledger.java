@@ -39,10 +39,15 @@ public final class Ledger {
     return records.stream().filter(record -> record.kind.equals(kind)).collect(Collectors.toList());
   }
 
-  /** The quarantines that have neither run out nor been released. */
+  /** Whether it is a quarantine that has neither run out nor been released. */
+  public boolean isInForce(Quarantine record, Instant now) {
+    return record.kind.equals(Quarantine.QUARANTINE)
+        && !wasReleased(record)
+        && record.end().isAfter(now);
+  }
+
+  /** Oldest first. */
   public List<Quarantine> inForce(Instant now) {
-    List<Quarantine> all = of(Quarantine.QUARANTINE);
-    all.removeIf(record -> wasReleased(record) || !record.end().isAfter(now));
-    return all;
+    return records.stream().filter(record -> isInForce(record, now)).collect(Collectors.toList());
   }
 }

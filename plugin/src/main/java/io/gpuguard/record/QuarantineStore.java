@@ -9,7 +9,6 @@ import java.time.Instant;
 import java.time.ZoneOffset;
 import java.util.ArrayList;
 import java.util.Collections;
-import java.util.Comparator;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -97,11 +96,7 @@ public final class QuarantineStore {
     Predicate<String> mayMatter =
         name -> !name.contains(COMPARISON) && (!name.contains(EVIDENCE) || host.test(hostIn(name)));
     Predicate<Quarantine> matters =
-        record ->
-            host.test(record.host)
-                && !record.onSuspicion
-                && !ledger.wasReleased(record)
-                && record.end().isAfter(now);
+        record -> host.test(record.host) && !record.onSuspicion && ledger.isInForce(record, now);
     Optional<Quarantine> added =
         ledger.inForce(now).stream().filter(matters).reduce((older, newer) -> newer);
     return added.isPresent()
@@ -170,7 +165,6 @@ public final class QuarantineStore {
         found.add(file);
       }
     }
-    found.sort(Comparator.comparingLong(FileStatus::getModificationTime).reversed());
     return found.stream()
         .map(file -> read(file, false))
         .filter(

@@ -5,12 +5,19 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import com.fasterxml.jackson.core.JsonProcessingException;
 import java.io.CharConversionException;
 import java.io.Closeable;
+import java.io.File;
 import java.io.FileNotFoundException;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.OutputStream;
 import java.nio.file.Files;
+import java.time.Instant;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Comparator;
+import java.util.List;
 import java.util.Objects;
+import java.util.function.Consumer;
 import org.apache.commons.lang3.exception.ExceptionUtils;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.FSError;
@@ -70,6 +77,11 @@ public final class RecordFiles implements Closeable {
    */
   public static FileSystem withoutChecksums(FileSystem fs) {
     return fs instanceof LocalFileSystem ? ((LocalFileSystem) fs).getRaw() : fs;
+  }
+
+  /** Null unless the file system is this machine's own. */
+  public static @Nullable File local(FileSystem fs, Path path) {
+    return fs instanceof RawLocalFileSystem ? ((RawLocalFileSystem) fs).pathToFile(path) : null;
   }
 
   public boolean exists() throws IOException {
@@ -140,9 +152,8 @@ public final class RecordFiles implements Closeable {
     if (fs.getUri().getScheme().matches("s3[an]?|gs|wasbs?")) {
       return null;
     }
-    return fs instanceof RawLocalFileSystem
-        ? Files.getOwner(((RawLocalFileSystem) fs).pathToFile(file.getPath()).toPath()).getName()
-        : file.getOwner();
+    File local = local(fs, file.getPath());
+    return local != null ? Files.getOwner(local.toPath()).getName() : file.getOwner();
   }
 
   private boolean renames(Path draft, Path file) throws IOException {
@@ -174,30 +185,50 @@ public final class RecordFiles implements Closeable {
 
   /** With the root's permissions, or the first user to need a folder would shut out the rest. */
   private Path created(Path folder) throws IOException {
-    if (fs.exists(folder)) {
-      return folder;
-    } else if (folder.depth() <= root.depth()) {
-      fs.mkdirs(folder);
-      return folder;
-    }
-    created(folder.getParent());
-    if (fs.mkdirs(folder)) {
+    if (!fs.exists(folder) && fs.mkdirs(folder) && folder.depth() > root.depth()) {
       permit(folder, RecordFiles::modeOf);
     }
     return folder;
   }
 
-  /** Empty for a folder that nobody has needed yet. */
+  /** Newest first. Empty for a folder that nobody has needed yet. */
   public FileStatus[] list(Folder folder) throws IOException {
     return list(pathOf(folder));
   }
 
   FileStatus[] list(Path folder) throws IOException {
     try {
-      return fs.listStatus(folder, file -> !file.getName().startsWith("."));
+      FileStatus[] all = fs.listStatus(folder, file -> !file.getName().startsWith("."));
+      Arrays.sort(all, Comparator.comparingLong(FileStatus::getModificationTime).reversed());
+      return all;
     } catch (FileNotFoundException e) {
       return new FileStatus[0];
     }
+  }
+
+  /** The records of the newest files. {@code unreadable} hears of each that can't be opened. */
+  public List<Stored> readNewest(
+      Folder folder, int maxFiles, Instant since, Consumer<Path> unreadable) throws IOException {
+    FileStatus[] newest =
+        Arrays.stream(list(folder))
+            .filter(
+                file ->
+                    file.isFile()
+                        && Instant.ofEpochMilli(file.getModificationTime()).isAfter(since))
+            .limit(maxFiles)
+            .toArray(FileStatus[]::new);
+    List<Stored> records = new ArrayList<>();
+    for (FileStatus file : newest) {
+      try {
+        Stored record = read(file);
+        if (record != null) {
+          records.add(record);
+        }
+      } catch (IOException anotherUsers) {
+        unreadable.accept(file.getPath());
+      }
+    }
+    return records;
   }
 
   /** Null if it is no record, or not one yet. A FIFO has no length, and is never opened. */

@@ -205,11 +205,9 @@ public final class Summary {
     parts.put("from", Incident.Work.ifTelling(work.callSite));
     parts.put("described as", Incident.Work.ifTelling(work.description));
     parts.values().removeIf(Objects::isNull);
-    return "Whose: stage "
-        + work.stage
-        + parts.entrySet().stream()
-            .map(part -> ", " + part.getKey() + " " + part.getValue())
-            .collect(Collectors.joining());
+    StringBuilder out = new StringBuilder("Whose: stage " + work.stage);
+    parts.forEach((name, value) -> out.append(", " + name + " " + value));
+    return out.toString();
   }
 
   public static String task(Incident.Task task) {
@@ -233,7 +231,8 @@ public final class Summary {
         + (task.inputFile == null ? "" : ", reading " + task.inputFile);
   }
 
-  private static void line(StringBuilder out, String text) {
+  /** Adds one harmless, indented line, after a line break. */
+  static void line(StringBuilder out, String text) {
     out.append("\n  ").append(Text.line(text, 768));
   }
 }
