@@ -4,7 +4,6 @@ import static java.util.stream.Collectors.toList;
 
 import io.gpuguard.config.Settings;
 import io.gpuguard.policy.GpuFailure.Attempt;
-import io.gpuguard.policy.KnownGpus.KnownGpu;
 import io.gpuguard.protocol.Suspect;
 import io.gpuguard.record.Incident;
 import io.gpuguard.record.JobError;
@@ -26,10 +25,6 @@ final class Breaker {
   private static final long WINDOW_MARGIN_MILLIS = 2000;
 
   private Breaker() {}
-
-  static List<Attempt> strikes(Outcomes table, Partition partition) {
-    return table.attemptsOf(partition).stream().filter(one -> one.strikes).collect(toList());
-  }
 
   /**
    * Returns the partition's strikes and the faults of its Python workers. A worker's fault does not

@@ -28,11 +28,6 @@ final class Comparison {
 
   private Comparison() {}
 
-  /** The counts of tries include the tries that failed. */
-  static boolean standsOut(long failed, long tries, long failedElsewhere, long succeededElsewhere) {
-    return chance(failed, tries, failedElsewhere, succeededElsewhere) < CHANCE;
-  }
-
   /**
    * Whether this many faults in quick succession are more than chance explains, given the share of
    * the other GPUs' faults that came as quickly.
@@ -41,13 +36,12 @@ final class Comparison {
     return Math.pow(asQuickElsewhere / (failedElsewhere + 1.0), failed - 1) < CHANCE;
   }
 
-  /** Fisher's exact test. */
-  private static double chance(
-      long failed, long tries, long failedElsewhere, long succeededElsewhere) {
+  /** Fisher's exact test. The counts of tries include the tries that failed. */
+  static boolean standsOut(long failed, long tries, long failedElsewhere, long succeededElsewhere) {
     long elsewhere = failedElsewhere + succeededElsewhere + CREDIT;
     if (failed < FEWEST
         || (double) failed * elsewhere < (double) FAR_MORE * failedElsewhere * tries) {
-      return 1;
+      return false;
     }
     long scale = 1 + (tries + elsewhere) / Integer.MAX_VALUE;
     int all = (int) ((tries + elsewhere) / scale);
@@ -56,6 +50,6 @@ final class Comparison {
         new HypergeometricDistribution(null, all, (int) (failed + failedElsewhere), here)
             .upperCumulativeProbability((int) failed);
     // Any other stretch of as many tries, on any GPU, might have stood out by luck as well.
-    return chance * all / here;
+    return chance * all / here < CHANCE;
   }
 }

@@ -1,6 +1,5 @@
 package io.gpuguard.policy;
 
-import io.gpuguard.policy.KnownGpus.KnownGpu;
 import io.gpuguard.protocol.ExecutorStatus;
 import io.gpuguard.support.Latest;
 import java.util.Collections;

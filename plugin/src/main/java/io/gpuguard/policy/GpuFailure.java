@@ -2,7 +2,6 @@ package io.gpuguard.policy;
 
 import static java.util.stream.Collectors.toList;
 
-import io.gpuguard.policy.KnownGpus.KnownGpu;
 import io.gpuguard.record.Health;
 import io.gpuguard.record.Incident;
 import io.gpuguard.record.RootCauses;

@@ -1,15 +1,13 @@
 package io.gpuguard.policy;
 
+import static io.gpuguard.policy.RetryPlacement.toAvoid;
 import static java.util.stream.Collectors.toList;
 import static java.util.stream.Collectors.toSet;
 
-import io.gpuguard.config.Settings;
 import io.gpuguard.policy.Executors.Executor;
-import io.gpuguard.policy.KnownGpus.KnownGpu;
 import io.gpuguard.protocol.ExecutorStatus.Duty;
 import io.gpuguard.record.Health;
 import io.gpuguard.record.Quarantine;
-import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.HashMap;
@@ -33,38 +31,16 @@ final class GpuRulings {
    */
   static final long PATIENCE_MILLIS = 10_000;
 
-  private final Settings settings;
-  private final Scheduler scheduler;
-  private final Actions actions;
-  private final Outcomes table;
-  private final Jobs jobs;
-  private final Executors executors;
-  private final Quarantines quarantines;
-  final Capacity capacity;
+  private final Application app;
   private Set<KnownGpu> paused = new HashSet<>();
   private final Map<Partition, Set<String>> keptOff = new HashMap<>();
   private final Set<KnownGpu> toCompare = new LinkedHashSet<>();
   private final Set<KnownGpu> awaitingProof = new LinkedHashSet<>();
   private boolean othersHeardFrom;
 
-  GpuRulings(
-      Settings settings,
-      Scheduler scheduler,
-      Actions actions,
-      Outcomes table,
-      Jobs jobs,
-      Executors executors,
-      KnownGpus gpus,
-      Quarantines quarantines) {
-    this.settings = settings;
-    this.scheduler = scheduler;
-    this.actions = actions;
-    this.table = table;
-    this.jobs = jobs;
-    this.executors = executors;
-    this.quarantines = quarantines;
-    capacity = new Capacity(scheduler, executors, gpus, quarantines);
-    othersHeardFrom = !settings.obeysOperators;
+  GpuRulings(Application app) {
+    this.app = app;
+    othersHeardFrom = !app.settings.obeysOperators;
   }
 
   /**
@@ -72,16 +48,18 @@ final class GpuRulings {
    * null.
    */
   void quarantineOnEvidence(KnownGpu gpu, @Nullable String evidence, @Nullable Health health) {
-    if (evidence != null && settings.judgesGpus && !quarantines.hasEvidenceAgainst(gpu)) {
-      Quarantine record = gpu.record(Quarantine.QUARANTINE, evidence);
+    if (evidence != null && app.settings.judgesGpus && !gpu.isConvicted()) {
+      Quarantine record = gpu.record(evidence);
       record.health = health;
-      quarantines.imposeOnEvidence(gpu, record);
-      takeOutOfUse(gpu);
+      gpu.evidence = record;
+      takeOutOfUse(gpu, record, null);
     }
   }
 
-  private void takeOutOfUse(KnownGpu gpu) {
-    table.discount(row -> gpu.equals(row.gpu));
+  private void takeOutOfUse(KnownGpu gpu, Quarantine record, @Nullable Long term) {
+    record.kind = app.settings.quarantines ? Quarantine.QUARANTINE : Quarantine.WOULD_QUARANTINE;
+    app.actions.announce(record, term);
+    app.table.discount(row -> gpu.equals(row.gpu));
     changeAllStates();
   }
 
@@ -91,78 +69,78 @@ final class GpuRulings {
    */
   void changed(GpuFailure row, long now) {
     KnownGpu gpu = row.gpu;
-    if (gpu != null && settings.judgesGpus) {
+    if (gpu != null && app.settings.judgesGpus) {
       toCompare.add(gpu);
       if (row.lostAnExecutor) {
-        compare(Arrays.asList(gpu), now);
+        compare(gpu, now);
       }
     }
   }
 
-  private void compare(List<KnownGpu> some, long now) {
-    for (KnownGpu gpu : some) {
-      List<GpuFailure> proof = Outliers.proof(table, gpu);
-      boolean awaits = proof.isEmpty() && Outliers.awaitsProof(table, gpu);
-      boolean affordable =
-          (awaits || !proof.isEmpty())
-              && !quarantines.holds(gpu)
-              && !capacity.affordable(Arrays.asList(gpu), now).isEmpty();
-      LOG.debug(
-          "Compared {}: {} recent failures and {} successes there, and {} failures and {} successes on the other GPUs. {}",
-          gpu,
-          table.on(gpu).size(),
-          table.application.successes.on(gpu),
-          table.application.failures.beside(gpu),
-          table.application.successes.beside(gpu),
-          !awaits && proof.isEmpty()
-              ? "It does not stand out."
-              : !affordable
-                  ? "It stands out, but is already quarantined or can't be spared."
-                  : awaits
-                      ? "It is paused until its failed work has succeeded elsewhere."
-                      : "It is quarantined.");
-      awaitingProof.remove(gpu);
-      if (affordable && awaits) {
-        awaitingProof.add(gpu);
-      } else if (affordable) {
-        Quarantine record = gpu.record(Quarantine.QUARANTINE, Outliers.explain(proof));
-        record.onSuspicion = true;
-        record.tries =
-            proof.size()
-                + table.application.successes.on(gpu)
-                - proof.get(proof.size() - 1).successesBefore;
-        record.health = proof.get(0).health;
-        quarantines.imposeByComparison(
-            gpu, record, proof.stream().anyMatch(row -> row.lostAnExecutor), now);
-        takeOutOfUse(gpu);
-      }
+  private void compare(KnownGpu gpu, long now) {
+    Outcomes table = app.table;
+    List<GpuFailure> proof = Outliers.proof(table, gpu);
+    boolean awaits = proof.isEmpty() && Outliers.awaitsProof(table, gpu);
+    boolean affordable =
+        (awaits || !proof.isEmpty())
+            && !gpu.isQuarantined()
+            && !app.affordable(Arrays.asList(gpu), now).isEmpty();
+    LOG.debug(
+        "Compared {}: {} recent failures and {} successes there, and {} failures and {} successes on the other GPUs. {}",
+        gpu,
+        table.on(gpu).size(),
+        table.application.successes.on(gpu),
+        table.application.failures.beside(gpu),
+        table.application.successes.beside(gpu),
+        !awaits && proof.isEmpty()
+            ? "It does not stand out."
+            : !affordable
+                ? "It stands out, but is already quarantined or can't be spared."
+                : awaits
+                    ? "It is paused until its failed work has succeeded elsewhere."
+                    : "It is quarantined.");
+    awaitingProof.remove(gpu);
+    if (affordable && awaits) {
+      awaitingProof.add(gpu);
+    } else if (affordable) {
+      Quarantine record = gpu.record(Outliers.explain(proof));
+      record.onSuspicion = true;
+      record.tries =
+          proof.size()
+              + table.application.successes.on(gpu)
+              - proof.get(proof.size() - 1).successesBefore;
+      record.health = proof.get(0).health;
+      boolean lostAnExecutor = proof.stream().anyMatch(row -> row.lostAnExecutor);
+      long term = gpu.beginTerm(record, lostAnExecutor, app.settings.quarantineTimeout, now);
+      takeOutOfUse(gpu, record, term);
     }
   }
 
-  void applySharedQuarantines(List<Quarantine> records, long now) {
+  void applySharedQuarantines(List<Quarantine> records, Set<String> released, long now) {
     othersHeardFrom = true;
-    quarantines.shared.replace(records);
+    app.gpus.all().forEach(gpu -> gpu.release(released));
+    app.gpus.shared.replace(records);
     tick(now);
   }
 
   void tick(long now) {
-    quarantines.expire(now);
+    app.gpus.all().forEach(gpu -> gpu.expire(now));
     toCompare.addAll(awaitingProof);
-    compare(new ArrayList<>(toCompare), now);
+    toCompare.forEach(gpu -> compare(gpu, now));
     toCompare.clear();
     List<KnownGpu> inQuestion =
-        executors.gpusInUse().stream().filter(quarantines::isInQuestion).collect(toList());
-    capacity.affordable(inQuestion, now).forEach(quarantines::spare);
+        app.executors.gpusInUse().stream().filter(KnownGpu::isInQuestion).collect(toList());
+    app.affordable(inQuestion, now).forEach(gpu -> gpu.spared = true);
     placeAllRetries(now);
     changeAllStates();
   }
 
   /** Decides anew where every partition that has failed may run. */
   void placeAllRetries(long now) {
-    if (settings.quarantines) {
+    if (app.settings.quarantines) {
       pause(now);
       Set<Partition> all = new HashSet<>(keptOff.keySet());
-      all.addAll(table.repeated());
+      all.addAll(app.table.repeated());
       all.forEach(partition -> placeRetry(partition, now));
     }
   }
@@ -174,35 +152,22 @@ final class GpuRulings {
    */
   void placeRetry(Partition partition, long now) {
     boolean waits =
-        settings.quarantines
-            && table.repeated().contains(partition)
-            && !jobs.stage(partition.stage).barrier;
+        app.settings.quarantines
+            && app.table.repeated().contains(partition)
+            && !app.jobs.stage(partition.stage).barrier;
     if (waits || keptOff.containsKey(partition)) {
-      Set<KnownGpu> avoided = waits ? toAvoid(partition, paused, now) : Collections.emptySet();
+      Set<KnownGpu> avoided = waits ? toAvoid(app, partition, paused, now) : Collections.emptySet();
       Set<String> ids =
-          executors
+          app.executors
               .all()
               .filter(e -> !Collections.disjoint(e.gpus, avoided))
               .map(e -> e.id)
               .collect(toSet());
       Set<String> before = ids.isEmpty() ? keptOff.remove(partition) : keptOff.put(partition, ids);
       if (!ids.equals(before == null ? Collections.emptySet() : before)) {
-        actions.keepOff(partition.stage, partition.index, ids);
+        app.actions.keepOff(partition.stage, partition.index, ids);
       }
     }
-  }
-
-  private Set<KnownGpu> toAvoid(Partition partition, Set<KnownGpu> unusable, long now) {
-    return RetryPlacement.toAvoid(
-        table,
-        table.attemptsOf(partition),
-        settings,
-        avoided -> {
-          Set<KnownGpu> without = new HashSet<>(unusable);
-          without.addAll(avoided);
-          return canRun(partition, without, now);
-        },
-        now);
   }
 
   /**
@@ -212,19 +177,20 @@ final class GpuRulings {
    */
   private void pause(long now) {
     Set<KnownGpu> wanted = new HashSet<>();
-    table
+    app.table
         .awaitingRetry()
-        .filter(partition -> jobs.stage(partition.stage).barrier)
+        .filter(partition -> app.jobs.stage(partition.stage).barrier)
         .filter(
-            partition -> table.attemptsOf(partition).stream().anyMatch(one -> one.fault != null))
-        .forEach(partition -> wanted.addAll(toAvoid(partition, wanted, now)));
+            partition ->
+                app.table.attemptsOf(partition).stream().anyMatch(one -> one.fault != null))
+        .forEach(partition -> wanted.addAll(toAvoid(app, partition, wanted, now)));
     for (KnownGpu gpu : awaitingProof) {
       boolean added = wanted.add(gpu);
       Stream<GpuFailure.Attempt> open =
-          table.on(gpu).stream()
+          app.table.on(gpu).stream()
               .flatMap(row -> row.attempts.stream())
               .filter(one -> !one.succeeded);
-      if (added && !open.allMatch(one -> canRun(one.partition, wanted, now))) {
+      if (added && !open.allMatch(one -> app.canRun(one.partition, wanted, now))) {
         wanted.remove(gpu);
       }
     }
@@ -234,50 +200,50 @@ final class GpuRulings {
     }
   }
 
-  boolean canRun(Partition partition, Set<KnownGpu> without, long now) {
-    Set<KnownGpu> noUse = new HashSet<>(without);
-    // A GPU whose executors keep dying before their first task is no alternative for the partition.
-    table.attemptsOf(Partition.START).forEach(one -> noUse.add(one.failure.gpu));
-    return settings.quarantines && capacity.hasRoom(jobs.stage(partition.stage), noUse, now);
-  }
-
   /** Ends the pauses and the quarantines by comparison, and describes the GPUs that came back. */
   List<String> giveBack(long now) {
     List<String> back = paused.stream().map(gpu -> gpu + ": it was paused.").collect(toList());
-    table.discount(row -> paused.contains(row.gpu));
-    back.addAll(quarantines.giveBack(executors.gpusInUse()));
+    app.table.discount(row -> paused.contains(row.gpu));
+    List<KnownGpu> compared =
+        app.executors.gpusInUse().stream()
+            .filter(KnownGpu::isQuarantinedByComparison)
+            .collect(toList());
+    compared.forEach(gpu -> back.add(gpu.describeQuarantine()));
+    compared.forEach(KnownGpu::endTerm);
+    app.gpus.shared.overrule(compared);
     tick(now);
     return back;
   }
 
   private void changeAllStates() {
-    executors.all().collect(toList()).forEach(this::changeState);
+    app.executors.all().collect(toList()).forEach(this::changeState);
   }
 
   private void changeState(Executor executor) {
-    KnownGpu held = executor.gpus.stream().filter(quarantines::holds).findFirst().orElse(null);
+    KnownGpu held = executor.gpus.stream().filter(KnownGpu::isQuarantined).findFirst().orElse(null);
+    boolean briefly = held != null && held.isQuarantinedForLessThan(app.settings.quarantineTimeout);
     ExecutorState wanted =
         held != null
-            ? quarantines.holdsBriefly(held) ? ExecutorState.PARKED_BRIEFLY : ExecutorState.PARKED
+            ? briefly ? ExecutorState.PARKED_BRIEFLY : ExecutorState.PARKED
             : Collections.disjoint(executor.gpus, paused)
                 ? ExecutorState.WORKING
                 : ExecutorState.PAUSED;
     ExecutorState from = executor.state;
     // Spark can't take a parked executor back. One that was parked in mid-task finishes first.
-    if (!settings.quarantines
+    if (!app.settings.quarantines
         || wanted == from
-        || (from == ExecutorState.PARKED && scheduler.isAtWork(executor.id))) {
+        || (from == ExecutorState.PARKED && app.scheduler.isAtWork(executor.id))) {
       return;
     } else if (from == ExecutorState.PARKED) {
-      executors.left(executor.id);
+      app.executors.left(executor.id);
     }
     executor.state = wanted;
-    actions.changeState(
+    app.actions.changeState(
         executor.id,
         from,
         wanted,
         held != null
-            ? "spark-gpu-guard has quarantined " + quarantines.describe(held)
+            ? "spark-gpu-guard has quarantined " + held.describeQuarantine()
             : "work that has failed on " + executor.gpu() + " is to be tried on another GPU.");
   }
 
@@ -288,8 +254,7 @@ final class GpuRulings {
     }
     boolean undecided =
         now - executor.joinedAt < PATIENCE_MILLIS
-            && executor.gpus.stream()
-                .anyMatch(gpu -> !othersHeardFrom || quarantines.isInQuestion(gpu));
+            && executor.gpus.stream().anyMatch(gpu -> !othersHeardFrom || gpu.isInQuestion());
     if (executor.state == ExecutorState.PARKED) {
       return Duty.PARK;
     }

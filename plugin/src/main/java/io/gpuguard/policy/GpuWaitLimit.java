@@ -2,7 +2,6 @@ package io.gpuguard.policy;
 
 import static java.util.stream.Collectors.joining;
 
-import io.gpuguard.config.Settings;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -22,30 +21,14 @@ final class GpuWaitLimit {
   }
 
   private final Map<Integer, Wait> waits = new HashMap<>();
-
-  private final Settings settings;
-  private final Actions actions;
-  private final Jobs jobs;
-  private final Executors executors;
-  private final Quarantines quarantines;
+  private final Application app;
   private final GpuRulings onGpus;
-  private final Cancellations cancellations;
+  private final JobRulings onJobs;
 
-  GpuWaitLimit(
-      Settings settings,
-      Actions actions,
-      Jobs jobs,
-      Executors executors,
-      Quarantines quarantines,
-      GpuRulings onGpus,
-      Cancellations cancellations) {
-    this.settings = settings;
-    this.actions = actions;
-    this.jobs = jobs;
-    this.executors = executors;
-    this.quarantines = quarantines;
+  GpuWaitLimit(Application app, GpuRulings onGpus, JobRulings onJobs) {
+    this.app = app;
     this.onGpus = onGpus;
-    this.cancellations = cancellations;
+    this.onJobs = onJobs;
   }
 
   void enforce(List<Stage> stages, long now) {
@@ -59,35 +42,36 @@ final class GpuWaitLimit {
    */
   private void endWaitIfOverdue(Stage stage, long now) {
     Wait wait = waits.get(stage.id);
-    if (wait == null || !wait.starving || wait.millis < settings.waitForGpu) {
+    long limit = app.settings.waitForGpu;
+    if (wait == null || !wait.starving || wait.millis < limit) {
       return;
     }
-    String waited = " within spark.gpuGuard.quarantine.waitForGpu (" + settings.waitForGpu + " ms)";
+    String waited = " within spark.gpuGuard.quarantine.waitForGpu (" + limit + " ms)";
     List<String> back = onGpus.giveBack(now);
     String reason =
         "spark-gpu-guard found no usable GPU, or too few,"
             + waited
             + ". Quarantined:"
-            + executors.gpusInUse().stream()
-                .filter(quarantines::holds)
-                .map(gpu -> "\n  " + quarantines.describe(gpu))
+            + app.executors.gpusInUse().stream()
+                .filter(KnownGpu::isQuarantined)
+                .map(gpu -> "\n  " + gpu.describeQuarantine())
                 .distinct()
                 .collect(joining());
     if (!back.isEmpty()) {
-      actions.warn(
+      app.actions.warn(
           "No other GPU came for job "
               + stage.job
               + waited
               + ", so spark-gpu-guard is using these again:\n  "
               + String.join("\n  ", back));
       waits.clear();
-    } else if (!onGpus.capacity.awaitingAnExecutor(Long.MIN_VALUE).allMatch(quarantines::holds)) {
+    } else if (!app.awaitingAnExecutor(Long.MIN_VALUE).allMatch(KnownGpu::isQuarantined)) {
       // The job is in the cluster manager's queue, and that wait is not the plugin's to end.
       return;
     } else if (stage.isSubmitted()) {
-      jobs.using(stage.id).forEach(job -> cancellations.cancelJob(job, reason, now));
+      app.jobs.using(stage.id).forEach(job -> onJobs.cancelJob(job, reason, now));
     } else {
-      actions.refuseJob(stage.job, reason);
+      app.actions.refuseJob(stage.job, reason);
     }
   }
 
@@ -98,7 +82,7 @@ final class GpuWaitLimit {
   private void timeWaits(List<Stage> stages, long now) {
     for (Stage stage : stages) {
       Wait wait = waits.computeIfAbsent(stage.id, id -> new Wait());
-      boolean starving = stage.runningTasks == 0 && onGpus.capacity.lacksOnlyHeld(stage);
+      boolean starving = stage.runningTasks == 0 && app.lacksOnlyHeld(stage);
       wait.millis =
           stage.runningTasks > 0
               ? 0

@@ -2,38 +2,41 @@ package io.gpuguard.policy;
 
 import static java.util.stream.Collectors.toSet;
 
-import io.gpuguard.config.Settings;
 import io.gpuguard.policy.Executors.Executor;
 import io.gpuguard.policy.GpuFailure.Attempt;
 import io.gpuguard.policy.Jobs.Job;
-import io.gpuguard.policy.KnownGpus.KnownGpu;
 import io.gpuguard.record.Incident;
+import io.gpuguard.record.Summary;
+import io.gpuguard.record.Text;
 import java.util.Collections;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
-import java.util.function.BiPredicate;
 import java.util.function.Predicate;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
-/** Fails the jobs that {@link Breaker} or {@link NoProgressLimit} says must end. */
+/**
+ * Fails the jobs that {@link Breaker} or {@link NoProgressLimit} says must end, and aborts their
+ * stages if Spark fails to end them.
+ */
 final class JobRulings {
   private static final Logger LOG = LoggerFactory.getLogger(JobRulings.class);
-  private final Settings settings;
-  private final Outcomes table;
-  private final Jobs jobs;
-  private final Cancellations cancellations;
 
-  JobRulings(Settings settings, Outcomes table, Jobs jobs, Cancellations cancellations) {
-    this.settings = settings;
-    this.table = table;
-    this.jobs = jobs;
-    this.cancellations = cancellations;
+  /**
+   * A cancellation normally takes milliseconds. While it is outstanding, the job's tasks can kill
+   * more executors.
+   */
+  private static final long PATIENCE_MILLIS = 5000;
+
+  private final Application app;
+
+  JobRulings(Application app) {
+    this.app = app;
   }
 
   /**
@@ -44,7 +47,7 @@ final class JobRulings {
     return (incident.unstartedStage != null
             ? Stream.of(incident.unstartedStage)
             : incident.tasks.stream().map(task -> task.stage))
-        .anyMatch(stage -> jobs.hasEnded(stage) || cancellations.covers(stage));
+        .anyMatch(stage -> app.jobs.hasEnded(stage) || app.jobs.isCancelled(stage));
   }
 
   /**
@@ -70,14 +73,17 @@ final class JobRulings {
     }
     ended.forEach(
         (stage, began) ->
-            jobs.using(stage).forEach(job -> job.noProgressLimit.count(incident, began, now)));
+            app.jobs.using(stage).forEach(job -> job.noProgressLimit.count(incident, began, now)));
     if (!incident.ranTasks && incident.unstartedStage == null) {
       // The loss of an executor that never ran a task counts only against a job that has no
       // executor working for it.
       Set<Integer> served =
           stages.stream().filter(s -> s.runningTasks > 0).map(s -> s.profile).collect(toSet());
-      jobs.where(
-              job -> stages.stream().noneMatch(s -> job.uses(s.id) && served.contains(s.profile)))
+      app.jobs
+          .where(
+              job ->
+                  stages.stream()
+                      .noneMatch(s -> job.stages.contains(s.id) && served.contains(s.profile)))
           .forEach(job -> job.noProgressLimit.count(incident, joined, now));
     }
   }
@@ -86,30 +92,29 @@ final class JobRulings {
    * Fails a job if the breaker or the no-progress limit says so. The incidents that it is failed
    * for then count against no other job.
    */
-  void rule(
-      Incident incident,
-      BiPredicate<Partition, KnownGpu> canLeave,
-      boolean everyGpuFailsToStart,
-      long now) {
+  void rule(Incident incident, long now) {
     for (Incident.Task task : incident.tasks) {
-      Partition partition = jobs.partition(task.stage, task.partition);
-      List<Attempt> strikes = Breaker.faults(table, partition);
-      boolean isARank = jobs.stage(task.stage).barrier;
+      Partition partition = app.jobs.partition(task.stage, task.partition);
+      List<Attempt> strikes = Breaker.faults(app.table, partition);
+      boolean isARank = app.jobs.stage(task.stage).barrier;
       // Each fault ends every rank, so only those count that single this one out.
       strikes.removeIf(one -> isARank && !one.alone);
       boolean struck = !strikes.isEmpty() && strikes.get(strikes.size() - 1).task.equals(task);
       boolean stops =
-          struck && Breaker.convicts(strikes, settings, gpu -> canLeave.test(partition, gpu));
+          struck
+              && Breaker.convicts(
+                  strikes,
+                  app.settings,
+                  gpu -> app.canRun(partition, Collections.singleton(gpu), now));
       LOG.debug(
           "The breaker {} {}: it was running in {} incidents, {} of them alone, and the limit is {}.",
           stops ? "stops" : "spares",
           partition,
           strikes.size(),
           strikes.stream().filter(one -> one.alone).count(),
-          settings.maxIncidentsPerPartition);
+          app.settings.maxIncidentsPerPartition);
       if (stops) {
-        cancellations.cancelStage(
-            task.stage, Breaker.explain(strikes, settings, incident, isARank), now);
+        cancelStage(task.stage, Breaker.explain(strikes, app.settings, incident, isARank), now);
         stopCountingAgainstOtherJobs(
             strikes.stream()
                 .map(one -> Objects.requireNonNull(one.fault).incidentId)
@@ -117,14 +122,15 @@ final class JobRulings {
         return;
       }
     }
-    for (Job job : jobs.where(one -> !cancellations.covers(one))) {
+    boolean everyGpuFailsToStart = everyGpuFailsToStart();
+    for (Job job : app.jobs.where(one -> !one.isCancelled())) {
       LOG.debug(
           "Job {} has met {} rounds of halts since it last made progress.",
           job.id,
           job.noProgressLimit.incidentIds().size());
-      if (job.noProgressLimit.isSpent(settings)
-          || (everyGpuFailsToStart && job.noProgressLimit.hasOnlyIdenticalFailedStarts())) {
-        cancellations.cancelJob(job, job.noProgressLimit.explain(incident), now);
+      if (job.noProgressLimit.isSpent(app.settings)
+          || (job.noProgressLimit.hasOnlyIdenticalFailedStarts() && everyGpuFailsToStart)) {
+        cancelJob(job, job.noProgressLimit.explain(incident), now);
         // A job that had only been waiting for executors explains nothing.
         stopCountingAgainstOtherJobs(
             incident.ranTasks ? job.noProgressLimit.incidentIds() : Collections.emptySet());
@@ -132,12 +138,47 @@ final class JobRulings {
     }
   }
 
+  /**
+   * Whether each executor that may still get tasks is on a GPU where an earlier one died before its
+   * first task.
+   */
+  private boolean everyGpuFailsToStart() {
+    Set<KnownGpu> failing = app.table.gpusThatFailToStart();
+    return app.executors
+        .all()
+        .allMatch(e -> e.state != ExecutorState.WORKING || failing.contains(e.gpu()));
+  }
+
   private void stopCountingAgainstOtherJobs(Set<String> ids) {
     Predicate<GpuFailure> explained =
         row ->
             row.attempts.stream()
                 .anyMatch(one -> one.fault != null && ids.contains(one.fault.incidentId));
-    table.discount(explained);
-    jobs.where(any -> true).forEach(job -> job.noProgressLimit.withdraw(ids));
+    app.table.discount(explained);
+    app.jobs.where(any -> true).forEach(job -> job.noProgressLimit.withdraw(ids));
+  }
+
+  void cancelJob(Job job, String reason, long now) {
+    if (!job.isCancelled()) {
+      String bounded = Text.block(reason, Summary.MAX_BYTES);
+      job.cancelled(bounded, now);
+      app.actions.cancelJob(job.id, bounded);
+    }
+  }
+
+  private void cancelStage(int stage, String reason, long now) {
+    String bounded = Text.block(reason, Summary.MAX_BYTES);
+    app.jobs.using(stage).forEach(job -> job.cancelled(bounded, now));
+    app.actions.cancelStage(stage, bounded);
+  }
+
+  /** Aborts the stage if it has outlived its cancellation. */
+  void abortIfOverdue(Stage stage, long now) {
+    if (app.jobs.isCancelled(stage.id)) {
+      Job first = app.jobs.using(stage.id).get(0);
+      if (now - first.cancelledAt >= PATIENCE_MILLIS) {
+        app.actions.abort(stage, Objects.requireNonNull(first.whyCancelled));
+      }
+    }
   }
 }

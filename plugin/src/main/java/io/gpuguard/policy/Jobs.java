@@ -22,7 +22,7 @@ final class Jobs {
   static final class Job {
     final int id;
     final NoProgressLimit noProgressLimit = new NoProgressLimit();
-    private final Set<Integer> stages = new HashSet<>();
+    final Set<Integer> stages = new HashSet<>();
     private long lastSeen;
 
     /** How many halts the whole application has had since this job began. */
@@ -30,12 +30,25 @@ final class Jobs {
 
     @Nullable String lastIncident;
 
+    /** Null unless the plugin has cancelled the job. */
+    @Nullable String whyCancelled;
+
+    long cancelledAt;
+
     private Job(int id) {
       this.id = id;
     }
 
-    boolean uses(int stage) {
-      return stages.contains(stage);
+    boolean isCancelled() {
+      return whyCancelled != null;
+    }
+
+    /** The first cancellation stands. */
+    void cancelled(String reason, long now) {
+      if (!isCancelled()) {
+        whyCancelled = reason;
+        cancelledAt = now;
+      }
     }
   }
 
@@ -103,6 +116,12 @@ final class Jobs {
     return endedStages.contains(stage);
   }
 
+  /** False while a job that is not cancelled still needs the stage. */
+  boolean isCancelled(int stage) {
+    List<Job> needing = using(stage);
+    return !needing.isEmpty() && needing.stream().allMatch(Job::isCancelled);
+  }
+
   @Nullable Job get(int id) {
     return active.get(id);
   }
@@ -111,7 +130,7 @@ final class Jobs {
     // No stream, because this runs for each task that ends.
     List<Job> users = new ArrayList<>(1);
     for (Job job : active.values()) {
-      if (job.uses(stage)) {
+      if (job.stages.contains(stage)) {
         users.add(job);
       }
     }

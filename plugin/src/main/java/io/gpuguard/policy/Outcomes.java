@@ -1,19 +1,21 @@
 package io.gpuguard.policy;
 
+import static java.util.stream.Collectors.toCollection;
 import static java.util.stream.Collectors.toList;
 
 import io.gpuguard.config.Settings;
 import io.gpuguard.policy.GpuFailure.Attempt;
-import io.gpuguard.policy.KnownGpus.KnownGpu;
 import io.gpuguard.record.Incident;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.Set;
 import java.util.function.Predicate;
 import java.util.stream.Stream;
@@ -69,7 +71,6 @@ final class Outcomes {
   final Counts application = new Counts();
   private final Map<Integer, Counts> byStage = new HashMap<>();
   private final Set<GpuFailure> recent = new LinkedHashSet<>();
-  private final Map<KnownGpu, List<GpuFailure>> byGpu = new HashMap<>();
 
   /** Each partition's tries since it last succeeded, oldest first. */
   private final Map<Partition, List<Attempt>> open = new HashMap<>();
@@ -93,10 +94,9 @@ final class Outcomes {
               - on(gpu).stream().mapToLong(last -> last.successesBefore).max().orElse(0);
       recent.add(row);
       application.failures.add(gpu, 1);
-      byGpu.computeIfAbsent(gpu, key -> new ArrayList<>()).add(row);
     }
     if (recent.size() > MAX_FAILURES) {
-      drop(recent.iterator().next());
+      recent.remove(recent.iterator().next());
     }
     return row;
   }
@@ -158,8 +158,7 @@ final class Outcomes {
       application.successes.add(gpu, 1);
       tallyOf(partition.stage).successes.add(gpu, 1);
     }
-    if (attemptsOf(partition).stream().filter(one -> one.strikes).count()
-        >= Settings.STRIKES_TO_SUSPECT) {
+    if (strikes(partition).size() >= Settings.STRIKES_TO_SUSPECT) {
       tallyOf(partition.stage).suspectsCleared++;
     }
     Set<GpuFailure> passed = new LinkedHashSet<>();
@@ -194,6 +193,19 @@ final class Outcomes {
     return open.getOrDefault(partition, Collections.emptyList());
   }
 
+  List<Attempt> strikes(Partition partition) {
+    return attemptsOf(partition).stream().filter(one -> one.strikes).collect(toList());
+  }
+
+  /**
+   * The GPUs on which an executor has died before its first task, since any task last succeeded.
+   */
+  Set<KnownGpu> gpusThatFailToStart() {
+    return attemptsOf(Partition.START).stream()
+        .map(one -> one.failure.gpu)
+        .collect(toCollection(HashSet::new));
+  }
+
   /** The partitions that have failed more than once since they last succeeded. */
   Set<Partition> repeated() {
     return repeated.keySet();
@@ -206,7 +218,7 @@ final class Outcomes {
 
   /** Oldest first. */
   List<GpuFailure> on(@Nullable KnownGpu gpu) {
-    return byGpu.getOrDefault(gpu, Collections.emptyList());
+    return all().filter(row -> Objects.equals(row.gpu, gpu)).collect(toList());
   }
 
   Stream<GpuFailure> all() {
@@ -220,54 +232,36 @@ final class Outcomes {
       retract(row);
     }
     // Failures that Spark has counted still count toward spark.task.maxFailures.
-    open.values()
-        .forEach(
-            attempts ->
-                attempts.removeIf(
-                    one ->
-                        (one.strikes || one.partition.equals(Partition.START))
-                            && which.test(one.failure)));
-    open.values().removeIf(List::isEmpty);
-    repeated.keySet().retainAll(open.keySet());
+    forgetAttempts(
+        one -> (one.strikes || one.partition.equals(Partition.START)) && which.test(one.failure));
   }
 
   /** Work that never succeeded says nothing against its GPU. */
   void stagesEnded(Set<Integer> stages) {
     byStage.keySet().removeAll(stages);
-    for (Partition partition : new ArrayList<>(open.keySet())) {
-      if (stages.contains(partition.stage)) {
-        attemptsOf(partition).forEach(one -> retract(one.failure));
-        open.remove(partition);
-        repeated.remove(partition);
-      }
-    }
+    Predicate<Attempt> ended = one -> stages.contains(one.partition.stage);
+    open.values().stream().flatMap(List::stream).filter(ended).forEach(one -> retract(one.failure));
+    forgetAttempts(ended);
   }
 
   void forget(long before, Predicate<KnownGpu> gone) {
-    recent.stream().filter(row -> row.at <= before).collect(toList()).forEach(this::drop);
-    open.computeIfPresent(
-        Partition.START,
-        (start, attempts) -> {
-          attempts.removeIf(one -> one.failure.at <= before);
-          return attempts.isEmpty() ? null : attempts;
-        });
-
+    recent.removeIf(row -> row.at <= before);
+    forgetAttempts(one -> one.partition.equals(Partition.START) && one.failure.at <= before);
     application.successes.forget(gone);
     application.failures.forget(gone);
   }
 
+  private void forgetAttempts(Predicate<Attempt> which) {
+    open.values().forEach(attempts -> attempts.removeIf(which));
+    open.values().removeIf(List::isEmpty);
+    repeated.keySet().retainAll(open.keySet());
+  }
+
   private void retract(GpuFailure row) {
-    if (recent.contains(row)) {
+    if (recent.remove(row)) {
       Stream.concat(Stream.of(application), row.tallies().stream())
           .distinct()
           .forEach(tally -> tally.failures.add(row.gpu, -1));
-      drop(row);
     }
-  }
-
-  private void drop(GpuFailure row) {
-    recent.remove(row);
-    byGpu.computeIfPresent(
-        row.gpu, (gpu, rows) -> rows.remove(row) && rows.isEmpty() ? null : rows);
   }
 }

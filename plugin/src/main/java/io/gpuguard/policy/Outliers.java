@@ -2,7 +2,6 @@ package io.gpuguard.policy;
 
 import static java.util.stream.Collectors.toList;
 
-import io.gpuguard.policy.KnownGpus.KnownGpu;
 import io.gpuguard.policy.Outcomes.Counts;
 import java.util.ArrayList;
 import java.util.Collections;

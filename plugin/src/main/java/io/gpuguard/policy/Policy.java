@@ -1,12 +1,12 @@
 package io.gpuguard.policy;
 
 import static java.util.stream.Collectors.toList;
+import static java.util.stream.Collectors.toSet;
 
 import io.gpuguard.config.Settings;
 import io.gpuguard.policy.Executors.Executor;
 import io.gpuguard.policy.GpuFailure.Attempt;
 import io.gpuguard.policy.Jobs.Job;
-import io.gpuguard.policy.KnownGpus.KnownGpu;
 import io.gpuguard.protocol.ExecutorStatus;
 import io.gpuguard.protocol.ExecutorStatus.Duty;
 import io.gpuguard.protocol.Suspect;
@@ -57,40 +57,24 @@ import org.jspecify.annotations.Nullable;
 public final class Policy {
   private static final int MAX_JOBS_NAMED = 8;
 
-  private final Settings settings;
-  private final Scheduler scheduler;
-
-  private final Outcomes table = new Outcomes();
-  private final Jobs jobs = new Jobs();
-  private final Executors executors = new Executors();
-  private final EccHistory eccHistory = new EccHistory();
-
-  private final KnownGpus gpus;
-  private final Cancellations cancellations;
-  private final Quarantines quarantines;
+  private final Application app;
   private final GpuRulings onGpus;
   private final JobRulings onJobs;
   private final GpuWaitLimit gpuWaitLimit;
 
   public Policy(Settings settings, Scheduler scheduler, Actions actions) {
-    this.settings = settings;
-    this.scheduler = scheduler;
-
-    gpus = new KnownGpus(settings.hostsArePods);
-    cancellations = new Cancellations(jobs, actions);
-    quarantines = new Quarantines(settings, actions);
-    onGpus =
-        new GpuRulings(settings, scheduler, actions, table, jobs, executors, gpus, quarantines);
-    onJobs = new JobRulings(settings, table, jobs, cancellations);
-    gpuWaitLimit =
-        new GpuWaitLimit(settings, actions, jobs, executors, quarantines, onGpus, cancellations);
+    app = new Application(settings, scheduler, actions);
+    onGpus = new GpuRulings(app);
+    onJobs = new JobRulings(app);
+    gpuWaitLimit = new GpuWaitLimit(app, onGpus, onJobs);
   }
 
   /**
    * Returns the id of an earlier incident on the same GPU that had the same cause, if there is one.
    */
   public @Nullable String sameFaultAs(Incident incident, long now) {
-    GpuFailure shared = table.sharedWith(true, gpuOf(incident, now), began(incident, now), now);
+    KnownGpu gpu = app.gpus.accused(incident.host, incident.gpu, now);
+    GpuFailure shared = app.table.sharedWith(true, gpu, began(incident, now), now);
     return shared == null ? null : shared.id;
   }
 
@@ -98,18 +82,14 @@ public final class Policy {
    * Whether the tasks of this incident's stage have so far faulted together and succeeded alone.
    */
   public boolean faultsOnlyInCompany(Incident incident) {
-    return settings.isolates
+    return app.settings.isolates
         && incident.tasks.size() > 1
-        && incident.tasks.stream().anyMatch(task -> table.faultsOnlyInCompany(task.stage));
-  }
-
-  private @Nullable KnownGpu gpuOf(Incident incident, long now) {
-    return gpus.accused(incident.host, incident.gpu, quarantines::hasEvidenceAgainst, now);
+        && incident.tasks.stream().anyMatch(task -> app.table.faultsOnlyInCompany(task.stage));
   }
 
   /** When the executor that the incident ended had started, or else when its task had. */
   private long began(Incident incident, long now) {
-    Executor executor = executors.get(incident.executorId);
+    Executor executor = app.executors.get(incident.executorId);
     return incident.what().endsExecutor
         ? executor == null ? now : executor.joinedAt
         : incident.tasks.stream().mapToLong(task -> began(task, now)).min().orElse(now);
@@ -121,17 +101,18 @@ public final class Policy {
 
   public void incident(Incident incident, long now) {
     List<Stage> stages = observe(now);
-    KnownGpu gpu = gpuOf(incident, now);
+    KnownGpu gpu = app.gpus.accused(incident.host, incident.gpu, now);
     long began = began(incident, now);
-    Executor executor = executors.get(incident.executorId);
-    if (incident.what().endsExecutor && settings.halts) {
-      executors.left(incident.executorId);
-      table.lost(incident.executorId);
+    boolean wasEnforced = incident.trial == null;
+    Executor executor = app.executors.get(incident.executorId);
+    if (incident.what().endsExecutor && wasEnforced) {
+      app.executors.left(incident.executorId);
+      app.table.lost(incident.executorId);
     } else if (executor != null && gpu != null && executor.gpus.size() <= 1) {
       // A Python worker may name the GPU before the executor's next status does.
       executor.worksOn(Arrays.asList(gpu));
     }
-    for (Job job : jobs.where(any -> settings.halts && !incident.wasForgiven())) {
+    for (Job job : app.jobs.where(any -> wasEnforced && !incident.wasForgiven())) {
       job.halts += incident.halted ? 1 : 0;
       job.lastIncident = incident.id;
     }
@@ -139,7 +120,7 @@ public final class Policy {
       String evidence =
           Boolean.TRUE.equals(incident.blame.proven)
               ? incident.blame.evidence
-              : incident.exit != null ? eccHistory.crashed(gpu, now) : null;
+              : incident.exit != null ? gpu.ecc.crashed(now) : null;
       onGpus.quarantineOnEvidence(gpu, evidence, incident.health);
     }
     if (onJobs.involvesAnEndedJob(incident)) {
@@ -147,32 +128,14 @@ public final class Policy {
     } else if (incident.wasForgiven()) {
       enterAFaultThatItsTaskSurvived(incident, gpu, now);
       return;
-    } else if (gpu == null || !quarantines.hasEvidenceAgainst(gpu)) {
-      onGpus.changed(enter(incident, table.rowFor(incident.id, gpu, began, now)), now);
+    } else if (gpu == null || !gpu.isConvicted()) {
+      onGpus.changed(enter(incident, app.table.rowFor(incident.id, gpu, began, now)), now);
     }
-    if (settings.halts) {
+    if (wasEnforced) {
       onJobs.count(incident, executor, stages, now);
-      onJobs.rule(
-          incident,
-          (partition, from) -> onGpus.canRun(partition, Collections.singleton(from), now),
-          everyGpuFailsToStart(),
-          now);
+      onJobs.rule(incident, now);
     }
     onGpus.placeAllRetries(now);
-  }
-
-  /**
-   * Whether each executor that may still get tasks is on a GPU where an earlier one died before its
-   * first task.
-   */
-  private boolean everyGpuFailsToStart() {
-    List<GpuFailure.Attempt> failed = table.attemptsOf(Partition.START);
-    return executors
-        .all()
-        .filter(executor -> executor.state == ExecutorState.WORKING)
-        .allMatch(
-            executor ->
-                failed.stream().anyMatch(one -> Objects.equals(one.failure.gpu, executor.gpu())));
   }
 
   /**
@@ -184,12 +147,12 @@ public final class Policy {
         (incident.exit == null || incident.exit.signal != null)
             && Objects.requireNonNull(incident.pythonWorker).batchSizeThatWorked == null;
     for (Incident.Task task : incident.tasks) {
-      Partition partition = jobs.partition(task.stage, task.partition);
-      if (isAFault && gpu != null && !table.has(partition, task)) {
-        GpuFailure row = table.rowFor(incident.id, gpu, began(task, now), now);
+      Partition partition = app.jobs.partition(task.stage, task.partition);
+      if (isAFault && gpu != null && !app.table.has(partition, task)) {
+        GpuFailure row = app.table.rowFor(incident.id, gpu, began(task, now), now);
         row.touchedTheGpu = true;
         row.health = incident.health;
-        table.add(row, partition, task).wentOn = true;
+        app.table.add(row, partition, task).wentOn = true;
       }
     }
   }
@@ -204,11 +167,11 @@ public final class Policy {
     // A task that failed before it began is the likelier cause, and has no known partition.
     for (Incident.Task task :
         incident.unstartedStage == null ? incident.tasks : Collections.<Incident.Task>emptyList()) {
-      Attempt ended = table.add(row, jobs.partition(task.stage, task.partition), task);
+      Attempt ended = app.table.add(row, app.jobs.partition(task.stage, task.partition), task);
       ended.fault = fault;
       ended.wentOn = false;
       ended.endedAWorker = incident.what() == Incident.Kind.WORKER;
-      boolean isARank = jobs.stage(task.stage).barrier;
+      boolean isARank = app.jobs.stage(task.stage).barrier;
       // A rank can't be run alone, so reporting the fault is the most that can single it out.
       ended.alone =
           (incident.faultedAlone() || (isARank && task.reporter)) && !incident.blame.bystander;
@@ -219,82 +182,79 @@ public final class Policy {
           incident.what().endsExecutor || incident.detectedBy == Detection.STALL || isARank;
     }
     if (!incident.ranTasks && incident.unstartedStage == null && incident.what().endsExecutor) {
-      table.add(row, Partition.START, new Incident.Task()).fault = fault;
+      app.table.add(row, Partition.START, new Incident.Task()).fault = fault;
     }
     return row;
   }
 
   public void taskFailed(TaskFailure failure, long now) {
     Incident.Task task = failure.task;
-    Partition partition = jobs.partition(task.stage, task.partition);
-    Executor executor = executors.get(failure.executorId);
+    Partition partition = app.jobs.partition(task.stage, task.partition);
+    Executor executor = app.executors.get(failure.executorId);
     KnownGpu gpu = executor == null ? null : executor.gpu();
 
-    if (gpu != null && !table.has(partition, task) && !jobs.hasEnded(task.stage)) {
+    if (gpu != null && !app.table.has(partition, task) && !app.jobs.hasEnded(task.stage)) {
       observe(now);
-      GpuFailure row = table.rowFor(null, gpu, began(task, now), now);
+      GpuFailure row = app.table.rowFor(null, gpu, began(task, now), now);
       row.reason = failure.reason;
       row.health = failure.health;
       row.touchedTheGpu |= failure.gpuUsedInstead == null;
-      table.add(row, partition, task);
+      app.table.add(row, partition, task);
       onGpus.placeRetry(partition, now);
     }
   }
 
   public void taskStarted(String executorId, int stage, int index, long taskId, long now) {
-
-    table.started(jobs.partition(stage, index), executorId, taskId);
-    Executor executor = executors.get(executorId);
+    app.table.started(app.jobs.partition(stage, index), executorId, taskId);
+    Executor executor = app.executors.get(executorId);
     if (executor != null) {
-      executor.sent.keySet().removeIf(jobs::hasEnded);
+      executor.sent.keySet().removeIf(app.jobs::hasEnded);
       executor.sent.put(stage, now);
     }
   }
 
   public void taskSucceeded(String executorId, int stage, int index, long now) {
-    if (jobs.hasEnded(stage)) {
+    if (app.jobs.hasEnded(stage)) {
       return;
     }
-    Partition partition = jobs.partition(stage, index);
-    jobs.using(stage).forEach(job -> job.noProgressLimit.succeeded(partition));
-    Executor executor = executors.get(executorId);
+    Partition partition = app.jobs.partition(stage, index);
+    app.jobs.using(stage).forEach(job -> job.noProgressLimit.succeeded(partition));
+    Executor executor = app.executors.get(executorId);
     if (executor != null) {
       executor.lastStage = stage;
       executor.sent.remove(stage);
       executor.lastSuccessAt = now;
     }
-    for (GpuFailure row : table.succeeded(partition, executor == null ? null : executor.gpu())) {
-
+    for (GpuFailure row :
+        app.table.succeeded(partition, executor == null ? null : executor.gpu())) {
       onGpus.changed(row, now);
     }
   }
 
   public Duty status(ExecutorStatus status, long now) {
-    Executor executor = executors.heard(status, now);
+    Executor executor = app.executors.heard(status, now);
     if (executor == null) {
       return Duty.WORK;
     }
     KnownGpu gpu =
         status.deviceEvidence != null
-            ? gpus.accused(status.host, status.gpu, quarantines::hasEvidenceAgainst, now)
-            : gpus.likely(status.host, status.gpu, quarantines::hasEvidenceAgainst, now);
+            ? app.gpus.accused(status.host, status.gpu, now)
+            : app.gpus.likely(status.host, status.gpu, now);
+    Stream<KnownGpu> others =
+        status.gpus.stream().map(one -> app.gpus.likely(status.host, one, now));
     executor.worksOn(
-        Stream.concat(
-                Stream.of(gpu),
-                status.gpus.stream()
-                    .map(
-                        one -> gpus.likely(status.host, one, quarantines::hasEvidenceAgainst, now)))
+        Stream.concat(Stream.of(gpu), others)
             .filter(Objects::nonNull)
             .distinct()
             .collect(toList()));
     if (gpu != null && status.deviceEvidence != null) {
       onGpus.quarantineOnEvidence(
-          status.evidenceIsAgainstHost ? gpus.wholeHost(status.host, now) : gpu,
+          status.evidenceIsAgainstHost ? app.gpus.wholeHost(status.host, now) : gpu,
           status.deviceEvidence,
           null);
     } else if (gpu != null && status.eccAtStart != null) {
       onGpus.quarantineOnEvidence(
-          gpu, eccHistory.started(gpu, status.executorId, status.eccAtStart, now), null);
+          gpu, gpu.ecc.started(status.executorId, status.eccAtStart, now), null);
     }
     return onGpus.assign(executor, now);
   }
@@ -304,95 +264,100 @@ public final class Policy {
    * operators have released.
    */
   public void applySharedQuarantines(List<Quarantine> records, Set<String> released, long now) {
-    quarantines.release(released);
-    onGpus.applySharedQuarantines(records, now);
+    onGpus.applySharedQuarantines(records, released, now);
   }
 
   public void jobStarted(int id, Set<Integer> stages, long now) {
-    jobs.started(id, stages, now);
+    app.jobs.started(id, stages, now);
   }
 
   /** A barrier job's last stage is being run again, under another id. */
   public void stageRunsAgain(int firstStage, int stage) {
-    jobs.ranAgain(firstStage, stage);
+    app.jobs.ranAgain(firstStage, stage);
   }
 
   /** Returns the id of the last incident in the job's life, unless the plugin cancelled it. */
   public @Nullable String jobEnded(int id, long now) {
-    Job job = jobs.get(id);
+    Job job = app.jobs.get(id);
     if (job == null) {
       return null;
     }
-    table.stagesEnded(jobs.remove(job));
+    app.table.stagesEnded(app.jobs.remove(job));
     onGpus.placeAllRetries(now);
-
-    return cancellations.forget(job) ? null : job.lastIncident;
+    return job.isCancelled() ? null : job.lastIncident;
   }
 
   public void executorLeft(String id) {
-    executors.left(id);
-    table.lost(id);
+    app.executors.left(id);
+    app.table.lost(id);
   }
 
   /** Ends the waits and the quarantines that have run out, and forgets what is no longer needed. */
   public void tick(long now) {
     List<Stage> stages = observe(now);
-    executors.forgetSilent(now);
-    Set<KnownGpu> inUse = executors.gpusInUse();
-    long past = now - settings.quarantineTimeout;
+    app.executors.forgetSilent(now);
+    Set<KnownGpu> inUse = app.executors.gpusInUse();
+    long past = now - app.settings.quarantineTimeout;
     Predicate<KnownGpu> gone =
-        gpu -> gpu.lastSeen() < past && !inUse.contains(gpu) && !quarantines.remembers(gpu);
-    table.forget(past, gone);
+        gpu -> gpu.lastSeen < past && !inUse.contains(gpu) && !gpu.mustBeRemembered();
+    app.table.forget(past, gone);
     onGpus.tick(now);
-    gpus.forget(gone);
-    eccHistory.forget(gone);
+    app.gpus.forget(gone);
     gpuWaitLimit.enforce(stages, now);
-    cancellations.enforce(stages, now);
+    stages.forEach(stage -> onJobs.abortIfOverdue(stage, now));
   }
 
   /** A job's absence means that it has ended only on a Spark whose scheduler can be read. */
   private List<Stage> observe(long now) {
-    List<Stage> stages = scheduler.stages();
+    List<Stage> stages = app.scheduler.stages();
     if (stages == null) {
       return Collections.emptyList();
     }
-    jobs.observe(stages, now);
-    jobs.longUnseen(now).forEach(job -> jobEnded(job.id, now));
+    app.jobs.observe(stages, now);
+    app.jobs.longUnseen(now).forEach(job -> jobEnded(job.id, now));
     return stages;
   }
 
   public Suspect suspect(int stage, int index) {
-    return settings.isolates
-        ? Breaker.suspect(Breaker.strikes(table, jobs.partition(stage, index)))
+    return app.settings.isolates
+        ? Breaker.suspect(app.table.strikes(app.jobs.partition(stage, index)))
         : Suspect.NONE;
   }
 
   public @Nullable ExecutorStatus lastStatus(String executorId) {
-    Executor executor = executors.get(executorId);
+    Executor executor = app.executors.get(executorId);
     return executor == null ? null : executor.status;
   }
 
   /** How many halts the application has had since its oldest active job began. */
   public int haltsInOldestJob() {
-    return jobs.where(any -> true).stream().mapToInt(job -> job.halts).max().orElse(0);
+    return app.jobs.where(any -> true).stream().mapToInt(job -> job.halts).max().orElse(0);
   }
 
   public List<Integer> jobsUsing(int stage) {
-    return jobs.using(stage).stream().map(job -> job.id).limit(MAX_JOBS_NAMED).collect(toList());
+    return app.jobs.using(stage).stream()
+        .map(job -> job.id)
+        .limit(MAX_JOBS_NAMED)
+        .collect(toList());
   }
 
   /** The jobs that have been cancelled and have yet to end. */
   public Set<Integer> jobsBeingCancelled() {
-    return cancellations.jobIds();
+    return app.jobs.where(Job::isCancelled).stream().map(job -> job.id).collect(toSet());
   }
 
   public List<ExecutorStatus> executors(Predicate<ExecutorState> which) {
-    return executors.all().filter(e -> which.test(e.state)).map(e -> e.status).collect(toList());
+    return app.executors
+        .all()
+        .filter(e -> which.test(e.state))
+        .map(e -> e.status)
+        .collect(toList());
   }
 
   public long quarantinedGpus() {
-    return gpus.all()
-        .filter(gpu -> settings.quarantines && !gpu.isWholeHost() && quarantines.holds(gpu))
+    return app.gpus
+        .all()
+        .filter(gpu -> app.settings.quarantines && !gpu.isWholeHost() && gpu.isQuarantined())
         .count();
   }
 }

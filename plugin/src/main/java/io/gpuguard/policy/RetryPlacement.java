@@ -2,9 +2,7 @@ package io.gpuguard.policy;
 
 import static java.util.stream.Collectors.toList;
 
-import io.gpuguard.config.Settings;
 import io.gpuguard.policy.GpuFailure.Attempt;
-import io.gpuguard.policy.KnownGpus.KnownGpu;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.HashSet;
@@ -12,7 +10,6 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
-import java.util.function.Predicate;
 
 /** Decides which GPUs a partition should avoid after it has failed twice on one. */
 final class RetryPlacement {
@@ -34,25 +31,27 @@ final class RetryPlacement {
 
   /**
    * Returns the GPUs on which a waiting partition has failed, or as many of them as still leave it
-   * somewhere to run.
+   * somewhere to run while the paused GPUs take no tasks.
    */
   static Set<KnownGpu> toAvoid(
-      Outcomes table,
-      List<Attempt> attempts,
-      Settings settings,
-      Predicate<Set<KnownGpu>> hasRoomWithout,
-      long now) {
+      Application app, Partition partition, Set<KnownGpu> paused, long now) {
     Set<KnownGpu> avoided = new HashSet<>();
-    List<List<Attempt>> byGpu = failuresByGpu(table, attempts);
+    List<Attempt> attempts = app.table.attemptsOf(partition);
+    List<List<Attempt>> byGpu = failuresByGpu(app.table, attempts);
     // The other GPUs may be busy for hours. Two failures don't justify waiting that long.
     long longest =
-        attempts.size() > TRIES_ON_ONE_GPU ? settings.quarantineTimeout : settings.waitForGpu;
+        attempts.size() > TRIES_ON_ONE_GPU
+            ? app.settings.quarantineTimeout
+            : app.settings.waitForGpu;
     if (now - attempts.get(attempts.size() - 1).failure.at < longest
         && byGpu.stream().anyMatch(on -> on.size() >= TRIES_ON_ONE_GPU)) {
       for (List<Attempt> on : byGpu) {
         KnownGpu gpu = on.get(0).failure.gpu;
-        if (avoided.add(gpu) && !hasRoomWithout.test(avoided)) {
-          avoided.remove(gpu);
+        Set<KnownGpu> without = new HashSet<>(paused);
+        without.addAll(avoided);
+        without.add(gpu);
+        if (app.canRun(partition, without, now)) {
+          avoided.add(gpu);
         }
       }
     }

@@ -2,7 +2,6 @@ package io.gpuguard.policy;
 
 import static java.util.stream.Collectors.toSet;
 
-import io.gpuguard.policy.KnownGpus.KnownGpu;
 import io.gpuguard.record.Gpu;
 import io.gpuguard.record.Quarantine;
 import java.util.Collections;
@@ -12,7 +11,6 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
-import java.util.function.Predicate;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
@@ -46,8 +44,12 @@ final class SharedRecords {
     }
   }
 
-  void overrule(Predicate<Quarantine> which) {
-    inForce.stream().filter(which).forEach(record -> overruled.add(record.id));
+  /** Ignores other applications' comparisons against these GPUs from now on. */
+  void overrule(List<KnownGpu> gpus) {
+    inForce.stream()
+        .filter(record -> record.onSuspicion)
+        .filter(record -> gpus.stream().anyMatch(gpu -> record.covers(gpu.host, gpu.identity)))
+        .forEach(record -> overruled.add(record.id));
     replace(inForce);
   }
 
@@ -65,8 +67,8 @@ final class SharedRecords {
   @Nullable Quarantine on(KnownGpu gpu) {
     return byKey.isEmpty()
         ? null
-        : Stream.of(gpu.identity(), null)
-            .map(identity -> byKey.get(Gpu.key(gpu.host(), identity)))
+        : Stream.of(gpu.identity, null)
+            .map(identity -> byKey.get(Gpu.key(gpu.host, identity)))
             .filter(Objects::nonNull)
             .reduce(SharedRecords::firmer)
             .orElse(null);

@@ -51,7 +51,7 @@ class KnownGpusTest {
   @Test
   void anExecutorWithNoUuidYetIsTakenToBeOnTheGpuLastSeenThere() {
     KnownGpus gpus = new KnownGpus(false);
-    assertThat(gpus.likely("host", Samples.gpu(0), any -> false, 0))
-        .isSameAs(gpus.likely("host", Gpu.of(null, null, null, "0"), any -> false, 1));
+    assertThat(gpus.likely("host", Samples.gpu(0), 0))
+        .isSameAs(gpus.likely("host", Gpu.of(null, null, null, "0"), 1));
   }
 }

@@ -99,6 +99,7 @@ class Rig implements Scheduler, Actions {
   /** Returns the incident whose fault it shares. */
   String report(Incident incident) {
     incident.tasks.forEach(task -> task.taskId = nextTaskId());
+    incident.trial = settings.halts ? null : true;
     String shared = policy.sameFaultAs(incident, ++now);
     policy.incident(incident, ++now);
     if (incident.what().endsExecutor) {
@@ -238,6 +239,7 @@ class Rig implements Scheduler, Actions {
 
   @Override
   public void announce(Quarantine record, Long term) {
+
     record.stamp("q" + announced.size(), term == null ? null : Duration.ofMillis(term));
     announced.add(record);
     if (record.kind.equals(Quarantine.QUARANTINE)) {

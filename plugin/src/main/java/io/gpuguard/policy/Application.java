@@ -2,8 +2,8 @@ package io.gpuguard.policy;
 
 import static java.util.stream.Collectors.toSet;
 
+import io.gpuguard.config.Settings;
 import io.gpuguard.policy.Executors.Executor;
-import io.gpuguard.policy.KnownGpus.KnownGpu;
 import io.gpuguard.protocol.ExecutorStatus;
 import io.gpuguard.record.Quarantine;
 import java.util.ArrayList;
@@ -16,34 +16,44 @@ import java.util.Set;
 import java.util.function.Predicate;
 import java.util.stream.Stream;
 
-/** Works out whether the application has enough GPUs left if some are paused or quarantined. */
-final class Capacity {
+/**
+ * All that the policy knows of the application, which the rulings share. It works out whether the
+ * application has enough GPUs left if some are paused or quarantined.
+ */
+final class Application {
   /** An executor that is being replaced leaves its GPU without one for a while. */
   private static final long RECENT_MILLIS = 2 * ExecutorStatus.INTERVAL_MILLIS;
 
-  private final Scheduler scheduler;
-  private final Executors executors;
-  private final KnownGpus gpus;
-  private final Quarantines quarantines;
+  final Settings settings;
+  final Scheduler scheduler;
+  final Actions actions;
+  final Outcomes table = new Outcomes();
+  final Jobs jobs = new Jobs();
+  final Executors executors = new Executors();
+  final KnownGpus gpus;
 
-  Capacity(Scheduler scheduler, Executors executors, KnownGpus gpus, Quarantines quarantines) {
+  Application(Settings settings, Scheduler scheduler, Actions actions) {
+    this.settings = settings;
     this.scheduler = scheduler;
-    this.executors = executors;
-    this.gpus = gpus;
-    this.quarantines = quarantines;
+    this.actions = actions;
+    gpus = new KnownGpus(settings.hostsArePods);
   }
 
-  /** Whether the stage could run, now or once a replacement has come, with those GPUs paused. */
-  boolean hasRoom(Stage stage, Set<KnownGpu> paused, long now) {
-    Predicate<KnownGpu> free = gpu -> !paused.contains(gpu) && !quarantines.holds(gpu);
+  /** Whether the partition could run, now or once a replacement has come, without those GPUs. */
+  boolean canRun(Partition partition, Set<KnownGpu> without, long now) {
+    if (!settings.quarantines) {
+      return false;
+    }
+    // A GPU whose executors keep dying before their first task is no alternative for the partition.
+    Set<KnownGpu> noUse = table.gpusThatFailToStart();
+    noUse.addAll(without);
+    Predicate<KnownGpu> free = gpu -> !noUse.contains(gpu) && !gpu.isQuarantined();
+    Stage stage = jobs.stage(partition.stage);
     long needed = executorsNeeded(stage);
     long working =
         suiting(stage)
-            .filter(
-                e ->
-                    e.state != ExecutorState.PARKED
-                        && !e.gpus.isEmpty()
-                        && e.gpus.stream().allMatch(free))
+            .filter(e -> e.state != ExecutorState.PARKED)
+            .filter(e -> !e.gpus.isEmpty() && e.gpus.stream().allMatch(free))
             .limit(needed)
             .count();
     return working >= needed
@@ -80,7 +90,7 @@ final class Capacity {
     Set<KnownGpu> inUse =
         executors.all().flatMap(executor -> executor.everHad.stream()).collect(toSet());
     return gpus.all()
-        .filter(g -> g.lastSeen() >= seenSince && !inUse.contains(g) && gpus.isDistinct(g));
+        .filter(g -> g.lastSeen >= seenSince && !inUse.contains(g) && gpus.isDistinct(g));
   }
 
   /**
@@ -99,7 +109,7 @@ final class Capacity {
     Set<KnownGpu> lost = new HashSet<>();
     together.forEach(
         (gpu, all) -> {
-          Quarantine record = quarantines.on(gpu);
+          Quarantine record = gpu.quarantine();
           if (record != null) {
             (record.onSuspicion ? taken : lost).addAll(all);
           }
