@@ -60,11 +60,13 @@
 
   <!-- Both ends of the drain. The driver and the executor call it, and it calls neither. -->
   <subpackage name="drain">
+    <allow class="io.gpuguard.task.TaskStopper"/>
     <allow pkg="io\.gpuguard\.(config|record|protocol|spark|drain)" regex="true"/>
     <allow class="org\.apache\.spark\.(SparkContext|storage\.BlockManagerId)" regex="true"/>
   </subpackage>
 
   <subpackage name="child">
+    <allow class="io\.gpuguard\.task\.RunningTasks?" regex="true"/>
     <allow pkg="io\.gpuguard\.(config|record|protocol|device|child|shim|spark)" regex="true"/>
     <allow class="org.apache.spark.SparkConf"/>
     <allow pkg="com.fasterxml.jackson"/>
@@ -73,7 +75,6 @@
   <!-- An executor's running tasks, and how they are stopped. -->
   <subpackage name="task">
     <allow pkg="io\.gpuguard\.(config|record|device|task|shim|spark|cudf)" regex="true"/>
-    <allow class="io.gpuguard.drain.ExecutorDrain"/>
     <allow class="org\.apache\.spark\.(Barrier)?TaskContext" regex="true"/>
   </subpackage>
 

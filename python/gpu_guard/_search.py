@@ -141,13 +141,15 @@ class Search:
 
     def _was_chance(self, rows: Any, failure: Failure, size_of_pieces: int) -> bool:
         """A chance fault counts against the GPU, so for a fault the same call is made again."""
+        failed_calls = 1
         if isinstance(failure, Fault):
             try:
                 self._call(rows)
                 return True
             except Failure:
-                self._model.size.failed(len(rows), size_of_pieces)
-        self._model.size.failed(len(rows), size_of_pieces)
+                failed_calls += 1
+        for _ in range(failed_calls):
+            self._model.size.failed(len(rows), size_of_pieces)
         return False
 
     def _causes_found(self) -> int:

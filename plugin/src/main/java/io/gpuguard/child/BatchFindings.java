@@ -38,16 +38,14 @@ final class BatchFindings {
   }
 
   private final Descriptions descriptions;
-  private final boolean halts;
 
   /** By batch. A search may hold several faults back until its batch's end. */
   private final Map<Long, Incident> faults = Latest.map(1000);
 
   private final Map<Long, ProcessRecord> processes = Latest.map(1000);
 
-  BatchFindings(Descriptions descriptions, boolean halts) {
+  BatchFindings(Descriptions descriptions) {
     this.descriptions = descriptions;
-    this.halts = halts;
   }
 
   /** Returns whether the process's record is still needed. */
@@ -89,7 +87,7 @@ final class BatchFindings {
     incident.pythonWorker.inMapBatches = true;
     incident.pythonWorker.batchSizeThatWorked = finding.batchSize;
     incident.pythonWorker.forgiven = finding.taskGoesOn ? true : null;
-    incident.pythonWorker.ended = halts && !finding.taskGoesOn;
+    incident.pythonWorker.ended = worker.holds && !finding.taskGoesOn;
     incident.tasks.clear();
     if (worker.task != ProcessRecords.NO_TASK) {
       Incident.Task task = Descriptions.task(worker.task, worker, true);

@@ -6,12 +6,14 @@ import static java.util.stream.Collectors.toList;
 import io.gpuguard.config.Settings;
 import io.gpuguard.device.GpuIdentity;
 import io.gpuguard.device.MemoryHolder;
-import io.gpuguard.protocol.BatchNote;
+import io.gpuguard.protocol.Acknowledgement;
 import io.gpuguard.protocol.ExecutorStatus;
-import io.gpuguard.protocol.ExecutorStatus.PythonCoverage;
+import io.gpuguard.protocol.ExecutorStatus.Coverage;
+import io.gpuguard.protocol.Question;
 import io.gpuguard.record.Detection;
 import io.gpuguard.record.Gpu;
 import io.gpuguard.record.Incident;
+import io.gpuguard.record.Summary;
 import io.gpuguard.record.Text;
 import io.gpuguard.shim.DriverLog;
 import io.gpuguard.shim.ProcessRecords;
@@ -22,9 +24,9 @@ import io.gpuguard.spark.Features;
 import io.gpuguard.support.Background;
 import io.gpuguard.support.BestEffort;
 import io.gpuguard.support.Threads;
+import io.gpuguard.task.RunningTasks;
 import java.io.File;
 import java.io.IOException;
-import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.HashMap;
@@ -51,28 +53,22 @@ import org.slf4j.LoggerFactory;
  */
 public final class Children {
   private static final Logger LOG = LoggerFactory.getLogger(Children.class);
-  private static final long TICK_MILLIS = 250;
-  private static final long FAULT_POLL_MILLIS = 2;
 
   /** What this needs of its executor. */
   public interface Executor {
-    boolean isRunning(long taskId);
 
-    boolean runsAnotherTaskThan(long taskId);
-
-    /**
-     * Stops every task, for a fault in a program that any of them may be using. Its report follows.
-     */
+    /** Stops every task, for a fault in a program that any of them may be using. */
     void beginHalt();
+
+    /** Gives the halt what that program's record shows. */
+    void describeHalt(Incident found);
 
     boolean tasksAreStopped();
 
     /** Completes an incident from what a record shows, and tells the driver. */
     Incident report(Incident found);
 
-    void gpuWorksAgain(String incidentId);
-
-    void tell(BatchNote note, long taskId);
+    void tell(Question<Acknowledgement> news);
   }
 
   /** Where a task's processes are at one moment. */
@@ -96,23 +92,24 @@ public final class Children {
   private final Settings settings;
   private final Features features;
   private final GpuIdentity identity;
+  private final RunningTasks tasks;
   private final Executor executor;
   private final CountDownLatch stopped = new CountDownLatch(1);
   private volatile @Nullable Installation installation;
-  private volatile @Nullable ProcessRecords records;
+
   private volatile @Nullable Faults faults;
-  private volatile PythonCoverage coverage = PythonCoverage.UNPROBED;
+  private volatile Coverage coverage = Coverage.OFF;
   private volatile @Nullable String whyUnprobed;
   private volatile boolean lacksTheLog;
   private volatile boolean someAreUnwatched;
 
-  /** The latest poll's records, for the threads that must not wait for a report. */
-  private volatile List<ProcessRecord> latest = Collections.emptyList();
-
-  private volatile int newsSeen;
-  private volatile boolean aFaultWaits;
-
-  public Children(Settings settings, Features features, GpuIdentity identity, Executor executor) {
+  public Children(
+      Settings settings,
+      Features features,
+      GpuIdentity identity,
+      RunningTasks tasks,
+      Executor executor) {
+    this.tasks = tasks;
     this.settings = settings;
     this.features = features;
     this.identity = identity;
@@ -133,18 +130,19 @@ public final class Children {
       if (!settings.pythonEnabled) {
         return unprobed("spark.gpuGuard.python.enabled is false");
       }
+      Faults watched =
+          new Faults(settings, features, shim.records, home, identity, tasks, executor);
       FutureTask<?> making =
           new FutureTask<>(
               () -> {
                 installing.makeRecords(shim.records, conf, identity.isAssigned());
                 return true;
               });
-      Threads.start("children", () -> watch(making, shim.records));
+      Threads.start("children", () -> watch(making, watched));
       making.get();
-      records = shim.records;
-      faults = new Faults(settings, features, shim.records, home, identity, executor);
+      faults = watched;
       installing.hookPython(conf);
-      coverage = PythonCoverage.NO_WORKER;
+      coverage = Coverage.NOTHING_TO_WATCH;
       return "Python workers will probe themselves";
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();
@@ -159,22 +157,19 @@ public final class Children {
   }
 
   private String unprobed(String why) {
-    coverage = PythonCoverage.UNPROBED;
+    coverage = Coverage.OFF;
     whyUnprobed = Text.line(why, 512);
     return "Python workers are NOT probed: " + whyUnprobed;
   }
 
   /** A held process takes the end of this thread for the executor's. */
-  private void watch(FutureTask<?> making, ProcessRecords table) {
+  private void watch(FutureTask<?> making, Faults watched) {
     making.run();
     if (Background.resultBy(making, 0) == null) {
       return;
     }
     while (stopped.getCount() > 0) {
-      boolean hasAFault =
-          latest.stream()
-              .anyMatch(process -> process.hasFaulted && process.isAlive && process.batch == 0);
-      table.awaitNews(newsSeen, hasAFault && settings.halts ? FAULT_POLL_MILLIS : TICK_MILLIS);
+      watched.awaitNews();
       Threads.survive(() -> poll(ProcessRecords.NO_TASK));
     }
   }
@@ -182,43 +177,39 @@ public final class Children {
   /** Returns whether a fault is still waiting for its incident. */
   private synchronized boolean poll(long failedTask) {
     Faults watched = faults;
-    ProcessRecords table = records;
     Installation installed = installation;
-    if (watched == null || table == null || installed == null) {
+    if (watched == null || installed == null) {
       return false;
     }
-    int news = table.awaitNews(0, 0);
-    aFaultWaits = watched.poll(failedTask);
-    latest = new ArrayList<>(watched.processes.values());
-    newsSeen = news;
+    boolean aFaultWaits = watched.poll(failedTask);
     someAreUnwatched = installed.someProcessIsUnwatched();
     if (!lacksTheLog
-        && latest.stream().anyMatch(process -> process.log() == DriverLog.State.MISSING)) {
+        && latest().stream().anyMatch(process -> process.log() == DriverLog.State.MISSING)) {
       lacksTheLog = true;
       new BestEffort("can't have Python probe a child before killing it")
           .run(installed::noteThatTheDriverHasNoLog);
     }
-    noteCoverage(new String(table.whyPythonIsUnhooked(), UTF_8));
+    noteCoverage(new String(watched.records.whyPythonIsUnhooked(), UTF_8));
     return aFaultWaits;
   }
 
   private void noteCoverage(String whyUnhooked) {
     boolean onlyTheTimer =
-        latest.stream()
+        latest().stream()
             .anyMatch(
                 process ->
                     process.worker == ProcessRecords.UNDER_AN_UNHOOKED_WORKER
                         && process.log() == DriverLog.State.MISSING);
-    if (coverage != PythonCoverage.UNPROBED && (onlyTheTimer || !whyUnhooked.isEmpty())) {
+    if (coverage != Coverage.OFF && (onlyTheTimer || !whyUnhooked.isEmpty())) {
       LOG.warn(
           "spark-gpu-guard: {}",
           unprobed(
               StringUtils.defaultIfEmpty(
                   whyUnhooked,
                   "a worker ignores PYTHONPATH, as under PEX, so only a timer probes it")));
-    } else if (coverage == PythonCoverage.NO_WORKER
-        && latest.stream().anyMatch(ProcessRecord::isAWorker)) {
-      coverage = PythonCoverage.PROBED;
+    } else if (coverage == Coverage.NOTHING_TO_WATCH
+        && latest().stream().anyMatch(ProcessRecord::isAWorker)) {
+      coverage = Coverage.WATCHING;
       LOG.info("spark-gpu-guard is on in this executor's Python workers.");
     }
   }
@@ -226,7 +217,7 @@ public final class Children {
   /** Returns once every fault so far has its incident. */
   private void settle(long failedTask) {
     while (poll(failedTask)) {
-      Threads.pause(FAULT_POLL_MILLIS);
+      Threads.pause(Faults.POLL_MILLIS);
     }
   }
 
@@ -236,14 +227,12 @@ public final class Children {
    */
   public void beforeTask() {
     Faults watched = faults;
-    ProcessRecords table = records;
-    if (watched == null || table == null) {
-      return;
+    if (watched != null) {
+      if (watched.delaysATask()) {
+        settle(ProcessRecords.NO_TASK);
+      }
+      watched.endings.evict(tasks::has);
     }
-    if (settings.halts && (aFaultWaits || table.askIdleWorkers() == ProcessRecords.FAULT)) {
-      settle(ProcessRecords.NO_TASK);
-    }
-    watched.endings.evict(executor::isRunning);
   }
 
   /**
@@ -252,16 +241,16 @@ public final class Children {
    * @param waitsOn whether to go on waiting for a blocked probe, in a program that has no error log
    */
   public void beforeResult(BooleanSupplier waitsOn) {
-    ProcessRecords table = records;
-    int answer =
-        table == null ? ProcessRecords.NO_FAULT : table.askFamily(ProcessRecords.UNDER_THE_JVM);
-    while (table != null && answer == ProcessRecords.BLOCKED && waitsOn.getAsBoolean()) {
-      Threads.pause(TICK_MILLIS);
-      answer = table.askFamily(ProcessRecords.UNDER_THE_JVM);
+    Faults watched = faults;
+    if (watched == null) {
+      return;
     }
-    // In a trial no fault fails a task, and its incident must still name that task.
-    if (table != null
-        && (settings.halts ? answer == ProcessRecords.FAULT : table.awaitNews(0, 0) != newsSeen)) {
+    int answer = watched.records.askFamily(ProcessRecords.UNDER_THE_JVM);
+    while (answer == ProcessRecords.BLOCKED && waitsOn.getAsBoolean()) {
+      Threads.pause(Faults.IDLE_POLL_MILLIS);
+      answer = watched.records.askFamily(ProcessRecords.UNDER_THE_JVM);
+    }
+    if (watched.delaysAResult(answer)) {
       settle(ProcessRecords.NO_TASK);
     }
   }
@@ -271,10 +260,19 @@ public final class Children {
     settle(taskId);
   }
 
-  /** Null unless a process of this task has had an incident. */
-  public synchronized @Nullable String explanation(long taskId) {
+  public boolean hadAnIncident(long taskId) {
+    return incidentOf(taskId) != null;
+  }
+
+  /** Null unless the plugin has ended this task's worker. */
+  public @Nullable String explanation(long taskId) {
+    Incident incident = incidentOf(taskId);
+    return incident == null || incident.wasATrial() ? null : Summary.of(incident);
+  }
+
+  private synchronized @Nullable Incident incidentOf(long taskId) {
     Faults watched = faults;
-    return watched == null ? null : watched.explanations.get(taskId);
+    return watched == null ? null : watched.incidentOfTask.get(taskId);
   }
 
   /** Null unless a Python process of the task has started CUDA. */
@@ -288,8 +286,13 @@ public final class Children {
     return used.isEmpty() ? null : used.stream().flatMap(List::stream).collect(toList());
   }
 
+  private List<ProcessRecord> latest() {
+    Faults watched = faults;
+    return watched == null ? Collections.emptyList() : watched.latest;
+  }
+
   private List<ProcessRecord> workersOf(long taskId) {
-    return latest.stream()
+    return latest().stream()
         .filter(process -> process.isAWorker() && process.task == taskId)
         .collect(toList());
   }
@@ -304,10 +307,7 @@ public final class Children {
     poll(ProcessRecords.NO_TASK);
     List<ProcessRecord> workers = workersOf(taskId);
     workers.removeIf(worker -> !worker.isAlive);
-    return workers.isEmpty()
-        ? null
-        : new PythonStacks(
-            Objects.requireNonNull(records), Objects.requireNonNull(faults), workers);
+    return workers.isEmpty() ? null : new PythonStacks(Objects.requireNonNull(faults), workers);
   }
 
   /**
@@ -337,9 +337,9 @@ public final class Children {
 
   /** For a task that a halt has stopped. Their children stay, since they may serve other tasks. */
   public void endWorkersOf(long taskId) {
-    ProcessRecords table = records;
-    if (table != null) {
-      ProcessRecord.all(table).stream()
+    Faults watched = faults;
+    if (watched != null) {
+      ProcessRecord.all(watched.records).stream()
           .filter(
               process ->
                   process.isAWorker()
@@ -348,7 +348,7 @@ public final class Children {
                       && process.task == taskId)
           .map(ProcessRecord::identify)
           .filter(Objects::nonNull)
-          .forEach(id -> table.signal(id, true));
+          .forEach(id -> watched.records.signal(id, true));
     }
   }
 
@@ -362,13 +362,9 @@ public final class Children {
     return lacksTheLog;
   }
 
-  public PythonCoverage coverage() {
-    return coverage;
-  }
-
   public void addTo(ExecutorStatus status) {
     status.python = coverage;
-    status.resultsWait |= latest.stream().anyMatch(process -> process.is("result_waited"));
+    status.resultsWait |= latest().stream().anyMatch(process -> process.is("result_waited"));
     status.off.compute(Feature.PYTHON.phrase, (what, known) -> whyUnprobed);
     if (someAreUnwatched) {
       status.off.put(

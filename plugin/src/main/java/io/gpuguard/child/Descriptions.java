@@ -31,12 +31,10 @@ final class Descriptions {
 
   private final File home;
   private final GpuIdentity identity;
-  private final boolean halts;
 
-  Descriptions(File home, GpuIdentity identity, boolean halts) {
+  Descriptions(File home, GpuIdentity identity) {
     this.home = home;
     this.identity = identity;
-    this.halts = halts;
   }
 
   File detailOf(ProcessRecord process) {
@@ -71,8 +69,7 @@ final class Descriptions {
         process.hasFaulted
             ? howFound(process, incident)
             : crashed ? Detection.EXIT : code != 0 ? Detection.NO_CONTEXT : Detection.HANG;
-    boolean aCallMayHaveReturned =
-        process.hasFaulted && !(halts && process.log() == DriverLog.State.COMPLETE);
+    boolean aCallMayHaveReturned = process.hasFaulted && !process.holdsFailingCalls();
     incident.jobsThatMayHaveSentWrongRows = aCallMayHaveReturned ? new ArrayList<>() : null;
     Long taskId =
         process.task != ProcessRecords.NO_TASK ? Long.valueOf(process.task) : detail.taskId;

@@ -2,15 +2,17 @@ package io.gpuguard.child;
 
 import io.gpuguard.config.Settings;
 import io.gpuguard.device.GpuIdentity;
+import io.gpuguard.protocol.GpuWorksAgain;
 import io.gpuguard.record.Detection;
 import io.gpuguard.record.Gpu;
 import io.gpuguard.record.Incident;
 import io.gpuguard.record.Json;
-import io.gpuguard.record.Summary;
 import io.gpuguard.shim.ProcessRecords;
 import io.gpuguard.spark.Features;
 import io.gpuguard.support.BestEffort;
 import io.gpuguard.support.Threads;
+import io.gpuguard.task.RunningTask;
+import io.gpuguard.task.RunningTasks;
 import java.io.File;
 import java.util.ArrayList;
 import java.util.Collection;
@@ -20,6 +22,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Optional;
 import java.util.stream.Stream;
 import org.apache.commons.io.FileUtils;
 import org.apache.commons.lang3.ObjectUtils;
@@ -30,8 +33,12 @@ import org.jspecify.annotations.Nullable;
  * one thread at a time.
  */
 final class Faults implements Supervisor.Actions {
+  static final long POLL_MILLIS = 2;
+  static final long IDLE_POLL_MILLIS = 250;
+
   private final Settings settings;
-  private final ProcessRecords records;
+  final ProcessRecords records;
+  private final RunningTasks tasks;
   private final Children.Executor executor;
   private final GpuIdentity identity;
   private final Supervisor supervisor;
@@ -49,8 +56,8 @@ final class Faults implements Supervisor.Actions {
    */
   final Map<Long, List<Gpu>> gpusUsed = new HashMap<>();
 
-  /** By task, the summary of the incident for which its worker was ended. */
-  final Map<Long, String> explanations = new HashMap<>();
+  /** By task, the incident for which its worker was ended, or would have been. */
+  final Map<Long, Incident> incidentOfTask = new HashMap<>();
 
   /**
    * By the serial of a process that has met a fault, what ends with it. There is no entry where
@@ -60,25 +67,34 @@ final class Faults implements Supervisor.Actions {
 
   private final Map<Long, String> incidentsInATrial = new HashMap<>();
 
+  /** The latest poll's records, for the threads that must not wait for a report. */
+  volatile List<ProcessRecord> latest = Collections.emptyList();
+
+  private volatile int newsSeen;
+  private volatile boolean aFaultWaits;
+
   Faults(
       Settings settings,
       Features features,
       ProcessRecords records,
       File home,
       GpuIdentity identity,
+      RunningTasks tasks,
       Children.Executor executor) {
+    this.tasks = tasks;
     this.settings = settings;
     this.records = records;
     this.executor = executor;
     this.identity = identity;
     supervisor = new Supervisor(settings, this);
-    descriptions = new Descriptions(home, identity, settings.halts);
-    findings = new BatchFindings(descriptions, settings.halts);
+    descriptions = new Descriptions(home, identity);
+    findings = new BatchFindings(descriptions);
     endings = new Endings(records, features, settings.probeTimeout);
   }
 
   /** Returns whether a fault is still waiting for its incident. */
   boolean poll(long failedTask) {
+    int news = records.awaitNews(0, 0);
     ProcessRecord.all(records).forEach(process -> processes.put(process.serial, process));
     List<ProcessRecord> supervised = new ArrayList<>();
     for (ProcessRecord process : new ArrayList<>(processes.values())) {
@@ -91,8 +107,32 @@ final class Faults implements Supervisor.Actions {
       }
     }
     supervised.stream().filter(process -> process.is("has_a_finding")).forEach(this::reportFinding);
-    explanations.keySet().removeIf(task -> !executor.isRunning(task));
-    return supervisor.look(supervised, failedTask, Threads.now());
+    incidentOfTask.keySet().removeIf(task -> !tasks.has(task));
+    aFaultWaits = supervisor.look(supervised, failedTask, Threads.now());
+    latest = new ArrayList<>(processes.values());
+    newsSeen = news;
+    return aFaultWaits;
+  }
+
+  /** Any thread may call this and the next two. It returns at once if a record has changed. */
+  void awaitNews() {
+    boolean oneIsHeld =
+        latest.stream()
+            .anyMatch(
+                process ->
+                    process.holds && process.hasFaulted && process.isAlive && process.batch == 0);
+    records.awaitNews(newsSeen, oneIsHeld ? POLL_MILLIS : IDLE_POLL_MILLIS);
+  }
+
+  /** Probes the idle workers, and returns whether a new task must wait for an incident. */
+  boolean delaysATask() {
+    return settings.halts && (aFaultWaits || records.askIdleWorkers() == ProcessRecords.FAULT);
+  }
+
+  /** The same for a result, given what the JVM's programs have answered. */
+  boolean delaysAResult(int answer) {
+    // In a trial no fault fails a task, and its incident must still name that task.
+    return settings.halts ? answer == ProcessRecords.FAULT : records.awaitNews(0, 0) != newsSeen;
   }
 
   private @Nullable ProcessRecord workerOf(ProcessRecord process) {
@@ -117,10 +157,12 @@ final class Faults implements Supervisor.Actions {
         () -> {
           BatchFindings.Finding finding =
               Json.MAPPER.readValue(records.finding(worker.place), BatchFindings.Finding.class);
+          Optional<RunningTask> task = tasks.find(worker.task);
           if (finding.note == null) {
             send(findings.incidentOf(finding, worker));
-          } else {
-            executor.tell(finding.note, worker.task);
+          } else if (task.isPresent()) {
+            finding.note.stage = task.get().context.stageId();
+            executor.tell(finding.note);
           }
         });
     records.clearFinding(worker.place);
@@ -128,14 +170,14 @@ final class Faults implements Supervisor.Actions {
 
   @Override
   public boolean isRunning(long taskId) {
-    return executor.isRunning(taskId);
+    return tasks.has(taskId);
   }
 
   @Override
   public void stopItsUsers(ProcessRecord process) {
     List<Integer> family = endings.familyOf(process, workerOf(process));
     if (family != null
-        && executor.runsAnotherTaskThan(process.task)
+        && tasks.runsAnotherThan(process.task)
         && Listeners.anyAmong(family.stream().skip(1))) {
       // A server that ends in mid-answer would look to another task like one that has finished.
       family = null;
@@ -190,12 +232,15 @@ final class Faults implements Supervisor.Actions {
             family,
             process.worker,
             found.tasks.isEmpty() ? ProcessRecords.NO_TASK : found.tasks.get(0).taskId);
-        endings.evict(executor::isRunning);
+        endings.evict(tasks::has);
       }
     }
-    Incident incident = send(found);
     if (!settings.halts) {
-      incidentsInATrial.put(process.serial, incident.id);
+      incidentsInATrial.put(process.serial, send(found).id);
+    } else if (family == null) {
+      executor.describeHalt(found);
+    } else {
+      send(found);
     }
   }
 
@@ -203,7 +248,7 @@ final class Faults implements Supervisor.Actions {
     Incident incident = executor.report(found);
     if (incident.pythonWorker != null && !incident.wasForgiven()) {
 
-      incident.tasks.forEach(task -> explanations.put(task.taskId, Summary.of(incident)));
+      incident.tasks.forEach(task -> incidentOfTask.put(task.taskId, incident));
     }
     return incident;
   }
@@ -213,7 +258,8 @@ final class Faults implements Supervisor.Actions {
     if (usersAreStopped(process)) {
       records.order(process.place, ProcessRecords.END);
     } else if (process.is("works_again") && incidentsInATrial.containsKey(process.serial)) {
-      executor.gpuWorksAgain(Objects.requireNonNull(incidentsInATrial.remove(process.serial)));
+      executor.tell(
+          new GpuWorksAgain(Objects.requireNonNull(incidentsInATrial.remove(process.serial))));
     }
   }
 

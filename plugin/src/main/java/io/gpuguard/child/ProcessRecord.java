@@ -8,11 +8,13 @@ import io.gpuguard.shim.ProcessRecords;
 import java.io.IOException;
 import java.io.StringReader;
 import java.io.UncheckedIOException;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.Properties;
 import java.util.TreeMap;
+import java.util.stream.Collectors;
+import java.util.stream.IntStream;
 import org.apache.commons.lang3.StringUtils;
 import org.apache.commons.lang3.math.NumberUtils;
 import org.jspecify.annotations.Nullable;
@@ -27,7 +29,17 @@ final class ProcessRecord {
   final boolean isAlive;
   final boolean hasFaulted;
   final int code;
+
+  /** Whether its watcher stops it at a fault, which it doesn't under action=log. */
+  final boolean holds;
+
   private final Properties fields = new Properties();
+
+  /** Null if the place is free. */
+  static @Nullable ProcessRecord read(ProcessRecords table, int place) {
+    byte[] lines = table.read(place);
+    return lines == null ? null : new ProcessRecord(place, new String(lines, UTF_8));
+  }
 
   ProcessRecord(int place, String lines) {
     this.place = place;
@@ -43,17 +55,14 @@ final class ProcessRecord {
     isAlive = is("alive");
     hasFaulted = is("faulted");
     code = (int) number("code");
+    holds = is("holds");
   }
 
   static List<ProcessRecord> all(ProcessRecords table) {
-    List<ProcessRecord> all = new ArrayList<>();
-    for (int place = 0; place < ProcessRecords.PLACES; place++) {
-      byte[] lines = table.read(place);
-      if (lines != null) {
-        all.add(new ProcessRecord(place, new String(lines, UTF_8)));
-      }
-    }
-    return all;
+    return IntStream.range(0, ProcessRecords.PLACES)
+        .mapToObj(place -> read(table, place))
+        .filter(Objects::nonNull)
+        .collect(Collectors.toList());
   }
 
   /** Its id as the executor sees it. Null if it can't be identified for certain. */
@@ -79,6 +88,10 @@ final class ProcessRecord {
 
   DriverLog.State log() {
     return DriverLog.stateOf((int) number("log_state"));
+  }
+
+  boolean holdsFailingCalls() {
+    return holds && log() == DriverLog.State.COMPLETE;
   }
 
   /** By device number, the GPUs on which the process has had a primary context. */

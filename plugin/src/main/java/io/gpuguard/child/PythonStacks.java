@@ -1,6 +1,5 @@
 package io.gpuguard.child;
 
-import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.stream.Collectors.joining;
 
 import io.gpuguard.shim.ProcessRecords;
@@ -17,6 +16,7 @@ import java.util.function.Predicate;
 import java.util.regex.Pattern;
 import java.util.stream.Collectors;
 import org.apache.commons.io.FileUtils;
+import org.apache.commons.lang3.ObjectUtils;
 import org.apache.commons.lang3.StringUtils;
 import org.jspecify.annotations.Nullable;
 
@@ -40,8 +40,8 @@ final class PythonStacks {
   /** By process id. */
   private final Map<Integer, ProcessRecord> known = new HashMap<>();
 
-  PythonStacks(ProcessRecords records, Faults faults, List<ProcessRecord> workers) {
-    this.records = records;
+  PythonStacks(Faults faults, List<ProcessRecord> workers) {
+    records = faults.records;
     this.workers = workers;
     descriptions = faults.descriptions;
     for (ProcessRecord process : faults.processes.values()) {
@@ -144,7 +144,6 @@ final class PythonStacks {
   }
 
   private ProcessRecord now(ProcessRecord process) {
-    byte[] lines = records.read(process.place);
-    return lines == null ? process : new ProcessRecord(process.place, new String(lines, UTF_8));
+    return ObjectUtils.defaultIfNull(ProcessRecord.read(records, process.place), process);
   }
 }

@@ -45,11 +45,16 @@ final class Supervisor {
     void forget(ProcessRecord process);
   }
 
+  /** One process, with the times at which its fault and then its code were first seen. */
+  private static final class Watched {
+    ChildState state = ChildState.HEALTHY;
+    long faultedAt;
+    long codeSeenAt = Long.MAX_VALUE;
+  }
+
   private final Settings settings;
   private final Actions actions;
-  private final Map<Long, ChildState> states = new HashMap<>();
-  private final Map<Long, Long> faultedAt = new HashMap<>();
-  private final Map<Long, Long> secondLineDueAt = new HashMap<>();
+  private final Map<Long, Watched> bySerial = new HashMap<>();
 
   Supervisor(Settings settings, Actions actions) {
     this.settings = settings;
@@ -82,7 +87,7 @@ final class Supervisor {
         follow(process, failedTask, now);
       }
     }
-    return states.containsValue(ChildState.FAULTED);
+    return bySerial.values().stream().anyMatch(watched -> watched.state == ChildState.FAULTED);
   }
 
   private static boolean isACrashedChild(ProcessRecord process) {
@@ -93,7 +98,7 @@ final class Supervisor {
         && process.task != ProcessRecords.NO_TASK;
   }
 
-  boolean isHung(ProcessRecord process) {
+  private boolean isHung(ProcessRecord process) {
     return settings.stallTimeout > 0 && process.number("result_waited") >= settings.stallTimeout;
   }
 
@@ -115,17 +120,16 @@ final class Supervisor {
     if (!taskIsRunning) {
       on(Event.TASK_OVER, process, now);
     }
-    if (state(process) == ChildState.FAULTED) {
+    Watched watched = watched(process);
+    if (watched.state == ChildState.FAULTED) {
       actions.letItGoOn(process);
-      if (process.code != 0 && process.log() == DriverLog.State.NO_CODE) {
-        secondLineDueAt.putIfAbsent(process.serial, now + SECOND_LINE_MILLIS);
-      }
-      if (isDescribed(process, now)
-          || now - faultedAt.getOrDefault(process.serial, now) >= CODE_MILLIS) {
+      watched.codeSeenAt = process.code == 0 ? Long.MAX_VALUE : Math.min(watched.codeSeenAt, now);
+      if (isDescribed(process, now - watched.codeSeenAt)
+          || now - watched.faultedAt >= CODE_MILLIS) {
         on(Event.DESCRIBED, process, now);
       }
     }
-    if (state(process) == ChildState.REPORTED && process.isAlive) {
+    if (watched.state == ChildState.REPORTED && process.isAlive) {
       actions.end(process);
     }
     // A worker's record says which GPUs its task has used, so it stays for as long as that task
@@ -135,19 +139,18 @@ final class Supervisor {
     }
   }
 
-  private boolean isDescribed(ProcessRecord process, long now) {
+  private static boolean isDescribed(ProcessRecord process, long millisSinceItsCode) {
     // With no error log, a process that is left running may be sending wrong rows.
     boolean aStackMayCome =
-        settings.halts
+        process.holdsFailingCalls()
             && process.is("runs_python")
-            && process.log() == DriverLog.State.COMPLETE
             && process.worker != ProcessRecords.UNDER_THE_JVM
             && !process.is("has_left_its_detail")
             && !(process.isAWorker() && process.task == ProcessRecords.NO_TASK);
     boolean aLineMayCome =
-        settings.halts
+        process.holds
             && process.log() == DriverLog.State.NO_CODE
-            && now < secondLineDueAt.getOrDefault(process.serial, now);
+            && millisSinceItsCode < SECOND_LINE_MILLIS;
     return !process.isAlive
         || !process.hasFaulted
         || (process.code != 0
@@ -156,26 +159,24 @@ final class Supervisor {
             && !aLineMayCome);
   }
 
-  private ChildState state(ProcessRecord process) {
-    return states.getOrDefault(process.serial, ChildState.HEALTHY);
+  private Watched watched(ProcessRecord process) {
+    return bySerial.computeIfAbsent(process.serial, serial -> new Watched());
   }
 
   private void on(Event event, ProcessRecord process, long now) {
-    ChildState before = state(process);
-    ChildState after = before.after(event);
-    if (after == before) {
+    Watched watched = watched(process);
+    ChildState after = watched.state.after(event);
+    if (after == watched.state) {
       return;
     }
-    states.put(process.serial, after);
+    watched.state = after;
     if (after == ChildState.FAULTED) {
-      faultedAt.put(process.serial, now);
+      watched.faultedAt = now;
       actions.stopItsUsers(process);
     } else if (after == ChildState.REPORTED) {
       actions.report(process);
     } else if (after == ChildState.GONE) {
-      states.remove(process.serial);
-      faultedAt.remove(process.serial);
-      secondLineDueAt.remove(process.serial);
+      bySerial.remove(process.serial);
       actions.forget(process);
     }
   }

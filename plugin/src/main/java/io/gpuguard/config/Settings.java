@@ -30,6 +30,10 @@ public final class Settings extends SettingReader {
           "log",
           "`log` detects and reports, but holds, halts, parks and cancels nothing. It is the default in local mode.");
 
+  public String action() {
+    return halts ? "halt" : "log";
+  }
+
   public final long watchdogInterval =
       time(
           "watchdog.interval",

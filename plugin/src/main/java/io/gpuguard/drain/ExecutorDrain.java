@@ -17,6 +17,7 @@ import io.gpuguard.spark.SparkFrame;
 import io.gpuguard.support.Background;
 import io.gpuguard.support.Threads;
 import io.gpuguard.support.TimeLimited;
+import io.gpuguard.task.TaskStopper;
 import java.util.Collections;
 import java.util.HashSet;
 import java.util.List;
@@ -33,30 +34,13 @@ public final class ExecutorDrain {
 
   private static final long POLL_MILLIS = 20;
 
-  /** What a drain needs to know of its executor's tasks. */
-  public interface Tasks {
-    boolean canBeStopped();
-
-    /** The others are stopped. */
-    void allowToFinish(List<Long> ids);
-
-    /**
-     * The ids of the tasks that Spark must not run again yet: those still at work, and those that
-     * have just ended.
-     */
-    List<Long> notStopped();
-
-    boolean anyAtWork();
-  }
-
   public final CountDownLatch begun = new CountDownLatch(1);
   private final long timeout;
   private final long answerTime;
   private final Features features;
   private final String executorId;
   private final DriverLink driver;
-  private final Tasks tasks;
-  private final boolean halts;
+  private final TaskStopper tasks;
   private final boolean verifiesResults;
 
   private final Thread starter = Thread.currentThread();
@@ -69,16 +53,15 @@ public final class ExecutorDrain {
       Features features,
       String executorId,
       DriverLink driver,
-      Tasks tasks,
-      boolean verifiesResults) {
+      TaskStopper tasks,
+      boolean hasAProbe) {
     timeout = settings.drainTimeout;
     answerTime = settings.answerTime;
     this.features = features;
     this.executorId = executorId;
     this.driver = driver;
     this.tasks = tasks;
-    halts = settings.halts;
-    this.verifiesResults = verifiesResults;
+    verifiesResults = settings.verifyResults && hasAProbe;
   }
 
   /**
@@ -127,7 +110,7 @@ public final class ExecutorDrain {
    * Returns what this executor could upload, for its incident. Null if the drain is off. May block.
    */
   public @Nullable Drain offer() {
-    if (halts && getReady()) {
+    if (getReady()) {
       features.run(Feature.DRAIN, () -> cached = BlockMigration.cachedBlocks());
     }
     if (timeout == 0) {
@@ -180,11 +163,8 @@ public final class ExecutorDrain {
       if (isLate || !notStopped.equals(told) || (uploaded.isDone() && !tasks.anyAtWork())) {
         told = notStopped;
         DrainOrder.Progress progress = new DrainOrder.Progress(executorId, notStopped, !isLate);
-        stays =
-            Boolean.TRUE.equals(
-                Background.resultBy(
-                    Background.start(() -> driver.ask(progress)),
-                    Math.min(deadline, Threads.now() + answerTime)));
+        long patience = Math.min(deadline - Threads.now(), answerTime);
+        stays = Boolean.TRUE.equals(Background.within(patience, () -> driver.ask(progress)));
       }
       Threads.pause(stays ? POLL_MILLIS : 0);
     }

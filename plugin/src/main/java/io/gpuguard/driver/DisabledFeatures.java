@@ -28,11 +28,17 @@ public final class DisabledFeatures {
 
   public DisabledFeatures(Settings settings, Features features) {
     this.features = features;
-    action = settings.halts ? "halt" : "log";
-    note(
-        "everything that acts on a fault: halts, the drain, isolation, parking and the breaker",
-        settings.halts,
-        "action=log");
+    action = settings.action();
+    if (settings.halts) {
+      note(Feature.DRAIN.phrase, settings.drainTimeout > 0, "drain.timeout=0");
+      note(Feature.BARRIER_RETRY.phrase, settings.retriesBarriers, "barrier.retry=false");
+      note(Feature.LIMITS.phrase, settings.adjustsSparkLimits, "adjustSparkLimits=false");
+    } else {
+      note(
+          "everything that acts on a fault: halts, the drain, isolation, parking and the breaker",
+          false,
+          "action=log");
+    }
     note("the watchdog", settings.watchdogInterval > 0, "watchdog.interval=0");
     note("the check of results", settings.verifyResults, "verifyResults=false");
     note("the CUDA driver's error log", settings.usesDriverLog, "driverLog=false");
@@ -45,17 +51,10 @@ public final class DisabledFeatures {
             + settings.maxIncidentsPerPartition
             + ", and isolation needs "
             + (Settings.STRIKES_TO_SUSPECT + 1));
-    note(Feature.DRAIN.phrase, settings.drainTimeout > 0 || !settings.halts, "drain.timeout=0");
+
     note(Feature.PYTHON.phrase, settings.pythonEnabled, "python.enabled=false");
-    note(
-        Feature.BARRIER_RETRY.phrase,
-        settings.retriesBarriers || !settings.halts,
-        "barrier.retry=false");
+
     note(Feature.STALLS.phrase, settings.stallTimeout > 0, "stall.timeout=0");
-    note(
-        Feature.LIMITS.phrase,
-        settings.adjustsSparkLimits || !settings.halts,
-        "adjustSparkLimits=false");
   }
 
   private void note(String what, boolean isOn, String setting) {

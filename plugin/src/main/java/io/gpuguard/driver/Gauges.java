@@ -5,7 +5,6 @@ import com.codahale.metrics.MetricRegistry;
 import io.gpuguard.policy.ExecutorState;
 import io.gpuguard.protocol.ExecutorStatus;
 import io.gpuguard.protocol.ExecutorStatus.Coverage;
-import io.gpuguard.protocol.ExecutorStatus.PythonCoverage;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.LongSupplier;
 import java.util.stream.Stream;
@@ -27,14 +26,10 @@ final class Gauges {
 
   void register() {
     gauge("executors.watching", () -> working(Coverage.WATCHING));
-    gauge("executors.noContext", () -> working(Coverage.NO_CONTEXT));
-    gauge("executors.typesOnly", () -> working(Coverage.TYPES_ONLY));
-    gauge(
-        "executors.pythonProbed",
-        () -> all().filter(e -> e.python == PythonCoverage.PROBED).count());
-    gauge(
-        "executors.pythonUnprobed",
-        () -> all().filter(e -> e.python == PythonCoverage.UNPROBED).count());
+    gauge("executors.noContext", () -> working(Coverage.NOTHING_TO_WATCH));
+    gauge("executors.typesOnly", () -> working(Coverage.OFF));
+    gauge("executors.pythonProbed", () -> all().filter(e -> e.python == Coverage.WATCHING).count());
+    gauge("executors.pythonUnprobed", () -> all().filter(e -> e.python == Coverage.OFF).count());
     gauge("executors.parked", () -> state.policy.executors(ExecutorState::isParked).size());
     gauge("executors.probeBlocked", () -> all().filter(e -> e.probeBlocked).count());
     gauge("executors.probeTimeouts", () -> all().mapToLong(e -> e.probeTimeouts).sum());

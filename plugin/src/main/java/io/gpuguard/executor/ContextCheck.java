@@ -1,6 +1,5 @@
 package io.gpuguard.executor;
 
-import io.gpuguard.child.Children;
 import io.gpuguard.record.Detection;
 import io.gpuguard.support.Threads;
 import io.gpuguard.task.Failure;
@@ -16,29 +15,21 @@ final class ContextCheck {
   private static final long RECENT_MILLIS = 1000;
 
   private final ThisExecutor executor;
-  private final Children children;
+
   private final IntConsumer resultIsBad;
 
-  private final BooleanSupplier heldEveryFailingCall;
   private volatile long lastWaitAt = -RECENT_MILLIS;
 
   /** Whether the probe has met a sticky code and is still confirming it. */
   private final BooleanSupplier inDoubt;
 
-  /**
-   * @param heldEveryFailingCall whether every call that failed with a sticky code has been held
-   */
-  ContextCheck(ThisExecutor executor, Children children, BooleanSupplier heldEveryFailingCall) {
+  ContextCheck(ThisExecutor executor) {
     this.executor = executor;
-    this.children = children;
-
-    this.heldEveryFailingCall = heldEveryFailingCall;
     inDoubt =
         () ->
-            executor.settings.halts
+            executor.mayYetHalt()
                 && executor.watchdog != null
-                && executor.watchdog.stickyCode() != 0
-                && !executor.verdict.isReached();
+                && executor.watchdog.stickyCode() != 0;
     resultIsBad = code -> executor.verdict.reach(Detection.RESULT_CHECK, code, null);
   }
 
@@ -50,14 +41,12 @@ final class ContextCheck {
     if (executor.watchdog != null && !executor.verdict.isReached()) {
       executor.watchdog.check(resultIsBad, () -> mustWait() && !givesUp.getAsBoolean());
     }
-    children.beforeResult(() -> !executor.verdict.isReached() && !givesUp.getAsBoolean());
+    executor.children.beforeResult(() -> !executor.verdict.isReached() && !givesUp.getAsBoolean());
   }
 
   private boolean mustWait() {
     boolean waits =
-        executor.settings.halts
-            && !executor.verdict.isReached()
-            && (inDoubt.getAsBoolean() || !heldEveryFailingCall.getAsBoolean());
+        executor.mayYetHalt() && (inDoubt.getAsBoolean() || !executor.heldEveryFailingCall());
     lastWaitAt = waits ? Threads.now() : lastWaitAt;
     return waits;
   }
@@ -76,14 +65,6 @@ final class ContextCheck {
     if (executor.verdict.isReached()) {
       executor.verdict.witness(failure);
     }
-  }
-
-  void endOfStreak(Failure failure) {
-    executor.verdict.reach(Detection.ERROR_STREAK, failure.code, failure);
-  }
-
-  boolean hasVerdict() {
-    return executor.verdict.isReached();
   }
 
   boolean seesAContext() {

@@ -19,7 +19,6 @@ import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.Objects;
-import java.util.function.Consumer;
 import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
@@ -27,18 +26,14 @@ import org.jspecify.annotations.Nullable;
 final class DeviceCheck {
   private final ThisExecutor executor;
 
-  private final IncidentReporter reports;
-  private final StatusUpdates updates;
   private final TimeLimited nvml;
   private final TimeLimited cudaStart;
   private final TimeLimited driver;
   private int reportedStage = -1;
 
-  DeviceCheck(ThisExecutor executor, IncidentReporter reports, StatusUpdates updates) {
+  DeviceCheck(ThisExecutor executor) {
     this.executor = executor;
 
-    this.reports = reports;
-    this.updates = updates;
     nvml = new TimeLimited(executor.settings.probeTimeout);
     cudaStart = new TimeLimited(executor.settings.probeTimeout);
     driver = new TimeLimited(executor.settings.answerTime);
@@ -46,13 +41,8 @@ final class DeviceCheck {
 
   /**
    * Returns once the driver has the report, so that the driver knows before Spark retries the task.
-   *
-   * @param explained there was a context, or the task's Python worker has said why not
-   * @param workersGpus where the task's Python processes had contexts, or null if none had started
-   *     CUDA
    */
-  synchronized void afterFailure(
-      Failure failure, RunningTask task, boolean explained, @Nullable List<Gpu> workersGpus) {
+  synchronized void afterFailure(Failure failure, RunningTask task) {
     int stage = task.context.stageId();
     if (!executor.identity.usesGpu()) {
       return;
@@ -63,17 +53,25 @@ final class DeviceCheck {
               executor.monitor.look();
               return executor.monitor.health();
             });
-    boolean neverStarted = executor.identity.isAssigned() && !explained;
+    // Either of these says why the task failed, and on which GPU.
+    boolean isExplained =
+        executor.contexts.seesAContext() || executor.children.hadAnIncident(task.id);
+    List<Gpu> workersGpus = isExplained ? null : executor.children.gpusUsedBy(task.id);
+    boolean neverStarted =
+        executor.identity.isAssigned()
+            && !isExplained
+            && (workersGpus == null || workersGpus.isEmpty());
     int code = neverStarted ? whyCudaDidNotStart() : 0;
     if (executor.monitor.deviceEvidence() != null) {
-      driver.get(updates::tellDriver);
+      driver.get(executor.updates::tellDriver);
     } else if (neverStarted
         && stage != reportedStage
         && (code != 0 || (health != null && Blamer.explainsAFailedStart(health)))) {
       reportedStage = stage;
-      reports.of(Detection.NO_CONTEXT, code, failure);
+      executor.reports.of(Detection.NO_CONTEXT, code, failure);
     }
-    String reason =
+    TaskFailure message = new TaskFailure(executor.id, task.describe(Threads.now()));
+    message.reason =
         code != 0
             ? "CUDA could not start: "
                 + Objects.requireNonNull(CudaCode.of(code)).cudaName
@@ -81,16 +79,11 @@ final class DeviceCheck {
                 + code
                 + ")."
             : health != null ? Blamer.reason(health) : executor.monitor.nvmlState() + ".";
-    String holders =
+    message.memoryHolders =
         health != null && health.showsFullMemory() ? nvml.get(() -> memoryHolders(health)) : null;
-    Consumer<TaskFailure> describing =
-        message -> {
-          message.reason = reason;
-          message.health = health;
-          message.gpuUsedInstead = gpuUsedInstead(workersGpus, health);
-          message.memoryHolders = holders;
-        };
-    driver.get(() -> updates.tellOfFailure(task.describe(Threads.now()), describing));
+    message.health = health;
+    message.gpuUsedInstead = gpuUsedInstead(workersGpus, health);
+    driver.get(() -> executor.updates.tell(message));
   }
 
   private int whyCudaDidNotStart() {

@@ -21,8 +21,6 @@ import java.util.List;
 import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.atomic.AtomicInteger;
-import java.util.function.BiConsumer;
-import java.util.function.BooleanSupplier;
 import java.util.function.Supplier;
 import java.util.stream.Collectors;
 import org.apache.commons.lang3.ObjectUtils;
@@ -37,19 +35,13 @@ final class Evidence {
   private static final long CUDA_MILLIS = 200;
 
   private final ThisExecutor executor;
-  private final BooleanSupplier heldEveryFailingCall;
-
-  private final CoreDump coreDump;
+  private final Redactor redactor;
   private final @Nullable Supplier<List<String>> logs;
 
-  Evidence(
-      ThisExecutor executor,
-      BooleanSupplier heldEveryFailingCall,
-      CoreDump coreDump,
-      @Nullable Supplier<List<String>> logs) {
+  Evidence(ThisExecutor executor, @Nullable Supplier<List<String>> logs) {
+
     this.executor = executor;
-    this.heldEveryFailingCall = heldEveryFailingCall;
-    this.coreDump = coreDump;
+    redactor = executor.redactor;
     this.logs = logs;
   }
 
@@ -58,7 +50,10 @@ final class Evidence {
     Incident incident = new Incident();
     incident.detectedBy = verdict.detection();
     outline(incident, verdict.code(), executor.id);
-    nameCode(incident, verdict.root());
+    Failure root = verdict.root();
+    if (incident.cudaCode != null && incident.cudaName == null && root != null) {
+      incident.cudaName = Cudf.codeName(root.shows.cudaException());
+    }
     return incident;
   }
 
@@ -69,12 +64,6 @@ final class Evidence {
     incident.gpu = executor.monitor.gpu();
     incident.ranTasks = executor.tasks.anyStarted();
     setCodeIfUnknown(incident, code);
-  }
-
-  private static void nameCode(Incident incident, @Nullable Failure root) {
-    if (incident.cudaCode != null && incident.cudaName == null && root != null) {
-      incident.cudaName = Cudf.codeName(root.shows.cudaException());
-    }
   }
 
   /** For a fault that halts the executor, or would. */
@@ -88,10 +77,9 @@ final class Evidence {
       cuda.add("probe", this::askCuda, code -> setCodeIfUnknown(incident, code));
       cuda.finish();
     }
-    return gather(
-        incident,
-        deadline,
-        (pieces, redactor) -> addOwnFault(verdict, incident, pieces, redactor, deadline));
+    EvidenceCollector pieces = begin(incident, deadline);
+    addOwnFault(verdict, incident, pieces, deadline);
+    return finish(incident, pieces);
   }
 
   /**
@@ -110,24 +98,17 @@ final class Evidence {
     incident.id = StringUtils.defaultIfEmpty(chosenId, incident.id);
     List<Incident.Task> rows = incident.tasks;
     List<RunningTask> own = executor.tasks.latestFirst();
-    own.removeIf(task -> rows.isEmpty() || rows.get(0).taskId != task.context.taskAttemptId());
+    own.removeIf(task -> rows.isEmpty() || rows.get(0).taskId != task.id);
     incident.tasks = new ArrayList<>();
     incident.alone = own.isEmpty() ? null : true;
-    gather(
-        incident,
-        deadline,
-        (pieces, redactor) -> {
-          new TaskList(
-                  own,
-                  incident.exception == null || own.isEmpty() ? null : own.get(0),
-                  Threads.now())
-              .addTo(incident, pieces, redactor, false);
-          worker.childCommand =
-              worker.childCommand == null
-                  ? null
-                  : redactor.line(worker.childCommand, COMMAND_BYTES);
-          addRedacted(incident.exception, incident, pieces, redactor);
-        });
+    EvidenceCollector pieces = begin(incident, deadline);
+    RunningTask reporter = incident.exception == null || own.isEmpty() ? null : own.get(0);
+    new TaskList(own, reporter, Threads.now()).addTo(incident, pieces, redactor, false);
+    if (worker.childCommand != null) {
+      worker.childCommand = redactor.line(worker.childCommand, COMMAND_BYTES);
+    }
+    addRedacted(incident.exception, incident, pieces);
+    finish(incident, pieces);
     for (Incident.Task task : incident.tasks) {
       task.firstRow = rows.get(0).firstRow;
       task.lastRow = rows.get(0).lastRow;
@@ -140,13 +121,11 @@ final class Evidence {
   }
 
   /**
-   * Every incident is gathered here. The caller adds what is particular to the process that
+   * Asks for what every incident has. The caller adds what is particular to the process that
    * faulted.
    */
-  private Incident gather(
-      Incident incident, long deadline, BiConsumer<EvidenceCollector, Redactor> addFault) {
+  private EvidenceCollector begin(Incident incident, long deadline) {
     EvidenceCollector pieces = new EvidenceCollector(deadline, incident.missing);
-    Redactor redactor = new Redactor(executor.conf);
     // The last reading is kept if NVML no longer answers.
     DeviceEvidence known = executor.monitor.deviceEvidence();
     incident.health = known != null && known.isOf(executor.monitor.gpu()) ? known.health : null;
@@ -157,8 +136,11 @@ final class Evidence {
         "applicationName",
         () -> redactor.line(executor.conf.get("spark.app.name", ""), 256),
         name -> incident.applicationName = name);
-    pieces.add("recentLogs", () -> recentLogs(redactor), lines -> incident.recentLogs = lines);
-    addFault.accept(pieces, redactor);
+    pieces.add("recentLogs", this::recentLogs, lines -> incident.recentLogs = lines);
+    return pieces;
+  }
+
+  private Incident finish(Incident incident, EvidenceCollector pieces) {
     pieces.finish();
     if (incident.mps != null && incident.alone != null) {
       // Under MPS, a fault of any client of the server reaches this process too.
@@ -169,11 +151,8 @@ final class Evidence {
     return incident;
   }
 
-  private static void addRedacted(
-      Incident.@Nullable Thrown raw,
-      Incident incident,
-      EvidenceCollector pieces,
-      Redactor redactor) {
+  private void addRedacted(
+      Incident.@Nullable Thrown raw, Incident incident, EvidenceCollector pieces) {
     incident.exception = null;
     pieces.add(
         "exception",
@@ -186,13 +165,9 @@ final class Evidence {
   }
 
   private void addOwnFault(
-      Verdict verdict,
-      Incident incident,
-      EvidenceCollector pieces,
-      Redactor redactor,
-      long deadline) {
+      Verdict verdict, Incident incident, EvidenceCollector pieces, long deadline) {
     boolean stuck = isStuck(incident);
-    pieces.add("coreDump", () -> dumpLocation(redactor), path -> incident.coreDump = path);
+    pieces.add("coreDump", this::dumpLocation, path -> incident.coreDump = path);
     if (!stuck) {
       // The watchdog often finds the fault while the task that met it is still throwing its
       // exception.
@@ -218,13 +193,13 @@ final class Evidence {
     pieces.add("rmm", () -> rmm(root, running), figures -> incident.rmm = figures);
     incident.derivedErrors = verdict.derivedErrors();
     incident.jobsThatMayHaveSentWrongRows =
-        stuck || heldEveryFailingCall.getAsBoolean() ? null : new ArrayList<>();
+        stuck || executor.heldEveryFailingCall() ? null : new ArrayList<>();
     Incident found = verdict.program();
     if (found != null && found.program != null) {
       incident.program = found.program;
       incident.program.command = redactor.line(found.program.command, COMMAND_BYTES);
       incident.jobsThatMayHaveSentWrongRows = found.jobsThatMayHaveSentWrongRows;
-      addRedacted(found.exception, incident, pieces, redactor);
+      addRedacted(found.exception, incident, pieces);
     }
   }
 
@@ -236,12 +211,12 @@ final class Evidence {
     }
   }
 
-  private @Nullable String dumpLocation(Redactor redactor) throws IOException {
-    String path = coreDump.location();
+  private @Nullable String dumpLocation() throws IOException {
+    String path = executor.coreDump.location();
     return path == null ? null : redactor.line(path, 512);
   }
 
-  private List<String> recentLogs(Redactor redactor) throws Unavailable {
+  private List<String> recentLogs() throws Unavailable {
     if (logs == null) {
       throw new Unavailable("the executor does not log through Log4j 2");
     }

@@ -14,15 +14,9 @@ final class ExecutorShutdown {
   private static final int BEFORE_SPARKS_HOOKS = 1000;
 
   private final ThisExecutor executor;
-  private final Gate gate;
-  private final IncidentReporter reports;
-  private final ProcessExit exit;
 
-  ExecutorShutdown(ThisExecutor executor, Gate gate, IncidentReporter reports, ProcessExit exit) {
+  ExecutorShutdown(ThisExecutor executor) {
     this.executor = executor;
-    this.gate = gate;
-    this.reports = reports;
-    this.exit = exit;
   }
 
   /** Call from the thread that starts the plugins. */
@@ -33,7 +27,7 @@ final class ExecutorShutdown {
 
   private void begins(Thread starter, @Nullable RecentLogs logs) {
     if (executor.settings.halts && executor.identity.usesGpu()) {
-      exit.limitExitHandlers(executor.settings.haltDeadline);
+      executor.exit.limitExitHandlers(executor.settings.haltDeadline);
     }
     // A plugin either throws, and Spark logs that, or it logs for itself and exits.
     RecentLogs.LoggedError error = logs == null ? null : logs.lastErrorOfStarter();
@@ -47,9 +41,9 @@ final class ExecutorShutdown {
     if (executor.settings.halts && failure.provesContextDead()) {
       // Spark's own hook would wait half a minute for the thread that is exiting.
       executor.verdict.reach(Detection.FAILED_START, failure.code, failure);
-      gate.pass();
+      executor.gate.pass();
     } else if (executor.identity.usesGpu() || failure.shows.cudaException() != null) {
-      reports.of(Detection.FAILED_START, failure.code, failure);
+      executor.reports.of(Detection.FAILED_START, failure.code, failure);
     }
   }
 }

@@ -9,7 +9,6 @@ import io.gpuguard.shim.DriverLog.State;
 import io.gpuguard.shim.Shim;
 import io.gpuguard.support.Threads;
 import io.gpuguard.task.Failure;
-import io.gpuguard.task.TaskStopper;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -18,11 +17,15 @@ import org.jspecify.annotations.Nullable;
  * anywhere.
  */
 final class FailingCalls implements DriverLog.Listener {
-  /** A call that has logged "Sticky error detected" and no code for this long has got away. */
-  private static final long CODE_MILLIS = 250;
+  /**
+   * A call that has logged "Sticky error detected" and no code for this long has got away. Its
+   * thread is suspended meanwhile, so this can be far longer than the same wait for a child
+   * process, which runs on.
+   */
+  private static final long SECOND_LINE_MILLIS = 250;
 
   private final ThisExecutor executor;
-  private final TaskStopper stopper;
+
   private final Shim shim;
   private final Watchdog watchdog;
 
@@ -31,17 +34,14 @@ final class FailingCalls implements DriverLog.Listener {
 
   private volatile boolean aCallGotAway;
 
-  FailingCalls(ThisExecutor executor, TaskStopper stopper, Shim shim, Watchdog watchdog) {
+  FailingCalls(ThisExecutor executor, Shim shim, Watchdog watchdog) {
     this.executor = executor;
-    this.stopper = stopper;
+
     this.shim = shim;
     this.watchdog = watchdog;
   }
 
-  /**
-   * @param injected whether the CUDA driver will call the shim as it starts
-   */
-  void listen(boolean injected) {
+  void listen() {
 
     shim.driverLog.listen(
         this,
@@ -51,7 +51,7 @@ final class FailingCalls implements DriverLog.Listener {
     watchdog.beforeEachProbe(
         () -> {
           shim.driverLog.registerIfLoaded();
-          hearsOfTheStart = injected;
+          hearsOfTheStart = executor.children.isInjected();
         });
     watchdog.wake();
   }
@@ -65,7 +65,7 @@ final class FailingCalls implements DriverLog.Listener {
    * moment.
    */
   boolean heldEveryFailingCall() {
-    long deadline = Threads.now() + CODE_MILLIS;
+    long deadline = Threads.now() + SECOND_LINE_MILLIS;
     State state = shim.driverLog.state();
     for (; state == State.NO_CODE && !aCallGotAway; state = shim.driverLog.state()) {
       if (Threads.now() >= deadline) {
@@ -90,7 +90,7 @@ final class FailingCalls implements DriverLog.Listener {
     try {
       return decide(thread, code, holds);
     } catch (OutOfMemoryError fullHeap) {
-      stopper.stopEveryTask();
+      executor.stopper.stopEveryTask();
       return holds ? Answer.HOLD : Answer.RETURN;
     }
   }
@@ -107,7 +107,7 @@ final class FailingCalls implements DriverLog.Listener {
     // task just as surely.
     boolean throwsAnyway = stack.length > 0 && Cudf.alwaysThrows(stack[0]);
     if (holds) {
-      stopper.metTheFault(thread);
+      executor.stopper.metTheFault(thread);
     }
     if (thread != null && !throwsAnyway) {
       executor.verdict.witness(
@@ -132,7 +132,7 @@ final class FailingCalls implements DriverLog.Listener {
 
   @Override
   public void exceptionThrown(Throwable thrown) {
-    stopper.held(Thread.currentThread());
+    executor.stopper.held(Thread.currentThread());
     executor.verdict.witness(new Failure(thrown, executor.tasks.of(Thread.currentThread())));
   }
 

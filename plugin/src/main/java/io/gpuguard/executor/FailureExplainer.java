@@ -1,6 +1,5 @@
 package io.gpuguard.executor;
 
-import io.gpuguard.child.Children;
 import io.gpuguard.device.Classification;
 import io.gpuguard.protocol.MissingCheckpoint;
 import io.gpuguard.spark.Introspection;
@@ -16,25 +15,20 @@ final class FailureExplainer {
   private static final long POLL_MILLIS = 100;
 
   private final ThisExecutor executor;
-  private final Children children;
+
   private final TimeLimited asking;
 
-  FailureExplainer(ThisExecutor executor, Children children) {
+  FailureExplainer(ThisExecutor executor) {
     this.executor = executor;
-    this.children = children;
+
     asking = new TimeLimited(executor.settings.answerTime);
   }
 
   /** Call from the task's failure listener, before Spark describes the exception. */
   void explain(Throwable thrown, RunningTask task) {
-    if (!executor.settings.halts) {
-      return;
-    }
+
     String block = Introspection.missingCheckpointBlock(Classification.of(thrown).root());
-    String cause =
-        block != null
-            ? awaitBlock(block, task)
-            : children.explanation(task.context.taskAttemptId());
+    String cause = block != null ? awaitBlock(block, task) : executor.children.explanation(task.id);
     if (cause != null) {
       // A RuntimeException, because every driver can deserialise that type.
       RuntimeException note = new RuntimeException(cause);

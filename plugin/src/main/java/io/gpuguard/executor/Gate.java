@@ -4,7 +4,6 @@ import io.gpuguard.support.Threads;
 import io.gpuguard.task.Failure;
 import io.gpuguard.task.RunningTask;
 import io.gpuguard.task.TaskState;
-import io.gpuguard.task.TaskStopper;
 import org.apache.spark.TaskContext;
 
 /**
@@ -14,13 +13,10 @@ import org.apache.spark.TaskContext;
 final class Gate {
   private final ThisExecutor executor;
 
-  private final TaskStopper stopper;
-
   /** Under action=log it holds nothing. */
-  Gate(ThisExecutor executor, TaskStopper stopper) {
+  Gate(ThisExecutor executor) {
     this.executor = executor;
 
-    this.stopper = stopper;
     // Loads the class now.
     TaskState.RUNNING.after(TaskState.Event.THREAD_STOPPED);
   }
@@ -48,7 +44,7 @@ final class Gate {
   void holdForTheFault(Failure failure) {
     // One that failed before it began has no job here yet.
     if (executor.isHalting() && failure.task != null) {
-      stopper.metTheFault(failure.task.thread);
+      executor.stopper.metTheFault(failure.task.thread);
     }
     pass();
   }
@@ -63,7 +59,7 @@ final class Gate {
   void passIfAllowedToFinish(TaskContext context) {
     if (executor.isHalting()) {
       // The task is found by its id, because a Python rank reaches a barrier on another thread.
-      executor.tasks.find(context.taskAttemptId()).ifPresent(stopper::awaitLeave);
+      executor.tasks.find(context.taskAttemptId()).ifPresent(executor.stopper::awaitLeave);
       if (!executor.tasks.has(context.taskAttemptId())) {
         hold();
       }
@@ -73,7 +69,7 @@ final class Gate {
   /** The same for a task's success, after which nothing stops the task. */
   void passToSucceed(RunningTask task) {
     if (executor.isHalting()) {
-      stopper.awaitLeave(task);
+      executor.stopper.awaitLeave(task);
       if (task.on(TaskState.Event.SUCCEED) != TaskState.SUCCEEDED) {
         hold();
       }

@@ -1,16 +1,12 @@
 package io.gpuguard.executor;
 
-import io.gpuguard.drain.ExecutorDrain;
+import io.gpuguard.config.Settings;
 import io.gpuguard.protocol.IncidentReport;
 import io.gpuguard.record.Detection;
 import io.gpuguard.record.Incident;
 import io.gpuguard.support.Background;
 import io.gpuguard.support.Threads;
-import io.gpuguard.task.TaskStopper;
-import java.util.concurrent.Future;
-import java.util.function.Consumer;
 import java.util.stream.Stream;
-import org.jspecify.annotations.Nullable;
 
 /**
  * Ends the executor after a verdict, in five steps. Its threads start with the executor, because no
@@ -20,107 +16,87 @@ final class Halt {
   private static final long WRITE_WAIT_MILLIS = 100;
 
   private final ThisExecutor executor;
-  private final IncidentReporter reports;
-  private final ExecutorDrain drain;
-  private final TaskStopper stopper;
-  private final Evidence evidence;
-  private final CoreDump coreDump;
-  private final ProcessExit exit;
-  private final HaltMessages haltMessages;
+  private final Settings settings;
+  private final Verdict verdict;
 
-  Halt(
-      ThisExecutor executor,
-      IncidentReporter reports,
-      ExecutorDrain drain,
-      TaskStopper stopper,
-      Evidence evidence,
-      CoreDump coreDump,
-      ProcessExit exit) {
+  Halt(ThisExecutor executor) {
     this.executor = executor;
-    this.reports = reports;
-    this.drain = drain;
-    this.stopper = stopper;
-    this.evidence = evidence;
-    this.coreDump = coreDump;
-    this.exit = exit;
-    haltMessages = new HaltMessages(executor.settings);
+    settings = executor.settings;
+    verdict = executor.verdict;
   }
 
-  /** Under action=log, {@code inATrial} is given the incident once the driver has it. */
-  void arm(Consumer<Incident> inATrial) {
-    afterVerdict("halt", () -> halt(inATrial));
-    if (executor.settings.halts) {
-      afterVerdict("stopper", this::stopTasks);
-    }
-    // Ends the process whatever has become of the other thread.
-    long longest = Math.max(executor.settings.haltDeadline, executor.settings.drainTimeout);
-    afterVerdict("deadline", () -> exitAt(executor.verdict.reachedAt() + longest));
-    if (longest > executor.settings.haltDeadline) {
-      afterVerdict(
-          "deadline-without-drain",
-          () -> {
-            if (!Threads.await(
-                drain.begun, executor.verdict.reachedAt() + executor.settings.haltDeadline)) {
-              exitAt(0);
-            }
-          });
+  void arm() {
+    afterVerdict("halt", this::halt);
+    afterVerdict("stopper", this::stopTasks);
+    // Ends the process whatever has become of the other threads.
+    long longest = Math.max(settings.haltDeadline, settings.drainTimeout);
+    afterVerdict("deadline", () -> exitAt(verdict.reachedAt() + longest));
+    if (longest > settings.haltDeadline) {
+      afterVerdict("deadline-without-drain", this::exitUnlessADrainBegins);
     }
   }
 
-  private void halt(Consumer<Incident> inATrial) {
-    long start = executor.verdict.reachedAt();
+  private void halt() {
+    long start = verdict.reachedAt();
+    HaltMessages messages = executor.reports.messages;
     try {
       // 1. The gate has held the tasks since the verdict, and the stopper is stopping them.
-      executor.verdict.awaitCode(start + executor.settings.evidenceTime * 2 / 3);
-      // 2. Say so on stderr.
-      Future<@Nullable Boolean> line = haltMessages.announce(evidence.outline(executor.verdict));
-      // 3. Gather the evidence.
+      verdict.awaitCode(settings.evidenceTime);
 
-      Incident incident = evidence.gather(executor.verdict, start + executor.settings.evidenceTime);
+      // 2. Say so on stderr.
+      Thread line = messages.announce("halting", executor.evidence.outline(verdict));
+
+      // 3. Gather the evidence.
+      Incident incident = executor.evidence.gather(verdict, start + settings.evidenceTime);
       incident.drain =
           Background.resultBy(
-              Background.start(drain::offer), start + 2 * executor.settings.evidenceTime);
-      incident.halted = executor.settings.halts;
-      Future<@Nullable Boolean> message = haltMessages.leaveTerminationMessage(incident);
-      Future<@Nullable Boolean> flushed = Background.start(exit::flushNativeOutput);
+              Background.start(executor.drain::offer), start + 2 * settings.evidenceTime);
+      incident.halted = true;
+      Thread message = messages.leaveTerminationMessage(incident);
+      Thread flush = Threads.start("helper", executor.exit::flushNativeOutput);
+
       // 4. Tell the driver, which records it and removes this executor or has it drain.
-      IncidentReport.Receipt receipt = reports.tellDriver(drain.report(incident), start);
+      IncidentReport.Receipt receipt =
+          executor.reports.tellDriver(executor.drain.report(incident), start);
       long patience = Threads.now() + WRITE_WAIT_MILLIS;
-      Stream.of(line, message, flushed).forEach(write -> Background.succeeds(write, patience));
+      while (Stream.of(line, message, flush).anyMatch(Thread::isAlive)
+          && Threads.now() < patience) {
+        Threads.pause(1);
+      }
       if (receipt == null || !receipt.recorded) {
-        haltMessages.printUnrecorded(incident);
+        messages.printUnrecorded(incident);
       }
       if (receipt != null && receipt.drain != null) {
-
-        drain.run(receipt.drain, start);
-      } else if (!executor.settings.halts) {
-        inATrial.accept(incident);
+        executor.drain.run(receipt.drain, start);
       }
     } catch (OutOfMemoryError e) {
-      haltMessages.printOutOfMemory();
+      messages.printOutOfMemory();
     } finally {
       // 5. Exit. Spark runs the tasks again now, and a core dump may put the exit off.
-      stopper.stopEveryTask();
+      executor.stopper.stopEveryTask();
       exitAt(0);
     }
   }
 
   private void stopTasks() {
-    if (executor.verdict.detection() == Detection.HANG
-        || executor.verdict.detection() == Detection.STALL) {
+    if (verdict.detection() == Detection.HANG || verdict.detection() == Detection.STALL) {
       // Any task may be the one that is stuck.
-      stopper.stopEveryTask();
+      executor.stopper.stopEveryTask();
     }
-    stopper.run();
+    executor.stopper.run();
+  }
+
+  private void exitUnlessADrainBegins() {
+    if (!Threads.await(executor.drain.begun, verdict.reachedAt() + settings.haltDeadline)) {
+      exitAt(0);
+    }
   }
 
   private void exitAt(long time) {
-    if (executor.settings.halts) {
-      try {
-        coreDump.await(executor.verdict.reachedAt());
-      } finally {
-        exit.at(time, Incident.EXIT_CODE);
-      }
+    try {
+      executor.coreDump.await(verdict.reachedAt());
+    } finally {
+      executor.exit.at(time, Incident.EXIT_CODE);
     }
   }
 
@@ -128,7 +104,7 @@ final class Halt {
     Threads.start(
         thread,
         () -> {
-          if (executor.verdict.await()) {
+          if (verdict.await()) {
             work.run();
           }
         });

@@ -2,19 +2,18 @@ package io.gpuguard.executor;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
-import io.gpuguard.config.Settings;
 import io.gpuguard.record.Gpu;
 import io.gpuguard.record.Incident;
 import io.gpuguard.record.Json;
 import io.gpuguard.record.Summary;
 import io.gpuguard.record.Text;
-import io.gpuguard.support.Background;
+import io.gpuguard.support.BestEffort;
+import io.gpuguard.support.Threads;
 import java.io.FileDescriptor;
 import java.io.FileOutputStream;
 import java.io.IOException;
 import java.nio.file.Files;
-import java.util.concurrent.Future;
-import org.jspecify.annotations.Nullable;
+import java.nio.file.Path;
 
 /**
  * Writes the messages that a halting executor leaves on its own host. It uses neither a logger nor
@@ -27,20 +26,21 @@ final class HaltMessages {
   private final byte[] outOfMemory =
       "spark-gpu-guard: the GPU is unusable, and there is no memory left to say more\n"
           .getBytes(UTF_8);
-  private final Settings settings;
+  private final Path terminationLog;
 
-  HaltMessages(Settings settings) {
-    this.settings = settings;
+  HaltMessages(Path terminationLog) {
+    this.terminationLog = terminationLog;
   }
 
-  Future<@Nullable Boolean> announce(Incident outline) {
-    byte[] line = firstLine(outline).getBytes(UTF_8);
-    return Background.start(() -> write(line));
+  /** Returns the thread that writes, as does the next method, because a write may block. */
+  Thread announce(String action, Incident outline) {
+    byte[] line = firstLine(action, outline).getBytes(UTF_8);
+    return Threads.start("helper", () -> write(line));
   }
 
-  private String firstLine(Incident incident) {
+  private static String firstLine(String action, Incident incident) {
     return "spark-gpu-guard: "
-        + (settings.halts ? "halting" : "action=log, so not halting")
+        + action
         + " executor "
         + incident.executorId
         + " (exit code "
@@ -54,17 +54,16 @@ final class HaltMessages {
         + "\n";
   }
 
-  Future<@Nullable Boolean> leaveTerminationMessage(Incident incident) {
-    return Background.start(
-        () -> {
-          boolean wanted = incident.halted && Files.isRegularFile(settings.terminationLog);
-          if (wanted) {
-            Files.write(
-                settings.terminationLog,
-                Text.block(Summary.of(incident), TERMINATION_MESSAGE_BYTES).getBytes(UTF_8));
-          }
-          return wanted;
-        });
+  Thread leaveTerminationMessage(Incident incident) {
+    BestEffort writing = new BestEffort("could not write the pod's termination message");
+    return Threads.start("helper", () -> writing.run(() -> writeTerminationMessage(incident)));
+  }
+
+  private void writeTerminationMessage(Incident incident) throws IOException {
+    if (Files.isRegularFile(terminationLog)) {
+      String text = Text.block(Summary.of(incident), TERMINATION_MESSAGE_BYTES);
+      Files.write(terminationLog, text.getBytes(UTF_8));
+    }
   }
 
   void printUnrecorded(Incident incident) {
@@ -79,12 +78,11 @@ final class HaltMessages {
     write(outOfMemory);
   }
 
-  private boolean write(byte[] text) {
+  private void write(byte[] text) {
     try {
       stderr.write(text);
-      return true;
     } catch (IOException nowhereLeftToSaySo) {
-      return false;
+      // The halt goes on.
     }
   }
 }

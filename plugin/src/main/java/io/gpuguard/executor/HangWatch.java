@@ -4,7 +4,6 @@ import io.gpuguard.config.Settings;
 import io.gpuguard.device.Watchdog;
 import io.gpuguard.record.Detection;
 import io.gpuguard.support.Threads;
-import java.util.function.BooleanSupplier;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -15,21 +14,19 @@ import org.slf4j.LoggerFactory;
 final class HangWatch {
   private static final Logger LOG = LoggerFactory.getLogger(HangWatch.class);
 
-  private final Settings settings;
+  private final ThisExecutor executor;
   private final Watchdog watchdog;
-  private final Verdict verdict;
-  private final BooleanSupplier resultsWait;
+
   private boolean warned;
   private boolean overdue;
 
-  HangWatch(Settings settings, Watchdog watchdog, Verdict verdict, BooleanSupplier resultsWait) {
-    this.resultsWait = resultsWait;
-    this.settings = settings;
+  HangWatch(ThisExecutor executor, Watchdog watchdog) {
+    this.executor = executor;
     this.watchdog = watchdog;
-    this.verdict = verdict;
   }
 
   void look() {
+    Settings settings = executor.settings;
     long blocked = watchdog.blockedMillis();
     boolean wasOverdue = overdue;
     int code = watchdog.stickyCode();
@@ -37,11 +34,11 @@ final class HangWatch {
         (settings.hangTimeout > 0 && blocked >= settings.hangTimeout && watchdog.cudaHasStarted())
             || (settings.stallTimeout > 0
                 && blocked >= settings.stallTimeout
-                && resultsWait.getAsBoolean())
+                && executor.contexts.resultsWait())
             || (code != 0 && blocked >= settings.confirmTimeout);
     // Twice in a row, so that a long pause of the whole JVM is not taken for a hang.
     if (overdue && wasOverdue) {
-      verdict.reach(Detection.HANG, code, null);
+      executor.verdict.reach(Detection.HANG, code, null);
     } else if (blocked >= settings.probeTimeout && !warned) {
       warned = true;
       // On another thread, in case the logger is stuck too.

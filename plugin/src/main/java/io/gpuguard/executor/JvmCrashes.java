@@ -5,7 +5,6 @@ import io.gpuguard.support.BestEffort;
 import java.io.File;
 import java.lang.management.ManagementFactory;
 import java.util.List;
-import org.apache.spark.SparkConf;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -18,7 +17,7 @@ final class JvmCrashes {
   final @Nullable String file;
   final boolean onFullHeap;
 
-  JvmCrashes(SparkConf conf) {
+  JvmCrashes(Redactor redactor) {
     List<String> options = ManagementFactory.getRuntimeMXBean().getInputArguments();
     onFullHeap = options.contains("-XX:+CrashOnOutOfMemoryError");
     String name =
@@ -31,8 +30,7 @@ final class JvmCrashes {
             .get(
                 () -> {
                   String pid = new File("/proc/self").getCanonicalFile().getName();
-                  return new Redactor(conf)
-                      .line(new File(name.replace("%p", pid)).getAbsolutePath(), 512);
+                  return redactor.line(new File(name.replace("%p", pid)).getAbsolutePath(), 512);
                 });
   }
 }

@@ -25,13 +25,12 @@ final class Parking {
    * Whether the driver wants this executor parked. It waits for as long as the driver says to. If
    * the driver doesn't answer, the executor is not parked.
    */
-  static boolean isCalledFor(@Nullable Duty firstAnswer, StatusUpdates updates, long patience) {
+  static boolean isCalledFor(@Nullable Duty firstAnswer, ThisExecutor executor) {
     Duty answer = firstAnswer;
     while (answer == Duty.WAIT) {
       Threads.pause(WAIT_MILLIS);
       answer =
-          Background.resultBy(
-              Background.start(updates::askWhetherToStart), Threads.now() + patience);
+          Background.within(executor.settings.haltDeadline, executor.updates::askWhetherToStart);
     }
     return answer == Duty.PARK;
   }
@@ -40,8 +39,10 @@ final class Parking {
    * Never returns, so that no later plugin's init meets the GPU and exits. That blocks the
    * executor's inbox, so it has to find out for itself when it is released or the driver has gone.
    */
-  static void stay(StatusUpdates updates, @Nullable Gpu gpu, ProcessExit exit) {
-    LOG.warn("spark-gpu-guard has parked this executor: {} is quarantined.", Gpu.label(gpu));
+  static void stay(ThisExecutor executor) {
+    LOG.warn(
+        "spark-gpu-guard has parked this executor: {} is quarantined.",
+        Gpu.label(executor.monitor.gpu()));
 
     try {
       new BestEffort("has lost the driver, so this parked executor exits")
@@ -49,10 +50,10 @@ final class Parking {
               () -> {
                 do {
                   Threads.pause(POLL_MILLIS);
-                } while (updates.tellDriver() == Duty.PARK);
+                } while (executor.updates.tellDriver() == Duty.PARK);
               });
     } finally {
-      exit.now(0);
+      executor.exit.at(0, 0);
     }
   }
 }

@@ -18,11 +18,10 @@ final class ProcessExit {
   }
 
   /** An exit would lose what native code has printed, which may be the only clue. May block. */
-  boolean flushNativeOutput() {
+  void flushNativeOutput() {
     if (shim != null) {
       shim.flushOutput();
     }
-    return true;
   }
 
   /**
@@ -33,10 +32,6 @@ final class ProcessExit {
     if (shim != null) {
       shim.limitExitHandlers(millis);
     }
-  }
-
-  void now(int status) {
-    at(0, status);
   }
 
   void at(long time, int status) {

@@ -21,13 +21,9 @@ import org.jspecify.annotations.Nullable;
  */
 final class ResultChecks implements BlockReports.Checks {
   private final ThisExecutor executor;
-  private final ContextCheck contexts;
-  private final Gate gate;
 
-  ResultChecks(ThisExecutor executor, ContextCheck contexts, Gate gate) {
+  ResultChecks(ThisExecutor executor) {
     this.executor = executor;
-    this.contexts = contexts;
-    this.gate = gate;
   }
 
   void guard() {
@@ -50,10 +46,10 @@ final class ResultChecks implements BlockReports.Checks {
   void beforeSuccess(RunningTask task) {
     try {
       if (executor.settings.verifyResults) {
-        contexts.ofResult(() -> false);
+        executor.contexts.ofResult(() -> false);
       }
     } finally {
-      gate.passToSucceed(task);
+      executor.gate.passToSucceed(task);
     }
   }
 
@@ -66,7 +62,7 @@ final class ResultChecks implements BlockReports.Checks {
   private void check(@Nullable TaskContext task, boolean isPartOfFinishing) {
     AtomicBoolean killed = new AtomicBoolean();
     try {
-      contexts.ofResult(
+      executor.contexts.ofResult(
           () -> {
             killed.set(
                 Thread.currentThread().isInterrupted() || (task != null && task.isInterrupted()));
@@ -74,9 +70,9 @@ final class ResultChecks implements BlockReports.Checks {
           });
     } finally {
       if (task != null && isPartOfFinishing) {
-        gate.passIfAllowedToFinish(task);
+        executor.gate.passIfAllowedToFinish(task);
       } else if (task != null) {
-        gate.pass(task);
+        executor.gate.pass(task);
       }
     }
     if (killed.get()) {

@@ -2,51 +2,43 @@ package io.gpuguard.executor;
 
 import com.codahale.metrics.Gauge;
 import com.codahale.metrics.MetricRegistry;
-import io.gpuguard.child.Children;
 import io.gpuguard.device.DeviceEvidence;
-import io.gpuguard.drain.ExecutorDrain;
 import io.gpuguard.protocol.Acknowledgement;
 import io.gpuguard.protocol.ExecutorStatus;
 import io.gpuguard.protocol.ExecutorStatus.Coverage;
 import io.gpuguard.protocol.ExecutorStatus.Duty;
 import io.gpuguard.protocol.TaskFailure;
 import io.gpuguard.record.Gpu;
-import io.gpuguard.record.Incident;
 import io.gpuguard.support.BestEffort;
 import io.gpuguard.support.Threads;
 import java.util.Arrays;
 import java.util.List;
-import java.util.function.Consumer;
+import java.util.Map;
 
 /** Reports the state of this executor's GPU and probe to the driver and to the metrics. */
 final class StatusUpdates {
 
+  private static final String NO_LOG =
+      "it needs a driver for CUDA 12.9 or later. Without it, a task that ignores CUDA errors can send wrong rows to an outside system before the probe finds the fault";
+
   private final ThisExecutor executor;
-  private final ExecutorDrain drain;
-  private final Consumer<ExecutorStatus> addProtection;
+
   private final JvmCrashes crashes;
   private volatile Duty duty = Duty.WORK;
-  private final Children children;
+
   private final BestEffort sending =
       new BestEffort("could not tell the driver this executor's status");
   private List<?> lastSent = Arrays.asList();
   private long nextDue;
 
-  StatusUpdates(
-      ThisExecutor executor,
-      Children children,
-      ExecutorDrain drain,
-      Consumer<ExecutorStatus> addProtection) {
+  StatusUpdates(ThisExecutor executor) {
     this.executor = executor;
-    this.addProtection = addProtection;
-    this.drain = drain;
-    crashes = new JvmCrashes(executor.conf);
-    this.children = children;
+    crashes = new JvmCrashes(executor.redactor);
   }
 
   void registerMetrics(MetricRegistry registry) {
     registry.register("coverage", (Gauge<Integer>) () -> status().coverage.gauge);
-    registry.register("python.coverage", (Gauge<Integer>) () -> children.coverage().gauge);
+    registry.register("python.coverage", (Gauge<Integer>) () -> status().python.gauge);
     registry.register("probe.micros", (Gauge<Long>) () -> status().probeMicros);
     registry.register("probe.timeouts", (Gauge<Long>) () -> status().probeTimeouts);
     registry.register("probe.blocked", (Gauge<Integer>) () -> status().probeBlocked ? 1 : 0);
@@ -64,12 +56,10 @@ final class StatusUpdates {
     return duty;
   }
 
-  Acknowledgement tellOfFailure(Incident.Task task, Consumer<TaskFailure> describing)
-      throws Exception {
+  Acknowledgement tell(TaskFailure failure) throws Exception {
     // The driver must know the GPU first, and CUDA may have only just named it.
     sendIfDue();
-    TaskFailure failure = new TaskFailure(executor.id, task);
-    describing.accept(failure);
+
     return executor.driver.ask(failure);
   }
 
@@ -116,15 +106,30 @@ final class StatusUpdates {
     status.slowedBy = executor.monitor.slowedBy();
     status.crashFile = crashes.file;
     status.abortsOnFullHeap = crashes.onFullHeap;
-    status.takesBlocksAt = drain.readyAddress();
-
-    addProtection.accept(status);
+    status.takesBlocksAt = executor.drain.readyAddress();
+    status.resultsWait = executor.contexts.resultsWait();
+    addWhatIsOff(status.off);
+    executor.children.addTo(status);
     if (executor.watchdog != null) {
-      status.coverage = executor.watchdog.devices() != 0 ? Coverage.WATCHING : Coverage.NO_CONTEXT;
+      status.coverage =
+          executor.watchdog.devices() != 0 ? Coverage.WATCHING : Coverage.NOTHING_TO_WATCH;
       status.probeMicros = executor.watchdog.lastMicros();
       status.probeTimeouts = executor.watchdog.timeouts();
       status.probeBlocked = executor.watchdog.blockedMillis() >= executor.settings.probeTimeout;
     }
     return status;
+  }
+
+  /** Adds the features that are off here, which the driver can't know from its own settings. */
+  private void addWhatIsOff(Map<String, String> off) {
+    off.putAll(executor.features.off());
+    if (executor.children.lacksTheLog()
+        || (executor.calls != null && executor.calls.driverHasNoLog())) {
+      off.put("the CUDA driver's error log", NO_LOG);
+    }
+    off.compute("the probe", (what, none) -> executor.whyNoShim);
+    if (executor.identity.usesGpu()) {
+      off.compute("NVML", (what, none) -> executor.monitor.whyNotWatching());
+    }
   }
 }

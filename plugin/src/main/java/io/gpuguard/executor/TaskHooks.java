@@ -1,15 +1,13 @@
 package io.gpuguard.executor;
 
-import io.gpuguard.child.Children;
 import io.gpuguard.device.ErrorStreak;
-import io.gpuguard.record.Gpu;
+import io.gpuguard.record.Detection;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.InputFiles;
 import io.gpuguard.spark.Introspection;
 import io.gpuguard.support.BestEffort;
 import io.gpuguard.task.Failure;
 import io.gpuguard.task.RunningTask;
-import java.util.List;
 import org.apache.spark.ExceptionFailure;
 import org.apache.spark.TaskContext;
 import org.apache.spark.TaskFailedReason;
@@ -22,33 +20,22 @@ import org.jspecify.annotations.Nullable;
  */
 final class TaskHooks {
 
+  final ResultChecks resultChecks;
+  private final ThisExecutor executor;
   private final Gate gate;
   private final SuspectIsolation admission;
-  private final ContextCheck check;
   private final DeviceCheck device;
-  private final Children children;
   private final ErrorStreak streak;
-  private final ThisExecutor executor;
-  private final ResultChecks resultChecks;
   private final FailureExplainer explainer;
   private final BestEffort examining = new BestEffort("could not examine a task's failure");
 
-  TaskHooks(
-      ThisExecutor executor,
-      ResultChecks resultChecks,
-      Gate gate,
-      ContextCheck check,
-      DeviceCheck device,
-      Children children) {
+  TaskHooks(ThisExecutor executor) {
     this.executor = executor;
-    explainer = new FailureExplainer(executor, children);
-    this.resultChecks = resultChecks;
-    this.gate = gate;
+    gate = executor.gate;
+    resultChecks = new ResultChecks(executor);
     admission = new SuspectIsolation(executor.settings, executor.driver);
-    this.check = check;
-    this.device = device;
-    this.children = children;
-
+    device = new DeviceCheck(executor);
+    explainer = new FailureExplainer(executor);
     streak = new ErrorStreak(executor.settings.maxConsecutiveErrors);
   }
 
@@ -56,7 +43,7 @@ final class TaskHooks {
     admission.enter(context);
     // This comes before the task is listed, so that a task held at its start gets no strike.
     gate.pass();
-    examining.run(() -> children.beforeTask());
+    examining.run(executor.children::beforeTask);
     if (!executor.tasks.anyStarted()) {
       executor.features.install(
           Feature.UNSTARTED_TASKS, () -> Introspection.checkThreadName(context));
@@ -66,17 +53,16 @@ final class TaskHooks {
     // A halt that began meanwhile may not have seen this task, and would not stop it.
     gate.pass();
     // Only a listener sees the throwable behind a kill, a fetch failure or an unserialisable one.
-    TaskFailureListener listener =
-        (failed, thrown) ->
-            thenPassGate(
-                () -> {
-                  Failure failure = new Failure(thrown, task);
-                  task.failed(failure, inputOfThisThread());
-                  examine(failure);
-                  explainer.explain(thrown, task);
-                });
+    TaskFailureListener listener = (failed, thrown) -> thenPassGate(() -> threw(task, thrown));
     context.addTaskFailureListener(listener);
     resultChecks.guard(context);
+  }
+
+  private void threw(RunningTask task, Throwable thrown) {
+    Failure failure = new Failure(thrown, task);
+    task.failed(failure, inputOfThisThread());
+    examine(failure);
+    explainer.explain(thrown, task);
   }
 
   private @Nullable Object inputOfThisThread() {
@@ -98,32 +84,24 @@ final class TaskHooks {
 
   /** Only this hook sees a failure to deserialise the task or to serialise its result. */
   void failed(TaskFailedReason reason) {
-    thenPassGate(
-        () -> {
-          RunningTask task = executor.tasks.current();
-          Failure failure = new Failure(thrownIn(reason), task);
-          examine(failure);
-          Failure heard = task == null ? null : task.failure();
-          Failure fullest = heard != null ? heard : failure;
-          if (!(reason instanceof ExceptionFailure)) {
-            return;
-          } else if (streak.failed(fullest.shows, fullest.code)) {
-            check.endOfStreak(fullest);
-            // Under action=log, tasks go on failing on a dead context that a halt would have
-            // replaced.
-          } else if (task != null && !check.hasVerdict()) {
-            long id = task.context.taskAttemptId();
-            boolean ownContext = check.seesAContext();
-            boolean hadAnIncident = children.explanation(id) != null;
-            List<Gpu> used = ownContext || hadAnIncident ? null : children.gpusUsedBy(id);
-            device.afterFailure(
-                fullest,
-                task,
-                ownContext || hadAnIncident || (used != null && !used.isEmpty()),
-                used);
-          }
-        });
+    thenPassGate(() -> examineTheEnd(reason));
     ended();
+  }
+
+  private void examineTheEnd(TaskFailedReason reason) {
+    RunningTask task = executor.tasks.current();
+    Failure failure = new Failure(thrownIn(reason), task);
+    examine(failure);
+    Failure heard = task == null ? null : task.failure();
+    Failure fullest = heard != null ? heard : failure;
+    if (!(reason instanceof ExceptionFailure)) {
+      return;
+    } else if (streak.failed(fullest.shows, fullest.code)) {
+      executor.verdict.reach(Detection.ERROR_STREAK, fullest.code, fullest);
+    } else if (task != null && !executor.verdict.isReached()) {
+      // After a verdict under action=log, tasks fail on a context that a halt would have replaced.
+      device.afterFailure(fullest, task);
+    }
   }
 
   private void ended() {
@@ -138,13 +116,13 @@ final class TaskHooks {
   }
 
   private void examine(Failure failure) {
-    check.ofFailure(failure);
+    executor.contexts.ofFailure(failure);
     if (failure.provesContextDead()) {
       gate.holdForTheFault(failure);
     }
     gate.pass();
     if (failure.task != null) {
-      children.afterFailure(failure.task.context.taskAttemptId());
+      executor.children.afterFailure(failure.task.id);
     }
   }
 

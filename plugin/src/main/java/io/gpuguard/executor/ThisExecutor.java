@@ -1,10 +1,13 @@
 package io.gpuguard.executor;
 
+import io.gpuguard.child.Children;
+import io.gpuguard.config.Redactor;
 import io.gpuguard.config.Settings;
 import io.gpuguard.device.Assignment;
 import io.gpuguard.device.GpuIdentity;
 import io.gpuguard.device.GpuMonitor;
 import io.gpuguard.device.Watchdog;
+import io.gpuguard.drain.ExecutorDrain;
 import io.gpuguard.protocol.DriverLink;
 import io.gpuguard.record.Detection;
 import io.gpuguard.shim.Cuda;
@@ -14,8 +17,11 @@ import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
 import io.gpuguard.spark.Introspection;
 import io.gpuguard.task.RunningTasks;
+import io.gpuguard.task.TaskStopper;
 import java.io.IOException;
+import java.util.List;
 import java.util.Objects;
+import java.util.function.Supplier;
 import org.apache.commons.lang3.StringUtils;
 import org.apache.spark.SparkConf;
 import org.apache.spark.api.plugin.PluginContext;
@@ -24,7 +30,7 @@ import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
-/** What all of the executor's parts work with. */
+/** What the executor's parts share. Making it starts nothing: {@link ExecutorGuard} does that. */
 final class ThisExecutor {
   private static final Logger LOG = LoggerFactory.getLogger(ThisExecutor.class);
 
@@ -32,23 +38,37 @@ final class ThisExecutor {
   final String id;
   final String host;
   final Settings settings;
+  final Redactor redactor;
   final DriverLink driver;
   final Features features = new Features();
   final Verdict verdict = new Verdict();
   final RunningTasks tasks = new RunningTasks();
   final GpuIdentity identity;
   final GpuMonitor monitor;
+  final ProcessExit exit;
+  final CoreDump coreDump;
+  final TaskStopper stopper;
+  final Gate gate;
+  final ExecutorDrain drain;
+  final Evidence evidence;
+  final IncidentReporter reports;
+  final Children children;
+  final ContextCheck contexts;
+  final StatusUpdates updates;
 
-  /** Both are null if the shim could not be loaded. */
+  /** All three are null if the shim could not be loaded, and the last under driverLog=false too. */
   final @Nullable Shim shim;
 
   final @Nullable Watchdog watchdog;
+  final @Nullable FailingCalls calls;
   @Nullable String whyNoShim;
 
-  ThisExecutor(PluginContext context) {
+  /** The supplier gives the executor's latest warnings, and is null if there are none to be had. */
+  ThisExecutor(PluginContext context, @Nullable Supplier<List<String>> logs) {
     conf = context.conf();
     id = context.executorID();
     settings = new Settings(conf);
+    redactor = new Redactor(conf);
     driver = DriverLink.through(context);
     host = hostOf(context);
     ResourceInformation gpus =
@@ -64,11 +84,43 @@ final class ThisExecutor {
             shim == null ? null : shim.nvml,
             watchdog == null ? () -> {} : watchdog::wake,
             () -> verdict.reach(Detection.NVML, 0, null));
+    exit = new ProcessExit(shim);
+    coreDump =
+        new CoreDump(System.getenv(), settings.coreDumpTimeout, CoreDump.rapidsCopy(conf, id));
+    children = new Children(settings, features, identity, tasks, new ChildFaults(this));
+    stopper =
+        new TaskStopper(tasks, features, shim, this::heldEveryFailingCall, children::endWorkersOf);
+    calls =
+        shim == null || watchdog == null || !settings.usesDriverLog
+            ? null
+            : new FailingCalls(this, shim, watchdog);
+    gate = new Gate(this);
+    drain = new ExecutorDrain(settings, features, id, driver, stopper, watchdog != null);
+    evidence = new Evidence(this, logs);
+    reports = new IncidentReporter(this);
+    contexts = new ContextCheck(this);
+    updates = new StatusUpdates(this);
   }
 
   /** Never under action=log, where a verdict changes nothing. It allocates nothing. */
   boolean isHalting() {
     return settings.halts && verdict.isReached();
+  }
+
+  /** Whether a verdict would halt the executor, and there is none yet. */
+  boolean mayYetHalt() {
+    return settings.halts && !verdict.isReached();
+  }
+
+  /**
+   * Under a CUDA driver with no error log, a task may also have wrong data from a program that it
+   * started. And a core dump may swallow the error.
+   */
+  boolean heldEveryFailingCall() {
+    return calls != null
+        && calls.heldEveryFailingCall()
+        && !children.lacksTheLog()
+        && verdict.detection() != Detection.CORE_DUMP;
   }
 
   private String hostOf(PluginContext context) {

@@ -74,7 +74,8 @@ final class Verdict {
   }
 
   /** The driver logs a failing call's code a moment after it has said that the error is sticky. */
-  synchronized void awaitCode(long deadline) {
+  synchronized void awaitCode(long evidenceTime) {
+    long deadline = reachedAt + evidenceTime * 2 / 3;
     while ((isInAProgram ? program == null : detection == Detection.DRIVER_LOG && code == 0)
         && Threads.now() < deadline) {
       Threads.waitThroughInterrupts(this, ROOT_POLL_MILLIS);

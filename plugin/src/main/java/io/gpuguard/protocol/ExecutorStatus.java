@@ -22,28 +22,16 @@ public final class ExecutorStatus implements Question<ExecutorStatus.Duty> {
     PARK
   }
 
-  /** What the probe can see. */
+  /** Of the JVM's probe, or of Python workers. */
   public enum Coverage {
-    TYPES_ONLY(0),
-    NO_CONTEXT(1),
+    OFF(0),
+    NOTHING_TO_WATCH(1),
     WATCHING(2);
 
+    /** What the metrics show. */
     public final int gauge;
 
     Coverage(int gauge) {
-      this.gauge = gauge;
-    }
-  }
-
-  /** Whether Python workers probe themselves. */
-  public enum PythonCoverage {
-    UNPROBED(0),
-    NO_WORKER(1),
-    PROBED(2);
-
-    public final int gauge;
-
-    PythonCoverage(int gauge) {
       this.gauge = gauge;
     }
   }
@@ -82,8 +70,8 @@ public final class ExecutorStatus implements Question<ExecutorStatus.Duty> {
   /** The features that are off on this executor, each with the reason. */
   public Map<String, String> off = new TreeMap<>();
 
-  public Coverage coverage = Coverage.TYPES_ONLY;
-  public PythonCoverage python = PythonCoverage.UNPROBED;
+  public Coverage coverage = Coverage.OFF;
+  public Coverage python = Coverage.OFF;
   public long probeMicros;
   public long probeTimeouts;
   public boolean probeBlocked;

@@ -49,6 +49,7 @@ public final class StallWatch {
   private final Consumer<String> haltFor;
 
   private final Supplier<@Nullable String> where;
+  private final Redactor redactor;
   private final TimeLimited describing;
   private final BestEffort telling =
       new BestEffort("could not tell the driver of tasks that stand still");
@@ -72,6 +73,7 @@ public final class StallWatch {
     this.haltFor = haltFor;
 
     this.where = where;
+    redactor = new Redactor(context.conf());
     describing = new TimeLimited(settings.probeTimeout);
   }
 
@@ -97,9 +99,10 @@ public final class StallWatch {
     for (RunningTask task : running) {
       Object counters = features.get(Feature.STALLS, () -> TaskInternals.counters(task.context));
       if (counters != null) {
-        TaskMovement movement = movements.computeIfAbsent(task, TaskMovement::new);
-        movement.look(counters, children, () -> new Redactor(context.conf()));
-        still.compute(task, (same, none) -> movement.still(() -> new Redactor(context.conf())));
+        TaskMovement movement =
+            movements.computeIfAbsent(task, same -> new TaskMovement(task, redactor));
+        movement.look(counters, children);
+        still.compute(task, (same, none) -> movement.still());
       }
     }
     List<StillTasks.Task> looping =
@@ -135,7 +138,7 @@ public final class StallWatch {
           report.tasks.add(described);
         });
     report.othersMove = still.size() < running;
-    report.work = JobProperties.of(new ArrayList<>(still.keySet()), new Redactor(context.conf()));
+    report.work = JobProperties.of(new ArrayList<>(still.keySet()), redactor);
     report.where = Objects.toString(describing.get(where::get), "NVML does not answer.");
     return report;
   }
@@ -144,19 +147,14 @@ public final class StallWatch {
    * A task that had no Python worker at this look, or has outlived its end, is stuck in this JVM.
    */
   private void end(StillTasks.Order order) {
-    movements.forEach(
-        (task, movement) -> {
-          long id = task.context.taskAttemptId();
-          if (!order.taskIds.contains(id)) {
-            return;
-          } else if (movement.hasAPythonWorker()) {
-            children.endStalled(
-                id,
-                stacks ->
-                    order.evidence + Text.block(new Redactor(context.conf()).redact(stacks), 3072));
-          } else if (tasks.has(id)) {
-            haltFor.accept(order.evidence);
-          }
-        });
+    for (RunningTask task : movements.keySet()) {
+      boolean isNamed = order.taskIds.contains(task.id);
+      if (isNamed && movements.get(task).hasAPythonWorker()) {
+        children.endStalled(
+            task.id, stacks -> order.evidence + Text.block(redactor.redact(stacks), 3072));
+      } else if (isNamed && tasks.has(task.id)) {
+        haltFor.accept(order.evidence);
+      }
+    }
   }
 }

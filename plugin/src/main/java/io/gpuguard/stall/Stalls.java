@@ -86,8 +86,7 @@ public final class Stalls {
       tasks(together).forEach(task -> named.add(task.numbers.taskId));
       warn.accept(
           "spark-gpu-guard: tasks have stalled, with no movement for spark.gpuGuard.stall.timeout. One long native call looks the same."
-              + " To have such tasks ended, set spark.gpuGuard.stall.action=halt"
-              + (settings.halts ? ".\n" : " and end the trial.\n")
+              + " To have such tasks ended, set spark.gpuGuard.stall.action=halt. That has no effect under action=log.\n"
               + StallText.of(together));
     }
     return order;

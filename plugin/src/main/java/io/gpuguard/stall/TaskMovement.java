@@ -13,7 +13,6 @@ import io.gpuguard.task.Stacks;
 import java.lang.management.ManagementFactory;
 import java.util.Arrays;
 import java.util.Objects;
-import java.util.function.Supplier;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
@@ -26,6 +25,7 @@ final class TaskMovement {
   private static final int MAX_FRAMES = 16;
 
   private final RunningTask task;
+  private final Redactor redactor;
   private @Nullable Object counters;
   private int stillLooks;
   private int looksWithoutARow;
@@ -34,12 +34,13 @@ final class TaskMovement {
   private long allocated;
   private Children.@Nullable Look python;
 
-  TaskMovement(RunningTask task) {
+  TaskMovement(RunningTask task, Redactor redactor) {
+    this.redactor = redactor;
     this.task = task;
   }
 
   /** Stacks cost a pause, so none is taken until the counters have stood for half the time-out. */
-  void look(Object countersNow, Children workers, Supplier<Redactor> redactor) {
+  void look(Object countersNow, Children workers) {
     looksWithoutARow = countersNow.equals(counters) ? looksWithoutARow + 1 : 0;
     looping = looksWithoutARow == 0 ? null : looping;
     stillLooks = countersNow.equals(counters) ? stillLooks + 1 : 0;
@@ -48,8 +49,7 @@ final class TaskMovement {
       stack = null;
       python = looksWithoutARow == 0 ? null : python;
     } else if (hasMoved(workers)) {
-      looping =
-          looksWithoutARow >= LOOKS_IN_A_TIMEOUT && !isMeantToWait() ? describe(redactor) : null;
+      looping = looksWithoutARow >= LOOKS_IN_A_TIMEOUT && !isMeantToWait() ? describe() : null;
       stillLooks = 0;
     }
   }
@@ -58,7 +58,7 @@ final class TaskMovement {
     StackTraceElement[] before = stack;
     long allocatedBefore = allocated;
     stack = task.thread.getStackTrace();
-    python = workers.look(task.context.taskAttemptId(), python);
+    python = workers.look(task.id, python);
 
     allocated =
         (python == null ? Stream.of(task.thread) : task.threads())
@@ -94,8 +94,8 @@ final class TaskMovement {
   }
 
   /** Null unless two looks have found it in the same place. */
-  StillTasks.@Nullable Task still(Supplier<Redactor> redactor) {
-    return stack == null || stillLooks <= LOOKS_IN_A_TIMEOUT / 2 ? null : describe(redactor);
+  StillTasks.@Nullable Task still() {
+    return stack == null || stillLooks <= LOOKS_IN_A_TIMEOUT / 2 ? null : describe();
   }
 
   /** Null unless its code has moved, and its counters have not for the whole time-out. */
@@ -103,7 +103,7 @@ final class TaskMovement {
     return looping;
   }
 
-  private StillTasks.Task describe(Supplier<Redactor> redactor) {
+  private StillTasks.Task describe() {
     StackTraceElement[] frames = Objects.requireNonNull(stack);
     StillTasks.Task still = new StillTasks.Task();
     still.numbers = task.describe(Threads.now());
@@ -117,7 +117,7 @@ final class TaskMovement {
     still.killed = task.context.isInterrupted();
     still.waits = python != null ? python.waits : task.thread.getState() != Thread.State.RUNNABLE;
     still.stacks =
-        Text.block(redactor.get().redact(python == null ? "" : python.stacks), 3072)
+        Text.block(redactor.redact(python == null ? "" : python.stacks), 3072)
             + "Java:"
             + Stacks.frames(frames, python == null ? MAX_FRAMES : MAX_FRAMES / 4);
     return still;

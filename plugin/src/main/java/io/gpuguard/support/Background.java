@@ -35,7 +35,8 @@ public final class Background {
     }
   }
 
-  public static boolean succeeds(Future<@Nullable Boolean> work, long deadline) {
-    return Boolean.TRUE.equals(resultBy(work, deadline));
+  /** The same for work that has not been started yet. */
+  public static <T> @Nullable T within(long millis, Callable<@Nullable T> work) {
+    return resultBy(start(work), Threads.now() + millis);
   }
 }

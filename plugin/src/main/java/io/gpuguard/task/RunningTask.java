@@ -15,6 +15,7 @@ import org.jspecify.annotations.Nullable;
 public final class RunningTask {
   public final Thread thread = Thread.currentThread();
   public final TaskContext context;
+  public final long id;
   final long startedAt = Threads.now();
 
   /** Spark's note of the file being read. It starts a new note whenever a scan ends. */
@@ -32,6 +33,7 @@ public final class RunningTask {
 
   public RunningTask(TaskContext context, @Nullable Object input) {
     this.context = context;
+    id = context.taskAttemptId();
     this.input = input;
   }
 
@@ -56,7 +58,7 @@ public final class RunningTask {
   }
 
   private boolean worksForThis(@Nullable TaskContext other) {
-    return other != null && other.taskAttemptId() == context.taskAttemptId();
+    return other != null && other.taskAttemptId() == id;
   }
 
   public synchronized TaskState state() {
@@ -87,7 +89,7 @@ public final class RunningTask {
     task.stageAttempt = context.stageAttemptNumber();
     task.partition = context.partitionId();
     task.attempt = context.attemptNumber();
-    task.taskId = context.taskAttemptId();
+    task.taskId = id;
     return task;
   }
 }

@@ -11,6 +11,7 @@ import java.util.concurrent.ConcurrentHashMap;
 import java.util.stream.Collectors;
 import java.util.stream.LongStream;
 import java.util.stream.Stream;
+import org.apache.spark.BarrierTaskContext;
 import org.apache.spark.TaskContext;
 import org.jspecify.annotations.Nullable;
 
@@ -46,7 +47,7 @@ public final class RunningTasks {
     RunningTask task = running.remove(Thread.currentThread());
     if (task != null) {
       withoutCompany = null;
-      lastEnded[nextEnded] = task.context.taskAttemptId();
+      lastEnded[nextEnded] = task.id;
       nextEnded = (nextEnded + 1) % lastEnded.length;
     }
   }
@@ -66,19 +67,29 @@ public final class RunningTasks {
             Arrays.stream(lastEnded).filter(id -> id >= 0).boxed(),
             running.values().stream()
                 .filter(task -> task.state() != TaskState.STOPPED)
-                .map(task -> task.context.taskAttemptId()))
+                .map(task -> task.id))
         .sorted()
         .collect(Collectors.toList());
   }
 
   public Optional<RunningTask> find(long taskId) {
-    return running.values().stream()
-        .filter(task -> task.context.taskAttemptId() == taskId)
-        .findAny();
+    return running.values().stream().filter(task -> task.id == taskId).findAny();
   }
 
   public boolean has(long taskId) {
     return find(taskId).isPresent();
+  }
+
+  /** A barrier stage's ranks fail together, so they don't count as other tasks. */
+  public boolean runsAnotherThan(long taskId) {
+    int barrier =
+        find(taskId)
+            .map(task -> task.context)
+            .filter(BarrierTaskContext.class::isInstance)
+            .map(TaskContext::stageId)
+            .orElse(-1);
+    return running.values().stream()
+        .anyMatch(task -> task.id != taskId && task.context.stageId() != barrier);
   }
 
   public boolean isIdle() {
@@ -96,7 +107,7 @@ public final class RunningTasks {
 
   public List<RunningTask> latestFirst() {
     List<RunningTask> all = new ArrayList<>(running.values());
-    all.sort(Comparator.comparingLong(task -> -task.context.taskAttemptId()));
+    all.sort(Comparator.comparingLong(task -> -task.id));
     return all;
   }
 }

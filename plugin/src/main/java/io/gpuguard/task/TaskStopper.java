@@ -2,7 +2,6 @@ package io.gpuguard.task;
 
 import static java.util.stream.Collectors.toList;
 
-import io.gpuguard.drain.ExecutorDrain;
 import io.gpuguard.shim.Shim;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
@@ -37,7 +36,7 @@ import org.slf4j.LoggerFactory;
  *
  * A job has one last stage, so the stage of a task stands for its job here.
  */
-public final class TaskStopper implements ExecutorDrain.Tasks {
+public final class TaskStopper {
   private static final Logger LOG = LoggerFactory.getLogger(TaskStopper.class);
   private static final long POLL_NANOS = 2_000_000;
 
@@ -98,7 +97,7 @@ public final class TaskStopper implements ExecutorDrain.Tasks {
 
   /** Call after the verdict. It runs until the process ends. */
   public void run() {
-    if (shim == null || !shim.canSuspend()) {
+    if (shim == null || !canBeStopped()) {
       return;
     }
     Suspender suspender = new Suspender(shim);
@@ -158,7 +157,7 @@ public final class TaskStopper implements ExecutorDrain.Tasks {
       }
       immobile.add(helper);
     }
-    endWorkersOf.accept(task.context.taskAttemptId());
+    endWorkersOf.accept(task.id);
     dealtWith.add(task);
     task.on(Event.THREAD_STOPPED);
     // Spark then ends any Python worker that has yet to learn its task.
@@ -194,21 +193,20 @@ public final class TaskStopper implements ExecutorDrain.Tasks {
     }
   }
 
-  @Override
   public boolean canBeStopped() {
     return shim != null && shim.canSuspend();
   }
 
-  @Override
+  /** The others are stopped. */
   public void allowToFinish(List<Long> ids) {
-    tasks
-        .latestFirst()
-        .forEach(
-            task -> task.on(ids.contains(task.context.taskAttemptId()) ? Event.ALLOW : Event.STOP));
+    tasks.latestFirst().forEach(task -> task.on(ids.contains(task.id) ? Event.ALLOW : Event.STOP));
     driverHasAnswered = true;
   }
 
-  @Override
+  /**
+   * The ids of the tasks that Spark must not run again yet: those still at work, and those that
+   * have just ended.
+   */
   public List<Long> notStopped() {
     return tasks.notStopped();
   }
@@ -218,7 +216,6 @@ public final class TaskStopper implements ExecutorDrain.Tasks {
     return dealtWith.containsAll(tasks.latestFirst());
   }
 
-  @Override
   public boolean anyAtWork() {
     return tasks.latestFirst().stream().anyMatch(task -> task.state() != TaskState.STOPPED);
   }

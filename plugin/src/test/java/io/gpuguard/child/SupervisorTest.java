@@ -160,6 +160,7 @@ class SupervisorTest implements Supervisor.Actions {
     int kind = parent == null ? 0 : random.nextInt(3);
     Process process = new Process();
     process.set("serial", serial);
+    process.set("holds", 1);
     process.set("alive", 1);
     process.set("runs_python", random.nextInt(2));
     process.set("log_state", 1 + 2 * random.nextInt(2));

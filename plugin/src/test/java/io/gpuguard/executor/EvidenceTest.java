@@ -6,7 +6,6 @@ import static org.assertj.core.api.Assertions.assertThat;
 import static org.awaitility.Awaitility.await;
 
 import ai.rapids.cudf.Exceptions;
-import io.gpuguard.child.Children;
 import io.gpuguard.record.Detection;
 import io.gpuguard.record.Incident;
 import io.gpuguard.record.Json;
@@ -14,7 +13,6 @@ import io.gpuguard.record.Summary;
 import io.gpuguard.support.Threads;
 import io.gpuguard.task.Failure;
 import io.gpuguard.task.RunningTasks;
-import io.gpuguard.task.TaskStopper;
 import java.lang.reflect.Proxy;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -41,23 +39,12 @@ import org.junit.jupiter.params.provider.CsvSource;
  */
 class EvidenceTest {
   private final SparkConf conf = new SparkConf(false).set("spark.gpuGuard.native.dir", "/dev/null");
-  private final ThisExecutor executor = new ThisExecutor(withNoDriver(conf));
+  private final List<String> logs = new ArrayList<>();
+  private final ThisExecutor executor = new ThisExecutor(withNoDriver(conf), () -> logs);
   private final Verdict verdict = executor.verdict;
   private final RunningTasks tasks = executor.tasks;
-  private final Gate gate =
-      new Gate(executor, new TaskStopper(tasks, executor.features, null, () -> true, task -> {}));
-  private final Children python =
-      new Children(executor.settings, executor.features, executor.identity, null);
-  private final ContextCheck check = new ContextCheck(executor, python, () -> false);
-  private final TaskHooks hooks =
-      new TaskHooks(
-          executor,
-          new ResultChecks(executor, check, gate),
-          gate,
-          check,
-          new DeviceCheck(executor, null, null),
-          python);
-  private final List<String> logs = new ArrayList<>();
+  private final Gate gate = executor.gate;
+  private final TaskHooks hooks = new TaskHooks(executor);
 
   private static PluginContext withNoDriver(SparkConf conf) {
     Map<String, Object> answers = new HashMap<>();
@@ -72,9 +59,7 @@ class EvidenceTest {
   }
 
   private Incident gather() {
-    return new Evidence(
-            executor, () -> false, new CoreDump(Collections.emptyMap(), 0, null), () -> logs)
-        .gather(verdict, Threads.now() + 30_000);
+    return executor.evidence.gather(verdict, Threads.now() + 30_000);
   }
 
   private static Thread held(Runnable work) {
