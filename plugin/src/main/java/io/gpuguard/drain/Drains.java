@@ -2,7 +2,6 @@ package io.gpuguard.drain;
 
 import static java.util.stream.Collectors.toList;
 
-import io.gpuguard.drain.DrainPhase.Event;
 import io.gpuguard.protocol.DrainOrder;
 import io.gpuguard.protocol.DrainOrder.Arrival;
 import io.gpuguard.protocol.IncidentReport;
@@ -27,7 +26,6 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.function.BiConsumer;
-import java.util.function.Supplier;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import org.apache.spark.SparkContext;
@@ -53,7 +51,8 @@ public final class Drains {
     /** What is known so far of how the drain ends. */
     Drain result = Drain.of(Outcome.UNKNOWN);
 
-    DrainPhase phase = DrainPhase.AWAITING_TASKS;
+    /** Once this is false, the executor stays only while tasks that may finish are running. */
+    boolean isUploading;
 
     UnderWay(Incident incident) {
       this.incident = incident;
@@ -80,7 +79,6 @@ public final class Drains {
     this.features = features;
     this.record = record;
     executors = new ExecutorControl(spark, features);
-
     checkpoints = new Checkpoints(spark, features);
   }
 
@@ -88,8 +86,7 @@ public final class Drains {
    * Decides what the executor is to upload, and which tasks may finish. The incident has not been
    * recorded yet.
    */
-  public void plan(
-      Incident incident, IncidentReport report, Supplier<List<BlockManagerId>> receivers) {
+  public void plan(Incident incident, IncidentReport report, List<BlockManagerId> receivers) {
     UnderWay drain = new UnderWay(incident);
     drain.order.checkpointBlocks.addAll(checkpoints.moving(incident, report.blocks));
     Drain offer = incident.drain;
@@ -104,16 +101,16 @@ public final class Drains {
           task -> task.finalFor == null || !report.notStopped.contains(task.id));
       drain.mayFinish.forEach(task -> drain.order.mayFinish.add(task.id));
     }
-    if (drain.phase != DrainPhase.UPLOADING) {
+    if (!drain.isUploading) {
       drain.result.checkpointBlocksLost = checkpoints.moved(incident, Collections.emptyList());
     }
     incident.drain = offer == null ? null : drain.result.copy();
-    if (drain.phase == DrainPhase.UPLOADING || !drain.mayFinish.isEmpty()) {
+    if (drain.isUploading || !drain.mayFinish.isEmpty()) {
       underWay.put(incident.executorId, drain);
     }
   }
 
-  private Drain planUploads(UnderWay drain, Drain offer, Supplier<List<BlockManagerId>> receivers) {
+  private Drain planUploads(UnderWay drain, Drain offer, List<BlockManagerId> receivers) {
     String executorId = drain.incident.executorId;
     boolean offersOutputs = offer.outcome == Outcome.UNDER_WAY;
     List<MapOutput> outputs =
@@ -129,7 +126,7 @@ public final class Drains {
             && drain.order.checkpointBlocks.isEmpty())) {
       return offersOutputs ? Drain.of(Outcome.NOTHING_TO_HAND_ON) : offer;
     }
-    drain.order.peers.addAll(receivers.get());
+    drain.order.peers.addAll(receivers);
     drain.order.peers.removeIf(peer -> peer.executorId().equals(executorId));
     if (drain.order.peers.isEmpty()) {
       return Drain.of(Outcome.NO_PEER);
@@ -137,7 +134,7 @@ public final class Drains {
     offer.outcome = Outcome.UNDER_WAY;
     offer.mapOutputs = outputs.size();
     drain.outputs.addAll(outputs);
-    drain.phase = DrainPhase.UPLOADING;
+    drain.isUploading = true;
     return offer;
   }
 
@@ -147,18 +144,15 @@ public final class Drains {
     if (drain == null) {
       return null;
     }
+    DrainOrder order = drain.order;
     for (MapOutput output : drain.outputs) {
       ordered.computeIfAbsent(output.shuffle, id -> new HashMap<>()).put(output.map, output);
-      drain
-          .order
-          .mapOutputs
-          .computeIfAbsent(output.shuffle, id -> new ArrayList<>())
-          .add(output.map);
+      order.mapOutputs.computeIfAbsent(output.shuffle, id -> new ArrayList<>()).add(output.map);
     }
     if (executors.decommission(Feature.DRAIN, executorId, reason)) {
-      return drain.order;
+      return order;
     }
-    forget(executorId, Outcome.CANNOT_MIGRATE);
+    finish(drain, Outcome.CANNOT_MIGRATE);
     return null;
   }
 
@@ -176,15 +170,11 @@ public final class Drains {
     boolean awaitsATask =
         drain.mayFinish.stream()
             .anyMatch(task -> task.isRunning() && progress.notStopped.contains(task.id));
-    DrainPhase next =
-        !progress.canStay
-            ? drain.phase.after(Event.OUT_OF_TIME)
-            : awaitsATask ? drain.phase : drain.phase.after(Event.NO_TASK_IS_AWAITED);
-    if (next != DrainPhase.OVER) {
-      return true;
+    boolean stays = progress.canStay && (drain.isUploading || awaitsATask);
+    if (!stays) {
+      remove(drain, awaitsATask);
     }
-    remove(id, awaitsATask);
-    return false;
+    return stays;
   }
 
   public MovedOutputs.Answer answer(MovedOutputs question) {
@@ -219,10 +209,10 @@ public final class Drains {
   /** Records how the uploads ended, unless that has been done. */
   public void end(DrainOrder.End end) {
     UnderWay drain = underWay.get(end.executorId);
-    if (drain == null || drain.phase != DrainPhase.UPLOADING) {
+    if (drain == null || !drain.isUploading) {
       return;
     }
-    drain.phase = drain.phase.after(Event.UPLOADS_ENDED);
+    drain.isUploading = false;
     if (end.localDirs != null) {
       localDirs.put(end.executorId, end.localDirs);
     }
@@ -239,20 +229,10 @@ public final class Drains {
     result.millis = Threads.now() - drain.since;
   }
 
-  private void remove(String executorId, boolean cutsTasksOff) {
-    UnderWay drain = underWay.get(executorId);
-    if (drain != null) {
-      drain.result.tasksTimedOut = cutsTasksOff ? true : null;
-      Incident incident = finish(drain, Outcome.TIMED_OUT);
-      executors.remove(executorId, Incident.EXIT_CODE, Summary.of(incident));
-    }
-  }
-
-  private void forget(String executorId, Outcome ifStillUploading) {
-    UnderWay drain = underWay.get(executorId);
-    if (drain != null) {
-      finish(drain, ifStillUploading);
-    }
+  private void remove(UnderWay drain, boolean cutsTasksOff) {
+    drain.result.tasksTimedOut = cutsTasksOff ? true : null;
+    Incident incident = finish(drain, Outcome.TIMED_OUT);
+    executors.remove(incident.executorId, Incident.EXIT_CODE, Summary.of(incident));
   }
 
   /** Records how long the executor stayed and for what, and returns the incident with that. */
@@ -281,13 +261,11 @@ public final class Drains {
 
   /** The executor's own time-out began before this one, so it has had its chance to report. */
   public void tick() {
-    new HashMap<>(underWay)
-        .forEach(
-            (id, drain) -> {
-              if (Threads.now() - drain.since > timeout) {
-                remove(id, drain.mayFinish.stream().anyMatch(TaskAttempt::isRunning));
-              }
-            });
+    for (UnderWay drain : new ArrayList<>(underWay.values())) {
+      if (Threads.now() - drain.since > timeout) {
+        remove(drain, drain.mayFinish.stream().anyMatch(TaskAttempt::isRunning));
+      }
+    }
     checkpoints.forgetWhatIsGone();
     features.run(
         Feature.DRAIN,
@@ -299,10 +277,13 @@ public final class Drains {
   }
 
   public void executorRemoved(String executorId) {
-    forget(executorId, Outcome.EXECUTOR_LOST);
+    UnderWay drain = underWay.get(executorId);
+    if (drain != null) {
+      finish(drain, Outcome.EXECUTOR_LOST);
+    }
   }
 
   public void close() {
-    new ArrayList<>(underWay.keySet()).forEach(id -> forget(id, Outcome.EXECUTOR_LOST));
+    new ArrayList<>(underWay.keySet()).forEach(this::executorRemoved);
   }
 }

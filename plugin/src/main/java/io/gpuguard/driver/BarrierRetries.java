@@ -2,28 +2,25 @@ package io.gpuguard.driver;
 
 import static java.util.stream.Collectors.toList;
 
-import io.gpuguard.config.Settings;
-import io.gpuguard.policy.Scheduler;
+import io.gpuguard.policy.ExecutorState;
 import io.gpuguard.policy.Stage;
 import io.gpuguard.protocol.ExecutorStatus;
 import io.gpuguard.record.Incident;
 import io.gpuguard.spark.BarrierJob;
 import io.gpuguard.spark.CancelRequests;
 import io.gpuguard.spark.Feature;
-import io.gpuguard.spark.Features;
 import io.gpuguard.spark.Introspection;
 import io.gpuguard.spark.SchedulerTap;
 import io.gpuguard.spark.SchedulerThread;
 import io.gpuguard.spark.TaskAttempt;
+import io.gpuguard.support.Threads;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.concurrent.Callable;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.function.BooleanSupplier;
-import java.util.function.Consumer;
 import java.util.function.Predicate;
-import org.apache.spark.SparkContext;
 import org.apache.spark.scheduler.SparkListenerJobStart;
 import org.jspecify.annotations.Nullable;
 
@@ -55,10 +52,7 @@ final class BarrierRetries {
     }
   }
 
-  private final SparkContext spark;
-  private final Settings settings;
-  private final Features features;
-  private final Consumer<String> warn;
+  private final ThisDriver driver;
 
   /** Spark's scheduler thread adds to it, and threads that cancel a job read its keys. */
   private final Map<BarrierJob, Run> runs = new ConcurrentHashMap<>();
@@ -66,11 +60,8 @@ final class BarrierRetries {
   private final Predicate<Object> cancelRequests = new CancelRequests(runs.keySet());
   private volatile boolean usesGpus;
 
-  BarrierRetries(SparkContext spark, Settings settings, Features features, Consumer<String> warn) {
-    this.spark = spark;
-    this.settings = settings;
-    this.features = features;
-    this.warn = warn;
+  BarrierRetries(ThisDriver driver) {
+    this.driver = driver;
   }
 
   void heard(ExecutorStatus status) {
@@ -87,39 +78,41 @@ final class BarrierRetries {
   /** An application that uses no GPU keeps Spark's own scheduler loop. */
   private void hearCancellations() {
     if (usesGpus && !runs.isEmpty()) {
-      features.install(Feature.BARRIER_RETRY, () -> SchedulerTap.add(spark, cancelRequests));
+      driver.features.install(
+          Feature.BARRIER_RETRY, () -> SchedulerTap.add(driver.spark, cancelRequests));
     }
   }
 
   /**
-   * If this is a barrier job that could be run again, passes it to {@code ifFollowed} later, from
-   * Spark's scheduler thread.
+   * Has Spark's scheduler thread follow the job, if it is a barrier job that could be run again.
    */
-  void jobStarted(SparkListenerJobStart event, Consumer<BarrierJob> ifFollowed) {
-    if (settings.retriesBarriers && Introspection.hasABarrier(event)) {
+  void jobStarted(SparkListenerJobStart event) {
+    if (driver.settings.retriesBarriers && Introspection.hasABarrier(event)) {
       Runnable following =
-          () -> features.run(Feature.BARRIER_RETRY, () -> follow(event.jobId(), ifFollowed));
-      features.run(Feature.BARRIER_RETRY, () -> SchedulerThread.post(spark, following));
+          () -> driver.features.run(Feature.BARRIER_RETRY, () -> follow(event.jobId()));
+      driver.features.run(
+          Feature.BARRIER_RETRY, () -> SchedulerThread.post(driver.spark, following));
     }
   }
 
-  private void follow(int id, Consumer<BarrierJob> ifFollowed) throws ReflectiveOperationException {
-    BarrierJob job = BarrierJob.follow(spark, id, () -> usesGpus);
+  /** Runs on Spark's scheduler thread, so the policy hears of the job through the queue. */
+  private void follow(int id) throws ReflectiveOperationException {
+    BarrierJob job = BarrierJob.follow(driver.spark, id, () -> usesGpus);
     if (job != null) {
       runs.putIfAbsent(job, new Run(1));
       hearCancellations();
       if (job.isOver()) {
         // The job was cancelled while Spark was waiting for slots.
-        spark.cancelJob(id);
+        driver.spark.cancelJob(id);
       }
-      ifFollowed.accept(job);
+      driver.queue.post(() -> driver.policy.stageRunsAgain(job.firstStage, job.stage()));
     }
   }
 
-  void taskStarted(String executorId, Predicate<Integer> isOfJob) {
+  void taskStarted(String executorId, int stage) {
     runs.forEach(
         (job, run) -> {
-          if (isOfJob.test(job.id)) {
+          if (driver.policy.jobsUsing(stage).contains(job.id)) {
             run.executors.add(executorId);
           }
         });
@@ -162,38 +155,38 @@ final class BarrierRetries {
         .collect(toList());
   }
 
-  /** Returns the jobs that have now failed for good. */
-  List<Integer> tick(Scheduler scheduler, BooleanSupplier holdsExecutors, long now) {
+  void tick() {
     runs.forEach(
         (job, run) -> {
           if (job.isHeld()) {
-            decide(job, run, scheduler, holdsExecutors, now);
+            decide(job, run, Threads.now());
+          }
+          if (job.isOver()) {
+            runs.remove(job);
+            driver.jobFailed(job.id);
           }
         });
-    List<BarrierJob> over = runs.keySet().stream().filter(BarrierJob::isOver).collect(toList());
-    over.forEach(runs::remove);
-    return over.stream().map(job -> job.id).collect(toList());
   }
 
-  private void decide(
-      BarrierJob job, Run run, Scheduler scheduler, BooleanSupplier holdsExecutors, long now) {
+  private void decide(BarrierJob job, Run run, long now) {
     run.failedAt = run.failedAt == null ? now : run.failedAt;
     long waited = now - run.failedAt;
+    Callable<Boolean> anyAlive = () -> TaskAttempt.anyAliveIn(driver.spark, job.stage());
     boolean ranksAlive =
-        !Boolean.FALSE.equals(
-            features.get(Feature.BARRIER_RETRY, () -> TaskAttempt.anyAliveIn(spark, job.stage())));
+        !Boolean.FALSE.equals(driver.features.get(Feature.BARRIER_RETRY, anyAlive));
     if (run.incident == null
-        || run.number > (long) RUNS_FOR_EACH_STRIKE * settings.maxIncidentsPerPartition) {
+        || run.number > (long) RUNS_FOR_EACH_STRIKE * driver.settings.maxIncidentsPerPartition) {
       // An executor that lives reports its incident before Spark hears of its rank's end.
       boolean noIncidentCanArrive =
-          !ranksAlive && run.executors.stream().allMatch(id -> scheduler.suits(id, job.profile()));
+          !ranksAlive
+              && run.executors.stream().allMatch(id -> driver.scheduler.suits(id, job.profile()));
       if (waited >= GRACE_MILLIS || noIncidentCanArrive) {
         job.giveUp(null);
       }
       return;
     } else if (!run.announced) {
       run.announced = true;
-      warn.accept(
+      driver.records.warn(
           "Job "
               + job.id
               + " is being run again from the start of its barrier stage, after GPU incident "
@@ -202,15 +195,16 @@ final class BarrierRetries {
     }
     // If GPUs are paused or quarantined, the policy either fails the job or releases them, and
     // their executors then take a while to start.
-    run.sawPausedOrParkedExecutors |= holdsExecutors.getAsBoolean();
+    run.sawPausedOrParkedExecutors |=
+        !driver.policy.executors(how -> how != ExecutorState.WORKING).isEmpty();
     if (waited < GRACE_MILLIS) {
       return;
-    } else if (!ranksAlive && scheduler.slots(job.profile()) >= job.ranks()) {
+    } else if (!ranksAlive && driver.scheduler.slots(job.profile()) >= job.ranks()) {
       runs.put(job, new Run(run.number + 1));
-      if (!features.run(Feature.BARRIER_RETRY, job::runAgain)) {
+      if (!driver.features.run(Feature.BARRIER_RETRY, job::runAgain)) {
         job.giveUp(null);
       }
-    } else if (waited / (run.sawPausedOrParkedExecutors ? 2 : 1) >= settings.waitForGpu) {
+    } else if (waited / (run.sawPausedOrParkedExecutors ? 2 : 1) >= driver.settings.waitForGpu) {
       job.giveUp(
           "spark-gpu-guard could not run job "
               + job.id

@@ -1,7 +1,5 @@
 package io.gpuguard.driver;
 
-import io.gpuguard.config.Settings;
-import io.gpuguard.policy.Policy;
 import io.gpuguard.record.Ledger;
 import io.gpuguard.record.Quarantine;
 import io.gpuguard.record.QuarantineStore;
@@ -16,8 +14,8 @@ import java.util.Comparator;
 import java.util.List;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.atomic.AtomicBoolean;
-import java.util.function.Predicate;
-import org.apache.hadoop.conf.Configuration;
+import org.apache.commons.lang3.StringUtils;
+import org.apache.commons.lang3.math.NumberUtils;
 import org.apache.hadoop.fs.Path;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
@@ -31,8 +29,8 @@ final class DirectoryReader {
   private static final long SLOW_MILLIS = 10_000;
   private static final long IDLE = Long.MAX_VALUE;
 
-  private final Settings settings;
-  private final Configuration hadoop;
+  private final ThisDriver driver;
+  private final CountDownLatch stopped;
   private final BestEffort reading =
       new BestEffort(
           "can't read the shared quarantines in spark.gpuGuard.incidentDir, and will keep trying");
@@ -40,67 +38,51 @@ final class DirectoryReader {
   private boolean warnedSlow;
   private @Nullable Ledger told;
   private Instant nextEnd = Instant.MAX;
-  private @Nullable RecordFiles files;
-  private @Nullable QuarantineStore store;
   private volatile @Nullable Ledger ledger;
-  private volatile long lookingSince = IDLE;
+  private volatile long lookingSince = Threads.now();
 
-  DirectoryReader(Settings settings, Configuration hadoop) {
-    this.settings = settings;
-    this.hadoop = hadoop;
+  DirectoryReader(ThisDriver driver, CountDownLatch stopped) {
+    this.driver = driver;
+    this.stopped = stopped;
   }
 
-  void start(CountDownLatch stopped) {
+  /** After a failure it opens the directory anew: the job may since have set the store's keys. */
+  void readUntilStopped() {
+    do {
+      Threads.survive(() -> reading.run(this::openAndKeepReading));
+      if (ledger == null) {
+        ledger = new Ledger(Collections.emptyList());
+      }
+    } while (awaitNextLook());
+  }
+
+  private void openAndKeepReading() throws IOException {
+    try (RecordFiles files =
+        new RecordFiles(driver.settings.incidentDir, driver.spark.hadoopConfiguration())) {
+      Duration longest = Duration.ofMillis(driver.settings.quarantineTimeout);
+      QuarantineStore store = new QuarantineStore(files, longest, this::unreadable);
+      do {
+        if (driver.settings.sharesQuarantines) {
+          ledger = store.readAll(Instant.now());
+        } else if (files.exists()) {
+          ledger = store.readOperators(Instant.now());
+        } else {
+          // An application's own directory is made when it first has something to write.
+          ledger = new Ledger(Collections.emptyList());
+        }
+      } while (awaitNextLook());
+    }
+  }
+
+  /** Returns false once the driver has stopped. */
+  private boolean awaitNextLook() {
     // Often enough not to miss a quarantine by comparison, however short those are set to be.
-    long interval =
-        Math.min(
-            INTERVAL_MILLIS, Math.max(SHORTEST_INTERVAL_MILLIS, settings.quarantineTimeout / 4));
-    Threads.start(
-        "fleet",
-        () -> {
-          do {
-            Threads.survive(this::look);
-          } while (!Threads.await(stopped, Threads.now() + interval));
-          closeFiles();
-        });
-  }
-
-  private void look() {
-    lookingSince = Threads.now();
-    Ledger seen = reading.get(this::read);
-    if (seen == null) {
-      // The job may since have set the keys that this store needs.
-      closeFiles();
-    }
+    long interval = Math.max(SHORTEST_INTERVAL_MILLIS, driver.settings.quarantineTimeout / 4);
     lookingSince = IDLE;
-    if (seen != null || ledger == null) {
-      ledger = seen != null ? seen : new Ledger(Collections.emptyList());
-    }
-  }
-
-  private Ledger read() throws IOException {
-    if (files == null || store == null) {
-      files = new RecordFiles(settings.incidentDir, hadoop);
-      store =
-          new QuarantineStore(
-              files, Duration.ofMillis(settings.quarantineTimeout), this::unreadable);
-    }
-    if (settings.sharesQuarantines) {
-      return store.readAll(Instant.now());
-    }
-    // An application's own directory is made when it first has something to write.
-    return files.exists()
-        ? store.readOperators(Instant.now())
-        : new Ledger(Collections.emptyList());
-  }
-
-  private void closeFiles() {
-    RecordFiles open = files;
-    files = null;
-    store = null;
-    if (open != null) {
-      reading.run(open::close);
-    }
+    boolean hasStopped =
+        Threads.await(stopped, Threads.now() + Math.min(interval, INTERVAL_MILLIS));
+    lookingSince = Threads.now();
+    return !hasStopped;
   }
 
   private void unreadable(Path file) {
@@ -114,7 +96,7 @@ final class DirectoryReader {
   /**
    * Tells the policy of any change. Quarantines expire on time even if the directory can't be read.
    */
-  void tell(Policy policy, Predicate<Quarantine> isOwn) {
+  void tellThePolicy() {
     if (!warnedSlow && Threads.now() - SLOW_MILLIS > lookingSince) {
       warnedSlow = true;
       LOG.warn(
@@ -124,11 +106,21 @@ final class DirectoryReader {
     Instant now = Instant.now();
     if (latest != null && !(latest.equals(told) && now.isBefore(nextEnd))) {
       List<Quarantine> others = latest.inForce(now);
-      others.removeIf(isOwn);
-      policy.applySharedQuarantines(others, latest.releasedIds(), Threads.now());
+      others.removeIf(this::isOwn);
+      driver.policy.applySharedQuarantines(others, latest.releasedIds(), Threads.now());
       told = latest;
       nextEnd =
           others.stream().map(Quarantine::end).min(Comparator.naturalOrder()).orElse(Instant.MAX);
     }
+  }
+
+  /**
+   * On YARN an earlier attempt of this application had the same id, so the time at the end of the
+   * record's id is compared too.
+   */
+  private boolean isOwn(Quarantine record) {
+    long written = NumberUtils.toLong(StringUtils.substringAfterLast(record.id, "-"));
+    return record.applicationId.equals(driver.spark.applicationId())
+        && written >= driver.spark.startTime();
   }
 }

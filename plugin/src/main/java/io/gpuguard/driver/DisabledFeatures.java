@@ -13,7 +13,6 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -93,11 +92,9 @@ public final class DisabledFeatures {
 
   /** Counts the features that are off on the driver or on any of these executors. */
   public long countOff(List<ExecutorStatus> executors) {
-    return Stream.concat(
-            off().keySet().stream(),
-            executors.stream().flatMap(status -> status.off.keySet().stream()))
-        .distinct()
-        .count();
+    Map<String, String> all = off();
+    executors.forEach(status -> all.putAll(status.off));
+    return all.size();
   }
 
   private static String list(Map<String, String> reasons) {

@@ -1,6 +1,5 @@
 package io.gpuguard.driver;
 
-import io.gpuguard.config.Settings;
 import io.gpuguard.policy.ExecutorState;
 import io.gpuguard.protocol.Acknowledgement;
 import io.gpuguard.protocol.BatchNote;
@@ -14,22 +13,18 @@ import io.gpuguard.protocol.StillTasks;
 import io.gpuguard.protocol.Suspect;
 import io.gpuguard.protocol.TaskFailure;
 import io.gpuguard.record.Incident;
-import io.gpuguard.record.Quarantine;
 import io.gpuguard.spark.Feature;
-import io.gpuguard.spark.Features;
 import io.gpuguard.spark.Substitutes;
 import io.gpuguard.support.BestEffort;
 import io.gpuguard.support.Threads;
 import java.io.Serializable;
+import java.util.ArrayList;
 import java.util.Collections;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
 import java.util.concurrent.CountDownLatch;
-import org.apache.commons.lang3.StringUtils;
-import org.apache.commons.lang3.math.NumberUtils;
 import org.apache.hadoop.util.ShutdownHookManager;
-import org.apache.spark.SparkContext;
-import org.apache.spark.api.plugin.PluginContext;
 import org.jspecify.annotations.Nullable;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -45,53 +40,45 @@ final class DriverGuard {
   /** After Spark's hooks, of priority 40, and before Hadoop closes its file systems, at 10. */
   private static final int LAST_SHUTDOWN_HOOK = 20;
 
-  private final SparkContext spark;
-  private final Settings settings;
-  private final Features features;
-  private final SparkLimits limits;
-  private final EventQueue queue = new EventQueue();
-  private final DriverState state;
-  private final Incidents incidents;
+  private final ThisDriver driver;
   private final CountDownLatch stopped = new CountDownLatch(1);
   private final Runnable atExit = this::stop;
 
-  DriverGuard(
-      SparkContext spark,
-      PluginContext context,
-      Settings settings,
-      Features features,
-      SparkLimits limits) {
-    this.spark = spark;
-    this.settings = settings;
-    this.features = features;
-    this.limits = limits;
-    state = new DriverState(spark, context, settings, features, limits);
-    incidents = new Incidents(spark, settings, features, queue, state);
-    new Gauges(context.metricRegistry(), queue, state).register();
+  DriverGuard(ThisDriver driver) {
+    this.driver = driver;
   }
 
   void start() {
-    state.bus.listen(new SchedulerEvents(queue, state));
-    List<Runnable> timedWork = state.timedWork();
-    if (settings.obeysOperators) {
-      DirectoryReader reader = new DirectoryReader(settings, spark.hadoopConfiguration());
-      reader.start(stopped);
-      timedWork.add(() -> reader.tell(state.policy, this::isOwn));
+    new Gauges(driver).register();
+    driver.bus.listen(new SchedulerEvents(driver));
+    // Each is an event of its own, so an exception in one does not keep the others from running.
+    List<Runnable> timedWork = new ArrayList<>();
+    timedWork.add(() -> driver.policy.tick(Threads.now()));
+    timedWork.add(driver.actions::tick);
+    timedWork.add(driver.drains::tick);
+    timedWork.add(driver.limitAdjustments::tick);
+    timedWork.add(driver.records::tick);
+    timedWork.add(driver.barriers::tick);
+    if (driver.settings.obeysOperators) {
+      DirectoryReader reader = new DirectoryReader(driver, stopped);
+      Threads.start("fleet", reader::readUntilStopped);
+      timedWork.add(reader::tellThePolicy);
     }
     everyTick(
         "timer",
         () -> {
-          timedWork.forEach(queue::postWithoutWaking);
+          timedWork.forEach(driver.queue::postWithoutWaking);
           // Waiting for the queue keeps ticks from piling up behind a slow event.
-          queue.ask(() -> true);
+          driver.queue.ask(() -> true);
         });
-    Substitutes substitutes = features.get(Feature.SUBSTITUTES, () -> new Substitutes(spark));
+    Substitutes substitutes =
+        driver.features.get(Feature.SUBSTITUTES, () -> new Substitutes(driver.spark));
     if (substitutes != null) {
       // On a thread of its own, because the cluster manager may be slow to answer.
       everyTick(
           "substitutes",
           () -> {
-            Set<String> idle = queue.ask(this::executorsToSubstitute);
+            Set<String> idle = driver.queue.ask(this::executorsToSubstitute);
             if (idle != null) {
               substitutes.substituteFor(idle);
             }
@@ -103,15 +90,15 @@ final class DriverGuard {
   }
 
   private Set<String> executorsToSubstitute() {
-    Set<String> idle = state.executorIds(ExecutorState.PARKED::equals);
-    idle.addAll(state.drains.executors());
+    Set<String> idle = new HashSet<>(driver.drains.executors());
+    driver.policy.executors(ExecutorState.PARKED::equals).forEach(e -> idle.add(e.executorId));
     return idle;
   }
 
   private void logStartLine() {
-    String line = state.disabled.line();
+    String line = driver.disabled.line();
     // spark-shell shows only warnings.
-    if (limits.asksForAGpu() || state.disabled.countOff(Collections.emptyList()) > 0) {
+    if (driver.limits.asksForAGpu() || driver.disabled.countOff(Collections.emptyList()) > 0) {
       LOG.warn("{}", line);
     } else {
       LOG.info("{}", line);
@@ -125,21 +112,12 @@ final class DriverGuard {
         TICK_MILLIS,
         stopped,
         () -> {
-          if (spark.isStopped()) {
+          if (driver.spark.isStopped()) {
             stopped.countDown();
           } else {
             guarded.run(work);
           }
         });
-  }
-
-  /**
-   * On YARN an earlier attempt of this application had the same id, so the time at the end of the
-   * record's id is compared too.
-   */
-  private boolean isOwn(Quarantine record) {
-    return record.applicationId.equals(spark.applicationId())
-        && NumberUtils.toLong(StringUtils.substringAfterLast(record.id, "-")) >= spark.startTime();
   }
 
   /**
@@ -152,15 +130,16 @@ final class DriverGuard {
       return null;
     } else if (message instanceof IncidentReport) {
       return receive((IncidentReport) message);
-    } else if (message instanceof ExecutorStatus && spark.isStopped()) {
+    } else if (message instanceof ExecutorStatus && driver.spark.isStopped()) {
       return ExecutorStatus.Duty.WORK;
     }
-    return queue.ask(() -> handle(message));
+    return driver.queue.ask(() -> handle(message));
   }
 
   private IncidentReport.@Nullable Receipt receive(IncidentReport report) {
-    IncidentReport.Receipt receipt = queue.askAndAwait(() -> incidents.receive(report));
-    if (report.incident.halted && spark.isLocal()) {
+    IncidentReport.Receipt receipt =
+        driver.queue.askAndAwait(() -> driver.incidents.receive(report));
+    if (report.incident.halted && driver.spark.isLocal()) {
       // In local mode the halt ends this process, so the records must be written now.
       stop();
     }
@@ -170,34 +149,33 @@ final class DriverGuard {
   private Serializable handle(Object message) {
     if (message instanceof ExecutorStatus) {
       ExecutorStatus status = (ExecutorStatus) message;
-      state.barriers.heard(status);
-      state.hosts.heard(status);
-      state.warnings.compare(state.policy.lastStatus(status.executorId), status);
-      return state.policy.status(status, Threads.now());
+      driver.barriers.heard(status);
+      driver.hosts.heard(status);
+      driver.warnings.compare(driver.policy.lastStatus(status.executorId), status);
+      return driver.policy.status(status, Threads.now());
     } else if (message instanceof Suspect.Inquiry) {
       Suspect.Inquiry inquiry = (Suspect.Inquiry) message;
-      return state.policy.suspect(inquiry.stage, inquiry.partition);
+      return driver.policy.suspect(inquiry.stage, inquiry.partition);
     } else if (message instanceof TaskFailure) {
       TaskFailure failure = (TaskFailure) message;
-      state.warnings.taskFailed(failure, state.policy.jobsUsing(failure.task.stage));
-      state.policy.taskFailed(failure, Threads.now());
+      driver.warnings.taskFailed(failure, driver.policy.jobsUsing(failure.task.stage));
+      driver.policy.taskFailed(failure, Threads.now());
     } else if (message instanceof GpuWorksAgain) {
-      state.aftermaths.gpuWorksAgain(((GpuWorksAgain) message).incidentId);
+      driver.aftermaths.gpuWorksAgain(((GpuWorksAgain) message).incidentId);
     } else if (message instanceof BatchNote) {
-      state.badRows.hear((BatchNote) message);
+      driver.badRows.hear((BatchNote) message);
     } else if (message instanceof StillTasks) {
-      return state.stalls.hear((StillTasks) message);
-
+      return driver.stalls.hear((StillTasks) message);
     } else if (message instanceof MissingCheckpoint) {
-      return state.drains.answer((MissingCheckpoint) message);
+      return driver.drains.answer((MissingCheckpoint) message);
     } else if (message instanceof MovedOutputs) {
-      return state.drains.answer((MovedOutputs) message);
+      return driver.drains.answer((MovedOutputs) message);
     } else if (message instanceof DrainOrder.Arrival) {
-      return state.drains.onMapOutputArrived((DrainOrder.Arrival) message);
+      return driver.drains.onMapOutputArrived((DrainOrder.Arrival) message);
     } else if (message instanceof DrainOrder.Progress) {
-      return state.drains.onProgress((DrainOrder.Progress) message);
+      return driver.drains.onProgress((DrainOrder.Progress) message);
     } else if (message instanceof DrainOrder.End) {
-      state.drains.end((DrainOrder.End) message);
+      driver.drains.end((DrainOrder.End) message);
     }
     return Acknowledgement.RECEIVED;
   }
@@ -206,12 +184,12 @@ final class DriverGuard {
   void stop() {
     stopped.countDown();
     long deadline = Threads.now() + Records.CLOSE_MILLIS;
-    queue.stop(
+    driver.queue.stop(
         () -> {
-          incidents.receiveCrashesInTransit();
-          state.barriers.close();
-          state.drains.close();
-          state.records.close(limits.budgetReminder(), deadline);
+          driver.incidents.receiveCrashesInTransit();
+          driver.barriers.close();
+          driver.drains.close();
+          driver.records.close(driver.limits.budgetReminder(), deadline);
         },
         deadline + TICK_MILLIS);
     if (!ShutdownHookManager.get().isShutdownInProgress()) {

@@ -13,7 +13,7 @@ final class Drops {
   private final String what;
   private final AtomicLong count = new AtomicLong();
   private volatile long logged;
-  private long quietUntil = Long.MIN_VALUE;
+  private volatile long quietUntil = Long.MIN_VALUE;
 
   Drops(String what) {
     this.what = what;

@@ -10,7 +10,6 @@ import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.ThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
-import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.BooleanSupplier;
 import java.util.function.Predicate;
 import java.util.function.Supplier;
@@ -50,7 +49,8 @@ final class EventQueue {
           Threads.named("driver"),
           new ThreadPoolExecutor.DiscardPolicy());
   private final Map<BooleanSupplier, CompletableFuture<Boolean>> conditions = new LinkedHashMap<>();
-  private final AtomicBoolean warnedOfDrops = new AtomicBoolean();
+  private final Drops dropped =
+      new Drops("event(s), because its thread on the driver is too far behind");
   private final CountDownLatch finished = new CountDownLatch(1);
   private final BestEffort answering =
       new BestEffort("is too far behind on the driver to answer a question");
@@ -68,9 +68,8 @@ final class EventQueue {
   void postWithoutWaking(Runnable event) {
     if (events.size() < CAPACITY) {
       events.add(event);
-    } else if (!thread.isShutdown() && !warnedOfDrops.getAndSet(true)) {
-      LOG.warn(
-          "spark-gpu-guard is dropping events, because its thread on the driver is too far behind.");
+    } else if (!thread.isShutdown()) {
+      dropped.add();
     }
   }
 

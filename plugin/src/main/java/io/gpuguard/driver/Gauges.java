@@ -1,7 +1,6 @@
 package io.gpuguard.driver;
 
 import com.codahale.metrics.Gauge;
-import com.codahale.metrics.MetricRegistry;
 import io.gpuguard.policy.ExecutorState;
 import io.gpuguard.protocol.ExecutorStatus;
 import io.gpuguard.protocol.ExecutorStatus.Coverage;
@@ -14,14 +13,10 @@ import java.util.stream.Stream;
  * driver's registry.
  */
 final class Gauges {
-  private final MetricRegistry metrics;
-  private final EventQueue queue;
-  private final DriverState state;
+  private final ThisDriver driver;
 
-  Gauges(MetricRegistry metrics, EventQueue queue, DriverState state) {
-    this.metrics = metrics;
-    this.queue = queue;
-    this.state = state;
+  Gauges(ThisDriver driver) {
+    this.driver = driver;
   }
 
   void register() {
@@ -30,25 +25,25 @@ final class Gauges {
     gauge("executors.typesOnly", () -> working(Coverage.OFF));
     gauge("executors.pythonProbed", () -> all().filter(e -> e.python == Coverage.WATCHING).count());
     gauge("executors.pythonUnprobed", () -> all().filter(e -> e.python == Coverage.OFF).count());
-    gauge("executors.parked", () -> state.policy.executors(ExecutorState::isParked).size());
+    gauge("executors.parked", () -> driver.policy.executors(ExecutorState::isParked).size());
     gauge("executors.probeBlocked", () -> all().filter(e -> e.probeBlocked).count());
     gauge("executors.probeTimeouts", () -> all().mapToLong(e -> e.probeTimeouts).sum());
     gauge(
         "executors.slowestProbeMicros", () -> all().mapToLong(e -> e.probeMicros).max().orElse(0));
-    gauge("quarantinedGpus", state.policy::quarantinedGpus);
-    gauge("stalledTasks", state.stalls::count);
+    gauge("quarantinedGpus", driver.policy::quarantinedGpus);
+    gauge("stalledTasks", driver.stalls::count);
     gauge("executors.slowed", () -> all().filter(e -> e.slowedBy != null).count());
-    gauge("protectionOff", () -> state.disabled.countOff(state.policy.executors(any -> true)));
+    gauge("protectionOff", () -> driver.disabled.countOff(driver.policy.executors(any -> true)));
   }
 
   private long working(Coverage coverage) {
-    return state.policy.executors(how -> !how.isParked()).stream()
+    return driver.policy.executors(how -> !how.isParked()).stream()
         .filter(e -> e.coverage == coverage)
         .count();
   }
 
   private Stream<ExecutorStatus> all() {
-    return state.policy.executors(any -> true).stream();
+    return driver.policy.executors(any -> true).stream();
   }
 
   /** A sink reports once more after the queue has stopped, and then gets the last value. */
@@ -56,9 +51,9 @@ final class Gauges {
     AtomicLong last = new AtomicLong();
     Gauge<Long> gauge =
         () -> {
-          queue.ask(() -> last.getAndSet(value.getAsLong()));
+          driver.queue.ask(() -> last.getAndSet(value.getAsLong()));
           return last.get();
         };
-    metrics.register(name, gauge);
+    driver.context.metricRegistry().register(name, gauge);
   }
 }

@@ -47,7 +47,8 @@ public final class GuardDriverPlugin implements DriverPlugin {
             "could not start on the driver. A halt is a plain exit, and Spark charges its tasks")
         .run(
             () -> {
-              DriverGuard starting = new DriverGuard(spark, context, settings, features, limits);
+              DriverGuard starting =
+                  new DriverGuard(new ThisDriver(spark, context, settings, features, limits));
               starting.start();
               guard = starting;
             });

@@ -8,9 +8,9 @@ import io.gpuguard.support.BestEffort;
 import io.gpuguard.support.Threads;
 import java.io.IOException;
 import java.util.Map;
-import java.util.Objects;
+import java.util.Queue;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.ConcurrentLinkedQueue;
 import org.apache.hadoop.conf.Configuration;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
@@ -26,27 +26,25 @@ final class IncidentDirectory {
   private static final int MAX_UNWRITTEN = 1000;
   private static final long IDLE = Long.MAX_VALUE;
 
-  private interface Write {
-    void to(RecordFiles files) throws IOException;
-  }
-
   private final String directory;
   private final Configuration hadoop;
-  private final Outbox outbox = new Outbox("incident-dir");
+
+  /** One waiting flush is enough, because it writes whatever is unwritten when its turn comes. */
+  private final Outbox outbox = new Outbox("incident-dir", 1);
+
   private final BestEffort writing =
       new BestEffort(
           "can't write to spark.gpuGuard.incidentDir, and will keep trying. Incidents still reach this log and the event log");
 
   /** By id, so that a record's later version replaces one that is waiting. */
-  private final Map<String, Write> incidents = new ConcurrentHashMap<>();
+  private final Map<String, Incident> incidents = new ConcurrentHashMap<>();
 
   /** These go first, and have no limit: there are few, and other applications need each. */
-  private final Map<String, Write> quarantines = new ConcurrentHashMap<>();
+  private final Queue<Quarantine> quarantines = new ConcurrentLinkedQueue<>();
 
   private final Drops dropped =
       new Drops("incident file(s), because too many wait for spark.gpuGuard.incidentDir");
 
-  private final AtomicBoolean flushIsQueued = new AtomicBoolean();
   private volatile long writingSince = IDLE;
   private volatile long retryAt;
   private boolean warnedSlow;
@@ -58,53 +56,42 @@ final class IncidentDirectory {
 
   void write(Incident incident) {
     if (incidents.size() < MAX_UNWRITTEN || incidents.containsKey(incident.id)) {
-      incidents.put(
-          incident.id, files -> files.write(RecordFiles.Folder.INCIDENTS, incident.id, incident));
+      incidents.put(incident.id, incident);
     } else {
       dropped.add();
     }
-    flushSoon();
+    outbox.offer(this::flush);
   }
 
   void write(Quarantine record) {
-    quarantines.put(record.id, files -> QuarantineStore.add(files, record));
-    flushSoon();
-  }
-
-  private void flushSoon() {
-    if (flushIsQueued.compareAndSet(false, true)) {
-      outbox.offer(this::flush);
-    }
+    quarantines.add(record);
+    outbox.offer(this::flush);
   }
 
   private void flush() {
-    flushIsQueued.set(false);
     writingSince = Threads.now();
     if (unwritten() > 0) {
-      writing.run(
-          () -> {
-            try (RecordFiles files = new RecordFiles(directory, hadoop)) {
-              writeQuarantines(files);
-              for (String id : incidents.keySet()) {
-                write(id, incidents, files);
-                writeQuarantines(files);
-              }
-            }
-          });
+      writing.run(this::writeAll);
     }
     retryAt = Threads.now() + RETRY_MILLIS;
     writingSince = IDLE;
   }
 
-  private void writeQuarantines(RecordFiles files) {
-    quarantines.keySet().forEach(id -> write(id, quarantines, files));
+  private void writeAll() throws IOException {
+    try (RecordFiles files = new RecordFiles(directory, hadoop)) {
+      writeQuarantines(files);
+      incidents.forEach(
+          (id, incident) -> {
+            if (writing.run(() -> files.write(RecordFiles.Folder.INCIDENTS, id, incident))) {
+              incidents.remove(id, incident);
+            }
+            writeQuarantines(files);
+          });
+    }
   }
 
-  private void write(String id, Map<String, Write> waiting, RecordFiles files) {
-    Write write = Objects.requireNonNull(waiting.get(id));
-    if (writing.run(() -> write.to(files))) {
-      waiting.remove(id, write);
-    }
+  private void writeQuarantines(RecordFiles files) {
+    quarantines.removeIf(record -> writing.run(() -> QuarantineStore.add(files, record)));
   }
 
   private int unwritten() {
@@ -116,12 +103,12 @@ final class IncidentDirectory {
       warnedSlow = true;
       LOG.warn("spark.gpuGuard.incidentDir is slow: one write has taken over {} ms.", SLOW_MILLIS);
     } else if (unwritten() > 0 && writingSince == IDLE && Threads.now() >= retryAt) {
-      flushSoon();
+      outbox.offer(this::flush);
     }
   }
 
   void close(long deadline) {
-    flushSoon();
+    outbox.offer(this::flush);
     outbox.close(deadline);
     dropped.logTheTotal();
     if (unwritten() > 0) {

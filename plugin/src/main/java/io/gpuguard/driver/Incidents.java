@@ -3,7 +3,6 @@ package io.gpuguard.driver;
 import static java.util.stream.Collectors.toList;
 
 import io.gpuguard.config.Redactor;
-import io.gpuguard.config.Settings;
 import io.gpuguard.device.Blamer;
 import io.gpuguard.policy.ExecutorState;
 import io.gpuguard.protocol.DrainOrder;
@@ -12,9 +11,7 @@ import io.gpuguard.protocol.IncidentReport.Receipt;
 import io.gpuguard.record.Incident;
 import io.gpuguard.record.Summary;
 import io.gpuguard.record.Text;
-import io.gpuguard.spark.ExecutorControl;
 import io.gpuguard.spark.Feature;
-import io.gpuguard.spark.Features;
 import io.gpuguard.spark.InputFiles;
 import io.gpuguard.spark.TaskAttempt;
 import io.gpuguard.support.BestEffort;
@@ -22,10 +19,10 @@ import io.gpuguard.support.Latest;
 import io.gpuguard.support.Threads;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
-import org.apache.spark.SparkContext;
 import org.apache.spark.SparkStageInfo;
 import org.apache.spark.storage.BlockManagerId;
 import org.jspecify.annotations.Nullable;
@@ -42,31 +39,40 @@ final class Incidents {
 
   private static final int FILE_BYTES = 1024;
 
-  private final SparkContext spark;
-  private final Settings settings;
-  private final Features features;
-  private final EventQueue queue;
-  private final DriverState state;
+  private final ThisDriver driver;
   private final Redactor redactor;
-  private final ExecutorControl executors;
   private final Set<String> reportedDead = Latest.set();
 
+  /**
+   * By executor id, the incidents of crashes that have been sent to Spark's RPC inbox and have not
+   * come back yet.
+   */
+  private final Map<String, Incident> crashesInTransit = Latest.map(1000);
+
+  private final BestEffort reporting = new BestEffort("could not record an executor's crash");
   private final BestEffort counting =
       new BestEffort("could not count an incident, so Spark charges its tasks");
 
-  Incidents(
-      SparkContext spark,
-      Settings settings,
-      Features features,
-      EventQueue queue,
-      DriverState state) {
-    this.spark = spark;
-    this.settings = settings;
-    this.features = features;
-    this.queue = queue;
-    this.state = state;
-    redactor = new Redactor(spark.getConf());
-    executors = new ExecutorControl(spark, features);
+  Incidents(ThisDriver driver) {
+    this.driver = driver;
+    redactor = new Redactor(driver.spark.getConf());
+  }
+
+  /** Makes an incident that says only which application it is in. */
+  Incident blank() {
+    Incident incident = new Incident();
+    incident.applicationId = Text.line(driver.bus.applicationId(), 128);
+    incident.applicationName = redactor.line(driver.spark.appName(), 256);
+    return incident;
+  }
+
+  /**
+   * The incident goes through Spark's RPC inbox, so that an executor's own report of the same death
+   * comes first if it is already there.
+   */
+  void sendCrash(Incident incident) {
+    crashesInTransit.put(incident.executorId, incident);
+    reporting.run(() -> driver.context.send(incident));
   }
 
   /**
@@ -75,14 +81,14 @@ final class Incidents {
    */
   @SuppressWarnings("FutureReturnValueIgnored") // A dead executor needs no receipt.
   void receiveCrashesInTransit() {
-    for (Incident crash : new ArrayList<>(state.crashesInTransit.values())) {
+    for (Incident crash : new ArrayList<>(crashesInTransit.values())) {
       receive(new IncidentReport(crash));
     }
   }
 
   CompletableFuture<Receipt> receive(IncidentReport report) {
     Incident reported = report.incident;
-    state.crashesInTransit.remove(reported.executorId, reported);
+    crashesInTransit.remove(reported.executorId, reported);
     // One death is one incident, whether the executor or the driver reports it first.
     boolean outlivesItsProgram = reported.program != null && !reported.halted;
     if (reported.what().endsExecutor
@@ -91,35 +97,35 @@ final class Incidents {
       return CompletableFuture.completedFuture(new Receipt(false, null));
     }
     // Each attempt of a task finds the same bad rows.
-    if (reported.badRow != null && !state.badRows.admit(reported)) {
+    if (reported.badRow != null && !driver.badRows.admit(reported)) {
       return CompletableFuture.completedFuture(new Receipt(true, null));
     }
     Incident incident = withDriverDetails(reported);
     incident.jobsThatMayHaveSentRowsTwice = jobsOfStoppedTasks(incident, report.notStopped);
-    state.drains.plan(incident, report, this::peers);
+    driver.drains.plan(incident, report, peers());
     String summary = Summary.of(incident);
     // The incident is recorded first, because a ruling may fail a job, and the application may then
     // stop at once.
-    boolean recorded = state.records.add(incident, summary);
-    state.aftermaths.follow(incident);
+    boolean recorded = driver.records.add(incident, summary);
+    driver.aftermaths.follow(incident);
 
-    Set<Integer> cancelledBefore = state.policy.jobsBeingCancelled();
-    if (spark.isStopped()
+    Set<Integer> cancelledBefore = driver.policy.jobsBeingCancelled();
+    if (driver.spark.isStopped()
         || incident.badRow != null
-        || !counting.run(() -> state.policy.incident(incident, Threads.now()))) {
+        || !counting.run(() -> driver.policy.incident(incident, Threads.now()))) {
       // Spark must charge the tasks of an incident that the policy has not counted, or they could
       // run again for ever.
       return CompletableFuture.completedFuture(new Receipt(recorded, null));
     }
     // Spark cancels a job asynchronously. If the executor were removed before that job had ended,
     // the partition would be sent to kill one more.
-    long deadline = Threads.now() + settings.evidenceTime;
-    return queue
-        .when(
+    long deadline = Threads.now() + driver.settings.evidenceTime;
+    CompletableFuture<Boolean> mayAct =
+        driver.queue.when(
             () ->
-                cancelledBefore.containsAll(state.policy.jobsBeingCancelled())
-                    || Threads.now() >= deadline)
-        .thenApply(met -> new Receipt(recorded, act(incident, summary)));
+                cancelledBefore.containsAll(driver.policy.jobsBeingCancelled())
+                    || Threads.now() >= deadline);
+    return mayAct.thenApply(met -> new Receipt(recorded, act(incident, summary)));
   }
 
   /**
@@ -130,19 +136,19 @@ final class Incidents {
       return null;
     }
     String executorId = incident.executorId;
-    state.barriers.incident(incident);
+    driver.barriers.incident(incident);
     if (incident.stall != null && incident.pythonWorker != null) {
-      executors.runAgain(
+      driver.executors.runAgain(
           executorId, id -> incident.tasks.stream().anyMatch(task -> task.taskId == id), summary);
     }
-    if (!incident.halted || spark.isLocal()) {
+    if (!incident.halted || driver.spark.isLocal()) {
       return null;
     }
-    state.limitAdjustments.halted(executorId);
-    executors.forgetBlocksOf(executorId);
-    DrainOrder order = state.drains.begin(executorId, summary);
+    driver.limitAdjustments.halted(executorId);
+    driver.executors.forgetBlocksOf(executorId);
+    DrainOrder order = driver.drains.begin(executorId, summary);
     if (order == null) {
-      executors.remove(executorId, Incident.EXIT_CODE, summary);
+      driver.executors.remove(executorId, Incident.EXIT_CODE, summary);
     }
     return order;
   }
@@ -154,10 +160,7 @@ final class Incidents {
             .filter(task -> !notStopped.contains(task.taskId))
             .map(task -> task.stage)
             .distinct()
-            .map(
-                stage ->
-                    features.get(
-                        Feature.UNCHARGED_RETRIES, () -> TaskAttempt.jobEndingIn(spark, stage)))
+            .map(this::jobEndingIn)
             .filter(Objects::nonNull)
             .sorted()
             .collect(toList());
@@ -169,19 +172,24 @@ final class Incidents {
         : jobs;
   }
 
+  private @Nullable Integer jobEndingIn(int stage) {
+    return driver.features.get(
+        Feature.UNCHARGED_RETRIES, () -> TaskAttempt.jobEndingIn(driver.spark, stage));
+  }
+
   private Incident withDriverDetails(Incident reported) {
     Incident incident =
         reported.completed(
-            counting.get(() -> state.policy.sameFaultAs(reported, Threads.now())),
+            counting.get(() -> driver.policy.sameFaultAs(reported, Threads.now())),
             this::withDriverDetails,
             reported.tasks.stream()
-                .flatMap(task -> state.policy.jobsUsing(task.stage).stream())
+                .flatMap(task -> driver.policy.jobsUsing(task.stage).stream())
                 .distinct()
                 .sorted()
                 .collect(toList()));
-    incident.user = redactor.line(spark.sparkUser(), Incident.Work.FIELD_BYTES);
-    incident.trial = settings.halts ? null : true;
-    if (state.policy.faultsOnlyInCompany(incident)) {
+    incident.user = redactor.line(driver.spark.sparkUser(), Incident.Work.FIELD_BYTES);
+    incident.trial = driver.settings.halts ? null : true;
+    if (driver.policy.faultsOnlyInCompany(incident)) {
       incident.blame = Blamer.ofTasksThatSucceedAlone(incident.blame);
     }
     if (incident.pythonWorker != null) {
@@ -197,7 +205,8 @@ final class Incidents {
    */
   private List<String> filesOf(Incident.Task task) {
     List<String> all =
-        features.get(Feature.INPUT_FILES, () -> InputFiles.ofPartition(spark, task.taskId));
+        driver.features.get(
+            Feature.INPUT_FILES, () -> InputFiles.ofPartition(driver.spark, task.taskId));
     List<String> files =
         all == null
             ? new ArrayList<>()
@@ -214,16 +223,16 @@ final class Incidents {
 
   private Incident.Work withDriverDetails(Incident.Work work) {
     Option<SparkStageInfo> stage =
-        work.callSite == null && !spark.isStopped()
-            ? spark.statusTracker().getStageInfo(work.stage)
+        work.callSite == null && !driver.spark.isStopped()
+            ? driver.spark.statusTracker().getStageInfo(work.stage)
             : Option.empty();
     return work.completed(
-        state.policy.jobsUsing(work.stage),
+        driver.policy.jobsUsing(work.stage),
         stage.isEmpty() ? null : redactor.line(stage.get().name(), Incident.Work.FIELD_BYTES));
   }
 
   private List<BlockManagerId> peers() {
-    return state.policy.executors(how -> how != ExecutorState.PARKED).stream()
+    return driver.policy.executors(how -> how != ExecutorState.PARKED).stream()
         .map(status -> status.takesBlocksAt)
         .filter(Objects::nonNull)
         .collect(toList());

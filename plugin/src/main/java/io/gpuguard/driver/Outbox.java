@@ -8,19 +8,16 @@ import java.util.concurrent.TimeUnit;
 
 /** A thread and a bounded queue for output that may be slow, so that no sender waits for it. */
 final class Outbox {
-  private static final int CAPACITY = 1000;
-
   private final ThreadPoolExecutor thread;
 
-  Outbox(String name) {
+  Outbox(String name, int capacity) {
     thread =
         new ThreadPoolExecutor(
-            1, 1, 0, TimeUnit.SECONDS, new ArrayBlockingQueue<>(CAPACITY), Threads.named(name));
+            1, 1, 0, TimeUnit.SECONDS, new ArrayBlockingQueue<>(capacity), Threads.named(name));
   }
 
   /** Returns false if the work was dropped. */
   boolean offer(Runnable work) {
-
     try {
       thread.execute(work);
       return true;

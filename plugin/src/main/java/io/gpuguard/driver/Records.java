@@ -33,7 +33,7 @@ final class Records {
 
   private final ListenerBus bus;
   private final @Nullable IncidentDirectory directory;
-  private final Outbox log = new Outbox("log");
+  private final Outbox log = new Outbox("log", 1000);
   private final Drops droppedLines = new Drops("log message(s), because too many wait for the log");
 
   /** The latest version of each incident's file, to which a drain and an aftermath both add. */

@@ -18,27 +18,20 @@ import org.apache.spark.scheduler.TaskInfo;
  * the parts that need it.
  */
 final class SchedulerEvents extends SparkListener {
-  private final EventQueue queue;
-  private final DriverState state;
+  private final ThisDriver driver;
 
-  SchedulerEvents(EventQueue queue, DriverState state) {
-    this.queue = queue;
-    this.state = state;
+  SchedulerEvents(ThisDriver driver) {
+    this.driver = driver;
   }
 
   @Override
   public void onJobStart(SparkListenerJobStart event) {
     long now = Threads.now();
-    queue.post(
+    driver.queue.post(
         () -> {
-          state.policy.jobStarted(event.jobId(), Introspection.stageIds(event), now);
-          // Spark's scheduler thread finds the barrier job, so the result comes back through the
-          // queue.
-          state.barriers.jobStarted(
-              event,
-              job -> queue.post(() -> state.policy.stageRunsAgain(job.firstStage, job.stage())));
-
-          state.aftermaths.jobStarted(event);
+          driver.policy.jobStarted(event.jobId(), Introspection.stageIds(event), now);
+          driver.barriers.jobStarted(event);
+          driver.aftermaths.jobStarted(event);
         });
   }
 
@@ -46,14 +39,14 @@ final class SchedulerEvents extends SparkListener {
   public void onJobEnd(SparkListenerJobEnd event) {
     int job = event.jobId();
     boolean succeeded = JobSucceeded$.MODULE$.equals(event.jobResult());
-    queue.post(
+    driver.queue.post(
         () -> {
           if (succeeded) {
-            state.aftermaths.jobEnded(job, true);
-            state.barriers.jobSucceeded(job);
-            state.policy.jobEnded(job, Threads.now());
-          } else if (!state.barriers.mayRunAgain(job)) {
-            state.jobFailed(job);
+            driver.aftermaths.jobEnded(job, true);
+            driver.barriers.jobSucceeded(job);
+            driver.policy.jobEnded(job, Threads.now());
+          } else if (!driver.barriers.mayRunAgain(job)) {
+            driver.jobFailed(job);
           }
         });
   }
@@ -61,30 +54,30 @@ final class SchedulerEvents extends SparkListener {
   @Override
   public void onTaskStart(SparkListenerTaskStart event) {
     long now = Threads.now();
-    queue.postWithoutWaking(
+    driver.queue.postWithoutWaking(
         () -> {
           TaskInfo task = event.taskInfo();
           int stage = event.stageId();
-          state.tasks.started(event);
-          state.aftermaths.taskStarted(task.executorId(), stage);
-          state.policy.taskStarted(
+          driver.tasks.started(event);
+          driver.aftermaths.taskStarted(task.executorId(), stage);
+          driver.policy.taskStarted(
               task.executorId(), stage, task.partitionId(), task.taskId(), now);
-          state.barriers.taskStarted(
-              task.executorId(), job -> state.policy.jobsUsing(stage).contains(job));
+          driver.barriers.taskStarted(task.executorId(), stage);
         });
   }
 
   @Override
   public void onTaskEnd(SparkListenerTaskEnd event) {
     long now = Threads.now();
-    queue.postWithoutWaking(
+    driver.queue.postWithoutWaking(
         () -> {
           TaskInfo task = event.taskInfo();
-          state.tasks.ended(event);
-          state.hosts.taskEnded(event);
+          driver.tasks.ended(event);
+          driver.hosts.taskEnded(event);
           if (event.reason() instanceof Success$) {
-            state.stalls.taskSucceeded(event.stageId(), task.duration());
-            state.policy.taskSucceeded(task.executorId(), event.stageId(), task.partitionId(), now);
+            driver.stalls.taskSucceeded(event.stageId(), task.duration());
+            driver.policy.taskSucceeded(
+                task.executorId(), event.stageId(), task.partitionId(), now);
           }
         });
   }
@@ -92,25 +85,25 @@ final class SchedulerEvents extends SparkListener {
   @Override
   public void onStageCompleted(SparkListenerStageCompleted event) {
     int stage = event.stageInfo().stageId();
-    queue.post(
+    driver.queue.post(
         () -> {
-          state.stalls.stageCompleted(stage);
-          state.badRows.stageCompleted(stage);
-          state.hosts.stageCompleted(stage);
+          driver.stalls.stageCompleted(stage);
+          driver.badRows.stageCompleted(stage);
+          driver.hosts.stageCompleted(stage);
         });
   }
 
   @Override
   public void onExecutorRemoved(SparkListenerExecutorRemoved event) {
     String id = event.executorId();
-    queue.post(
+    driver.queue.post(
         () -> {
-          state.exits.executorRemoved(
-              id, event.reason(), state.policy.lastStatus(id), state.tasks.executorRemoved(id));
-          state.stalls.executorRemoved(id);
-          state.drains.executorRemoved(id);
-          state.aftermaths.executorRemoved(id);
-          state.policy.executorLeft(id);
+          driver.exits.executorRemoved(
+              id, event.reason(), driver.policy.lastStatus(id), driver.tasks.executorRemoved(id));
+          driver.stalls.executorRemoved(id);
+          driver.drains.executorRemoved(id);
+          driver.aftermaths.executorRemoved(id);
+          driver.policy.executorLeft(id);
         });
   }
 }

@@ -3,11 +3,9 @@ package io.gpuguard.driver;
 import io.gpuguard.policy.Scheduler;
 import io.gpuguard.policy.Stage;
 import io.gpuguard.spark.Feature;
-import io.gpuguard.spark.Features;
 import io.gpuguard.spark.SchedulerInternals;
 import java.util.List;
 import java.util.concurrent.Callable;
-import org.apache.spark.SparkContext;
 import org.jspecify.annotations.Nullable;
 
 /**
@@ -15,49 +13,46 @@ import org.jspecify.annotations.Nullable;
  * answers cause no action.
  */
 final class SparkScheduler implements Scheduler {
-  private final SparkContext spark;
-  private final Features features;
+  private final ThisDriver driver;
 
-  private final BarrierRetries barriers;
-  private final BarrierWaits waits;
-
-  SparkScheduler(
-      SparkContext spark, Features features, BarrierRetries barriers, BarrierWaits waits) {
-    this.waits = waits;
-    this.barriers = barriers;
-    this.spark = spark;
-    this.features = features;
+  SparkScheduler(ThisDriver driver) {
+    this.driver = driver;
   }
 
   @Override
   public @Nullable List<Stage> stages() {
-    return features.get(
+    return driver.features.get(
         Feature.WAITS,
         () -> {
-          List<Stage> stages = SchedulerInternals.stages(spark, Stage::new);
-          SchedulerInternals.jobsShortOfSlots(spark).forEach(job -> stages.add(waits.stageOf(job)));
-          stages.addAll(barriers.waiting());
+          List<Stage> stages = SchedulerInternals.stages(driver.spark, Stage::new);
+          for (int job : SchedulerInternals.jobsShortOfSlots(driver.spark)) {
+            Integer ranks =
+                driver.features.get(
+                    Feature.BARRIER_WAITS, () -> driver.unacceptedJobs().ranks(job));
+            stages.add(Stage.unsubmitted(job, ranks == null ? Stage.UNKNOWN_RANKS : ranks));
+          }
+          stages.addAll(driver.barriers.waiting());
           return stages;
         });
   }
 
   @Override
   public int slots(int profile) {
-    return read(() -> SchedulerInternals.slots(spark, profile), Integer.MAX_VALUE);
+    return read(() -> SchedulerInternals.slots(driver.spark, profile), Integer.MAX_VALUE);
   }
 
   @Override
   public boolean suits(String executorId, int profile) {
-    return read(() -> SchedulerInternals.suits(spark, executorId, profile), true);
+    return read(() -> SchedulerInternals.suits(driver.spark, executorId, profile), true);
   }
 
   @Override
   public boolean isAtWork(String executorId) {
-    return read(() -> SchedulerInternals.isAtWork(spark, executorId), true);
+    return read(() -> SchedulerInternals.isAtWork(driver.spark, executorId), true);
   }
 
   private <T> T read(Callable<@Nullable T> question, T otherwise) {
-    T answer = spark.isLocal() ? null : features.get(Feature.WAITS, question);
+    T answer = driver.spark.isLocal() ? null : driver.features.get(Feature.WAITS, question);
     return answer == null ? otherwise : answer;
   }
 }

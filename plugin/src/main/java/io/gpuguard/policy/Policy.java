@@ -106,8 +106,7 @@ public final class Policy {
     boolean wasEnforced = incident.trial == null;
     Executor executor = app.executors.get(incident.executorId);
     if (incident.what().endsExecutor && wasEnforced) {
-      app.executors.left(incident.executorId);
-      app.table.lost(incident.executorId);
+      executorLeft(incident.executorId);
     } else if (executor != null && gpu != null && executor.gpus.size() <= 1) {
       // A Python worker may name the GPU before the executor's next status does.
       executor.worksOn(Arrays.asList(gpu));
