@@ -6,8 +6,6 @@ import java.io.IOException;
 import java.nio.file.Files;
 import java.time.Instant;
 import java.util.Arrays;
-import java.util.Collections;
-import java.util.List;
 import org.apache.hadoop.fs.FileStatus;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
@@ -65,9 +63,9 @@ public final class Authority {
     FileSystem fs = files.fs;
     fs.mkdirs(files.root);
     FileStatus root = fs.getFileStatus(files.root);
-    List<Quarantine> inForce =
+    Ledger earlier =
         new QuarantineStore(files, QuarantineStore.MAX_TERM, file -> {})
-            .operatorsRecords(Instant.now());
+            .readOperators(Instant.now());
     for (Folder folder : Arrays.asList(Folder.QUARANTINES, Folder.TRIALS, Folder.OPERATORS)) {
       Path path = files.pathOf(folder);
       if (folder == Folder.OPERATORS && fs.exists(path) && !hasOperatorsFolder(files)) {
@@ -82,8 +80,10 @@ public final class Authority {
       give(fs, path, root.getOwner(), operators, mode);
     }
     // Those of earlier releases lie where jobs can write too, and would no longer count there.
-    for (Quarantine record : isRestricted(root) ? Collections.<Quarantine>emptyList() : inForce) {
-      files.write(Folder.OPERATORS, QuarantineStore.nameOf(record), record);
+    if (!isRestricted(root)) {
+      for (Quarantine record : earlier.records) {
+        files.write(Folder.OPERATORS, QuarantineStore.nameOf(record), record);
+      }
     }
     for (Folder folder : Folder.values()) {
       short mode = folder == Folder.INCIDENTS ? GROUP_MAY_READ : ALL_MAY_READ;

@@ -15,7 +15,9 @@ import java.util.stream.Collectors;
  * release names the records that it ends.
  */
 public final class Ledger {
-  private final List<Quarantine> records;
+  /** Oldest first. */
+  final List<Quarantine> records;
+
   private final Set<String> released = new HashSet<>();
 
   public Ledger(Collection<Quarantine> all) {

@@ -2,6 +2,7 @@ package io.gpuguard.record;
 
 import java.time.Duration;
 import java.time.Instant;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
 import org.jspecify.annotations.Nullable;
@@ -50,10 +51,7 @@ public final class Quarantine extends Stored {
   public @Nullable Boolean byOperator;
 
   public static boolean isKind(String kind) {
-    return kind.equals(QUARANTINE)
-        || kind.equals(WOULD_QUARANTINE)
-        || kind.equals(SUSPICION)
-        || kind.equals(RELEASE);
+    return Arrays.asList(QUARANTINE, WOULD_QUARANTINE, SUSPICION, RELEASE).contains(kind);
   }
 
   /** With no id or times yet. The GPU is null for the whole host. */

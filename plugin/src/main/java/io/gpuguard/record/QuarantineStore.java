@@ -75,14 +75,10 @@ public final class QuarantineStore {
     return record.id + basis + StringUtils.left(record.host, 100);
   }
 
-  /** Operators' records alone. */
-  public Ledger readOperators(Instant now) throws IOException {
-    return new Ledger(operatorsRecords(now));
-  }
-
   public Ledger readAll(Instant now) throws IOException {
-    List<Quarantine> all = operatorsRecords(now);
-    applicationsRecords(new ArrayList<>(all), name -> true, now).forEach(all::add);
+    Ledger operators = readOperators(now);
+    List<Quarantine> all = new ArrayList<>(operators.records);
+    applicationsRecords(operators, name -> true, now).forEach(all::add);
     return new Ledger(all);
   }
 
@@ -91,8 +87,7 @@ public final class QuarantineStore {
    * operator.
    */
   public Optional<Quarantine> findOn(Predicate<String> host, Instant now) throws IOException {
-    List<Quarantine> operators = operatorsRecords(now);
-    Ledger ledger = new Ledger(operators);
+    Ledger ledger = readOperators(now);
     Predicate<String> mayMatter =
         name -> !name.contains(COMPARISON) && (!name.contains(EVIDENCE) || host.test(hostIn(name)));
     Predicate<Quarantine> matters =
@@ -101,7 +96,7 @@ public final class QuarantineStore {
         ledger.inForce(now).stream().filter(matters).reduce((older, newer) -> newer);
     return added.isPresent()
         ? added
-        : applicationsRecords(operators, mayMatter, now).parallel().filter(matters).findFirst();
+        : applicationsRecords(ledger, mayMatter, now).parallel().filter(matters).findFirst();
   }
 
   /** The hosts that the last reading came across, in records or in the names of files. */
@@ -113,8 +108,8 @@ public final class QuarantineStore {
     return FilenameUtils.removeExtension(StringUtils.substringAfterLast(fileName, "@"));
   }
 
-  /** Begins a reading. */
-  List<Quarantine> operatorsRecords(Instant now) throws IOException {
+  /** Operators' records alone. Every reading begins with this. */
+  public Ledger readOperators(Instant now) throws IOException {
     readBefore = readNow;
     readNow = new ConcurrentHashMap<>();
     hostsSeen.clear();
@@ -132,7 +127,7 @@ public final class QuarantineStore {
         .map(file -> read(file, true))
         .filter(Objects::nonNull)
         .forEach(record -> byId.putIfAbsent(record.id, record));
-    return new ArrayList<>(byId.values());
+    return new Ledger(byId.values());
   }
 
   private List<FileStatus> earlierOperatorsFiles(Instant now) throws IOException {
@@ -149,10 +144,9 @@ public final class QuarantineStore {
 
   /** Newest first, and read only as the stream is used. */
   private Stream<Quarantine> applicationsRecords(
-      List<Quarantine> operators, Predicate<String> wanted, Instant now) throws IOException {
-    Set<String> released = new Ledger(operators).releasedIds();
+      Ledger operators, Predicate<String> wanted, Instant now) throws IOException {
     // Earlier releases wrote an operator's quarantine to this folder too.
-    Set<String> operatorsIds = operators.stream().map(record -> record.id).collect(toSet());
+    Set<String> operatorsIds = operators.records.stream().map(record -> record.id).collect(toSet());
     List<FileStatus> found = new ArrayList<>();
     for (FileStatus file : files.list(Folder.QUARANTINES)) {
       String name = file.getPath().getName();
@@ -161,7 +155,7 @@ public final class QuarantineStore {
       }
       if (wanted.test(name)
           && mayBeInForce(file, now)
-          && !released.contains(StringUtils.substringBefore(name, "@"))) {
+          && !operators.releasedIds().contains(StringUtils.substringBefore(name, "@"))) {
         found.add(file);
       }
     }

@@ -98,18 +98,12 @@ public final class RecordFiles implements Closeable {
 
   /** Writes the file atomically, where the file system can rename. */
   public void write(Folder folder, String name, Stored record) throws IOException {
-    Path file = new Path(created(pathOf(folder)), fileName(name));
+    Path file = new Path(created(folder), name.replaceAll("[^\\w.@-]", "_") + ".json");
     Path draft = new Path(file.getParent(), "." + file.getName() + ".tmp");
     try {
       try (OutputStream out = fs.create(draft)) {
         // The permissions are set before the file has anything in it.
-        permit(
-            draft,
-            directory ->
-                READ_AND_WRITE_BY_OWNER
-                    | (folder == Folder.INCIDENTS
-                        ? readersOfIncident(directory, draft)
-                        : modeOf(directory) & READ_BY_ALL));
+        permit(draft, folder);
         out.write((Json.write(record) + "\n").getBytes(UTF_8));
       }
 
@@ -125,10 +119,6 @@ public final class RecordFiles implements Closeable {
     }
   }
 
-  static String fileName(String name) {
-    return name.replaceAll("[^\\w.@-]", "_") + ".json";
-  }
-
   Path pathOf(Folder folder) {
     return new Path(root, folder.path);
   }
@@ -138,7 +128,6 @@ public final class RecordFiles implements Closeable {
    * as "others" is its group known to be the operators, and not the other users of the cluster.
    */
   private int readersOfIncident(FileStatus directory, Path file) throws IOException {
-
     return Authority.isRestricted(directory)
             && directory.getPermission().getOtherAction().implies(FsAction.WRITE)
             && Objects.equals(directory.getGroup(), fs.getFileStatus(file).getGroup())
@@ -164,31 +153,32 @@ public final class RecordFiles implements Closeable {
     }
   }
 
-  private interface Mode {
-    int given(FileStatus directory) throws IOException;
-  }
-
-  private static int modeOf(FileStatus directory) {
-    return directory.getPermission().toShort();
-  }
-
   /**
-   * Sets permissions that follow from the incident directory's own, whatever the writer's umask.
+   * Sets the permissions of a folder, or of a file in it. They follow from the incident directory's
+   * own, whatever the writer's umask. A folder gets those unchanged, or the first user to need it
+   * would shut out the rest.
    */
-  private void permit(Path path, Mode mode) {
+  private void permit(Path path, Folder folder) {
     try {
-      fs.setPermission(path, new FsPermission((short) mode.given(fs.getFileStatus(root))));
+      FileStatus directory = fs.getFileStatus(root);
+      int mode = directory.getPermission().toShort();
+      if (!path.equals(pathOf(folder))) {
+        int readers =
+            folder == Folder.INCIDENTS ? readersOfIncident(directory, path) : mode & READ_BY_ALL;
+        mode = READ_AND_WRITE_BY_OWNER | readers;
+      }
+      fs.setPermission(path, new FsPermission((short) mode));
     } catch (IOException | RuntimeException e) {
       // Another user was first and does the same, or this store has no permissions.
     }
   }
 
-  /** With the root's permissions, or the first user to need a folder would shut out the rest. */
-  private Path created(Path folder) throws IOException {
-    if (!fs.exists(folder) && fs.mkdirs(folder) && folder.depth() > root.depth()) {
-      permit(folder, RecordFiles::modeOf);
+  private Path created(Folder folder) throws IOException {
+    Path path = pathOf(folder);
+    if (!fs.exists(path) && fs.mkdirs(path) && folder != Folder.INCIDENTS) {
+      permit(path, folder);
     }
-    return folder;
+    return path;
   }
 
   /** Newest first. Empty for a folder that nobody has needed yet. */

@@ -36,10 +36,9 @@ public final class RecordParser {
     } else if (!kind.equals("incident") && !Quarantine.isKind(kind)) {
       throw new Unusable("of an unknown kind");
     }
+    Class<? extends Stored> type = kind.equals("incident") ? Incident.class : Quarantine.class;
     try {
-      return kind.equals("incident")
-          ? Json.MAPPER.treeToValue(json, Incident.class)
-          : Json.MAPPER.treeToValue(json, Quarantine.class);
+      return Json.MAPPER.treeToValue(json, type);
     } catch (JsonProcessingException e) {
       throw new Unusable(DAMAGED);
     }
