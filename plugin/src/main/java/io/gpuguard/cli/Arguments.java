@@ -9,21 +9,21 @@ import java.util.Map;
 import org.jspecify.annotations.Nullable;
 
 /** A command line. An option's value follows it, or an equals sign. */
-public final class Arguments {
+final class Arguments {
   /** The user's mistake, in words for the user. */
-  public static final class Misuse extends Exception {
+  static final class Misuse extends Exception {
     private static final long serialVersionUID = 1;
 
-    public Misuse(String problem) {
+    Misuse(String problem) {
       super(problem);
     }
   }
 
-  public final List<String> words = new ArrayList<>();
+  final List<String> words = new ArrayList<>();
   private final Map<String, String> options = new HashMap<>();
 
   /** The flags are separated by spaces and take no value. {@code --help} is always one. */
-  public Arguments(String[] all, String flags, String... withValues) throws Misuse {
+  Arguments(String[] all, String flags, String... withValues) throws Misuse {
     for (Iterator<String> rest = Arrays.asList(all).iterator(); rest.hasNext(); ) {
       String word = rest.next();
       String[] parts = word.split("=", 2);
@@ -44,11 +44,11 @@ public final class Arguments {
     }
   }
 
-  public boolean has(String option) {
+  boolean has(String option) {
     return options.containsKey(option);
   }
 
-  public @Nullable String get(String option) {
+  @Nullable String get(String option) {
     return options.get(option);
   }
 }

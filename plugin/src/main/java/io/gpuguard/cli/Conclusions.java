@@ -162,11 +162,11 @@ final class Conclusions {
 
   private boolean gathers(IncidentGroup on) {
     IncidentGroup passed = new IncidentGroup(new ArrayList<>());
-    on.split(i -> i.applicationId + " " + i.stageAndPartition()).stream()
+    on.split(i -> i.applicationId + " " + i.stageAndPartition).stream()
         .filter(same -> same.size() < REPEATS)
         .forEach(same -> passed.members.addAll(same.members));
     // In a trial, a partition that always faults does so once in each run.
-    return passed.distinct(i -> i.trial ? i.jobAndOwner() + i.stageAndPartition() : i.faultId)
+    return passed.distinct(i -> i.trial ? i.jobAndOwner() + i.stageAndPartition : i.faultId)
             >= REPEATS
         && passed.applications() > 1
         && on.size() >= CONCENTRATED * faultsOfTheSameJobs(on).size();
@@ -254,7 +254,7 @@ final class Conclusions {
   private void adviseOnJob(Action action, String facts, String nextStep, IncidentGroup of) {
     IncidentGroup alone = of.only(incident -> incident.faultedAlone);
     String culprit =
-        alone.size() == 0 ? "" : " " + alone.latest().stageAndPartition() + " faulted alone.";
+        alone.size() == 0 ? "" : " " + alone.latest().stageAndPartition + " faulted alone.";
     Advice one = new Advice(action, of.latest().jobAndOwner(), facts + culprit, nextStep, of);
     one.owner = of.latest().owner;
     Collection<@Nullable Boolean> ends = findings.whetherJobsSucceeded(of);

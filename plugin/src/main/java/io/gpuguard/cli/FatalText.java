@@ -51,10 +51,6 @@ final class FatalText {
 
   private FatalText() {}
 
-  static boolean isFatal(String text) {
-    return errorIn(text) != null;
-  }
-
   /** The name of the fatal error, or null if there is none. */
   static @Nullable String errorIn(String text) {
     if (!ANY_STICKY.matcher(text).find()) {

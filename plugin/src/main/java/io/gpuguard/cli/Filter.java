@@ -12,12 +12,16 @@ import java.time.OffsetDateTime;
 import java.time.ZoneOffset;
 import java.time.format.DateTimeParseException;
 import java.util.Locale;
+import java.util.stream.Stream;
 import org.apache.commons.lang3.EnumUtils;
 import org.apache.commons.lang3.StringUtils;
 import org.jspecify.annotations.Nullable;
 
 /** What the user has narrowed the report to. */
 final class Filter {
+  /** Whether the user gave any of its options. */
+  final boolean narrows;
+
   private final Instant since;
   private final Instant until;
   private final @Nullable String host;
@@ -25,6 +29,8 @@ final class Filter {
   private final Blame.@Nullable Target blame;
 
   Filter(Arguments arguments, Instant now) throws Misuse {
+    narrows =
+        Stream.of("--since", "--until", "--host", "--app", "--blame").anyMatch(arguments::has);
     since = time(arguments, "--since", now, Instant.MIN);
     until = time(arguments, "--until", now, Instant.MAX);
     if (since.isAfter(until)) {
@@ -72,20 +78,14 @@ final class Filter {
     }
   }
 
-  boolean narrows() {
-    return !since.equals(Instant.MIN)
-        || !until.equals(Instant.MAX)
-        || host != null
-        || application != null
-        || blame != null;
-  }
-
   boolean admits(Instant time) {
     return !time.isBefore(since) && !time.isAfter(until);
   }
 
+  /** A short name stands for the same name in any domain. */
   boolean admitsHost(String name) {
-    return host == null || GpuArgument.isSameHost(host, name);
+    String shortName = name.matches("[\\d.]+") ? name : StringUtils.substringBefore(name, ".");
+    return host == null || host.equalsIgnoreCase(name) || host.equalsIgnoreCase(shortName);
   }
 
   private boolean admitsApplication(String id, String name) {

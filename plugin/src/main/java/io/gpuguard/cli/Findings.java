@@ -8,6 +8,7 @@ import com.fasterxml.jackson.core.JsonParser.Feature;
 import com.fasterxml.jackson.databind.JsonNode;
 import io.gpuguard.record.Aftermath;
 import io.gpuguard.record.Drain;
+import io.gpuguard.record.Gpu;
 import io.gpuguard.record.Incident;
 import io.gpuguard.record.Json;
 import io.gpuguard.record.Ledger;
@@ -48,6 +49,9 @@ final class Findings implements Closeable {
   private final Map<String, Quarantine> quarantines = new HashMap<>();
   private final Map<String, LoggedApplication> applications = new TreeMap<>();
   private final Map<String, Integer> skipped = new TreeMap<>();
+
+  /** One object for each GPU, by its JSON, which the rows share to save memory. */
+  private final Map<String, Gpu> gpus = new HashMap<>();
 
   /**
    * The applications of logs whose later files don't say whose they are, by the log's directory.
@@ -92,6 +96,9 @@ final class Findings implements Closeable {
       Stored record = RecordParser.record(json);
       if (record instanceof Incident) {
         Incident incident = (Incident) record;
+        if (incident.gpu != null) {
+          incident.gpu = gpus.merge(Json.write(incident.gpu), incident.gpu, (first, same) -> first);
+        }
         incidents.merge(
             incident.id,
             new IncidentRow(incident, keep(incident)),

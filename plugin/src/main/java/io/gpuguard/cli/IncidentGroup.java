@@ -1,8 +1,8 @@
 package io.gpuguard.cli;
 
-import com.fasterxml.jackson.annotation.JsonInclude;
 import com.fasterxml.jackson.annotation.JsonProperty;
-import io.gpuguard.record.Gpu;
+import com.fasterxml.jackson.databind.node.ObjectNode;
+import io.gpuguard.record.Json;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.LinkedHashMap;
@@ -12,47 +12,26 @@ import java.util.TreeMap;
 import java.util.function.Function;
 import java.util.function.Predicate;
 import java.util.stream.Collectors;
-import org.jspecify.annotations.Nullable;
 
-/** Some incidents, oldest first. The annotated members are what --json prints of a table's row. */
-@JsonInclude(JsonInclude.Include.NON_NULL)
+/** Some incidents, oldest first. The annotated members are the counts that --json prints. */
 final class IncidentGroup {
   final List<IncidentRow> members;
-  @JsonProperty @Nullable String host;
-  @JsonProperty @Nullable Gpu gpu;
-  @JsonProperty @Nullable String cause;
-  @JsonProperty @Nullable String applicationId;
-  @JsonProperty @Nullable String applicationName;
-  @JsonProperty @Nullable String owner;
 
   IncidentGroup(List<IncidentRow> members) {
     this.members = members;
   }
 
   List<IncidentGroup> byGpu() {
-    List<IncidentGroup> groups = ranked(incident -> incident.gpuKey);
-    for (IncidentGroup group : groups) {
-      group.host = group.latest().host;
-      group.gpu = group.latest().gpu;
-    }
-    return groups;
+    return ranked(incident -> incident.gpuKey);
   }
 
   List<IncidentGroup> byCause() {
-    List<IncidentGroup> groups = ranked(incident -> incident.causeKey);
-    groups.forEach(group -> group.cause = group.latest().cause);
-    return groups;
+    return ranked(incident -> incident.causeKey);
   }
 
   /** A shared server has a row for each of its users. */
   List<IncidentGroup> byApplication() {
-    List<IncidentGroup> groups = ranked(i -> i.applicationId + "\n" + i.owner);
-    for (IncidentGroup group : groups) {
-      group.applicationId = group.latest().applicationId;
-      group.applicationName = group.latest().applicationName;
-      group.owner = group.latest().owner;
-    }
-    return groups;
+    return ranked(incident -> incident.applicationId + "\n" + incident.owner);
   }
 
   /** Repeat offenders first. */
@@ -132,5 +111,12 @@ final class IncidentGroup {
   @JsonProperty
   String last() {
     return latest().time.toString();
+  }
+
+  /** The row that --json prints: these fields of the latest incident, and then the counts. */
+  ObjectNode asJson(String... subject) {
+    ObjectNode latest = Json.MAPPER.valueToTree(latest());
+    ObjectNode counts = Json.MAPPER.valueToTree(this);
+    return latest.retain(subject).setAll(counts);
   }
 }

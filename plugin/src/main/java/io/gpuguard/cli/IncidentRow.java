@@ -2,6 +2,8 @@ package io.gpuguard.cli;
 
 import static java.util.stream.Collectors.toList;
 
+import com.fasterxml.jackson.annotation.JsonInclude;
+import com.fasterxml.jackson.annotation.JsonProperty;
 import io.gpuguard.device.Blamer;
 import io.gpuguard.record.Blame;
 import io.gpuguard.record.Drain;
@@ -17,25 +19,26 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * The few fields of an incident that the tables need. Equal strings are shared between rows, to
- * save memory.
+ * save memory. The annotated fields can be the subject of a row in --json.
  */
+@JsonInclude(JsonInclude.Include.NON_NULL)
 final class IncidentRow {
   final String id;
   final String faultId;
   final Instant time;
-  final String applicationId;
-  final String applicationName;
+  @JsonProperty final String applicationId;
+  @JsonProperty final String applicationName;
 
   /** Empty if it is not known. */
-  String owner;
+  @JsonProperty String owner;
 
   /** The same in each run of a job. */
   final String job;
 
-  final String host;
-  final @Nullable Gpu gpu;
+  @JsonProperty final String host;
+  @JsonProperty final @Nullable Gpu gpu;
   final String gpuKey;
-  final String cause;
+  @JsonProperty final String cause;
   final String causeKey;
   final Blame.Target blame;
   final String evidence;
@@ -53,10 +56,8 @@ final class IncidentRow {
   /** The jobs that were running. */
   final List<Integer> jobIds;
 
-  /** Those of the first task listed. Both are -1 if there is none. */
-  private final int stage;
-
-  private final int partition;
+  /** Those of the first task listed, in words. Empty if there is none. */
+  final String stageAndPartition;
 
   /** Of two copies of an incident, the driver's says more, and its later one more still. */
   final int completeness;
@@ -79,12 +80,6 @@ final class IncidentRow {
     job = JobNames.of(incident, work).intern();
     host = incident.host.intern();
     gpu = incident.gpu;
-    if (gpu != null) {
-      gpu.uuid = shared(gpu.uuid);
-      gpu.name = shared(gpu.name);
-      gpu.pciBusId = shared(gpu.pciBusId);
-      gpu.address = shared(gpu.address);
-    }
     gpuKey = Gpu.key(host, gpu).intern();
     cause = Summary.root(incident).intern();
     causeKey = new RootCauses.Brief(incident).key.intern();
@@ -93,29 +88,22 @@ final class IncidentRow {
     advice = incident.blame.advice.intern();
     bystander = incident.blame.bystander;
     isABadRow = incident.badRow != null;
-    faultedAlone = incident.faultedAlone() && !isABadRow && !incident.tasks.isEmpty();
+    Incident.Task task = incident.tasks.isEmpty() ? null : incident.tasks.get(0);
+    stageAndPartition =
+        task == null ? "" : ("Stage " + task.stage + ", partition " + task.partition).intern();
+    faultedAlone = incident.faultedAlone() && !isABadRow && task != null;
     hasEvidence = blame == Blame.Target.HARDWARE || Blamer.nvmlConvicts(incident);
     kind = incident.what();
     trial = incident.wasATrial();
     jobIds = stages.stream().flatMap(one -> one.jobIds.stream()).collect(toList());
-    stage = incident.tasks.isEmpty() ? -1 : incident.tasks.get(0).stage;
-    partition = incident.tasks.isEmpty() ? -1 : incident.tasks.get(0).partition;
     completeness =
         (incident.sameFaultAs != null || incident.user != null ? 1 : 0)
             + (incident.drain != null && incident.drain.outcome != Drain.Outcome.UNDER_WAY ? 1 : 0)
             + (incident.drain != null && incident.drain.stayedMillis != null ? 1 : 0);
   }
 
-  String stageAndPartition() {
-    return "Stage " + stage + ", partition " + partition;
-  }
-
   /** Two users' jobs are two jobs, even under one name. */
   String jobAndOwner() {
     return job + (owner.isEmpty() ? "" : ", owned by " + owner);
-  }
-
-  private static @Nullable String shared(@Nullable String text) {
-    return text == null ? null : text.intern();
   }
 }

@@ -86,7 +86,7 @@ final class LoggedApplication {
         jobsSucceeded.set(
             (int) job, event.at("/Job Result/Result").asText().equals("JobSucceeded"));
       }
-      if (FatalText.isFatal(why) || FatalText.isExit20(why)) {
+      if (FatalText.errorIn(why) != null || FatalText.isExit20(why)) {
         jobsLost.put(job, Instant.ofEpochMilli(event.path("Completion Time").asLong()));
       }
     }

@@ -2,7 +2,6 @@ package io.gpuguard.cli;
 
 import static io.gpuguard.record.Text.count;
 
-import io.gpuguard.record.Incident;
 import io.gpuguard.record.Ledger;
 import io.gpuguard.record.Quarantine;
 import java.time.Instant;
@@ -11,6 +10,7 @@ import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.function.Function;
 import org.jspecify.annotations.Nullable;
 
 /** What was found, narrowed as the user asked. The terminal, the page and --json all show this. */
@@ -102,7 +102,7 @@ final class Report {
       return "No incident could be read: " + findings.skipped() + " skipped";
     } else if (incidents.size() == 0) {
       boolean unwatched = withPlugin() < findings.applications().size();
-      return filter.narrows()
+      return filter.narrows
           ? "No recorded incident matches"
           : unwatched ? "The plugin recorded no incident" : "No GPU incidents";
     }
@@ -119,7 +119,7 @@ final class Report {
     if (withPlugin() == logs) {
       return "";
     } else if (inferred.isEmpty()) {
-      return " The rest show no fatal CUDA error" + (filter.narrows() ? " that matches." : ".");
+      return " The rest show no fatal CUDA error" + (filter.narrows ? " that matches." : ".");
     }
     return " The rest seem to have had "
         + count(
@@ -131,25 +131,34 @@ final class Report {
   }
 
   Map<String, Object> json() {
-    Iterable<Incident> oneAtATime =
-        () -> incidents.members.stream().map(findings::whole).iterator();
     Map<String, Object> document = new LinkedHashMap<>();
     document.put("version", 1);
     document.put("advice", advice);
-    document.put("incidents", oneAtATime);
+    document.put("incidents", oneAtATime(incidents.members, findings::whole));
     document.put("quarantines", quarantines.stream().filter(q -> !isTrial(q)).toArray());
     document.put("inForce", quarantines.stream().filter(this::isInForce).map(q -> q.id).toArray());
     document.put("wouldQuarantine", quarantines.stream().filter(Report::isTrial).toArray());
     if (trial != null) {
       document.put("trial", trial);
     }
-    document.put("byGpu", incidents.byGpu());
-    document.put("byCause", incidents.byCause());
-    document.put("byApplication", incidents.byApplication());
+    document.put("byGpu", rows(incidents.byGpu(), "host", "gpu"));
+    document.put("byCause", rows(incidents.byCause(), "cause"));
+    document.put(
+        "byApplication",
+        rows(incidents.byApplication(), "applicationId", "applicationName", "owner"));
     document.put("applicationsRead", findings.applications().size());
     document.put("applicationsWithPlugin", withPlugin());
     document.put("inferred", inferred);
     document.put("skipped", findings.skipped());
     return document;
+  }
+
+  private static Iterable<?> rows(List<IncidentGroup> groups, String... subject) {
+    return oneAtATime(groups, group -> group.asJson(subject));
+  }
+
+  /** Each is made as it is printed: together they may not fit the heap. */
+  private static <T, R> Iterable<R> oneAtATime(List<T> items, Function<T, R> toPrint) {
+    return () -> items.stream().map(toPrint).iterator();
   }
 }

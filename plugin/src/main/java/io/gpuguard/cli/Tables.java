@@ -100,7 +100,7 @@ final class Tables {
   private static Table<?> byGpu(Report report) {
     return limited("By host and GPU", report.incidents.byGpu())
         .column("Host", group -> group.latest().host)
-        .column("GPU", group -> Gpu.label(group.gpu))
+        .column("GPU", group -> Gpu.label(group.latest().gpu))
         .column("Faults", IncidentGroup::faults)
         .column("Incidents", Tables::incidents)
         .column("Apps", IncidentGroup::applications)

@@ -39,10 +39,8 @@ final class TrialResult {
     IncidentGroup tried = incidents.only(incident -> incident.trial && !incident.isABadRow);
     trial.wouldHaltExecutors = tried.only(i -> i.kind == Incident.Kind.HALT).size();
     trial.wouldEndProcesses = tried.only(i -> i.kind == Incident.Kind.WORKER).size();
-    for (IncidentGroup application : tried.split(incident -> incident.applicationId)) {
-      IncidentGroup recovered = application.only(i -> findings.aftermathOf(i).gpuWorkedAgain);
-      recovered.members.forEach(incident -> trial.gpuWorkedAgain.add(incident.id));
-    }
+    IncidentGroup recovered = tried.only(incident -> findings.aftermathOf(incident).gpuWorkedAgain);
+    recovered.members.forEach(incident -> trial.gpuWorkedAgain.add(incident.id));
     Collection<@Nullable Boolean> ends = findings.whetherJobsSucceeded(tried);
     trial.jobsFailed = Collections.frequency(ends, false);
     trial.jobsSucceeded = Collections.frequency(ends, true);

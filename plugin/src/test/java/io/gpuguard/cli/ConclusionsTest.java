@@ -225,6 +225,26 @@ class ConclusionsTest {
         .containsExactly(expected.split(" "));
   }
 
+  @Test
+  void aFullHostNameChoosesOnlyThatName() throws IOException {
+    fault("a", 0);
+    assertThat(run("--json", "--host", "host-0.example.org").json().get("incidents")).isEmpty();
+  }
+
+  @Test
+  void eachRowOfTheJsonHasItsOwnSubjectAndTheCounts() throws IOException {
+    fault("a", 0).gpu = null;
+    JsonNode json = run("--json").json();
+    String counts = " incidents faults trials applications hosts gpus blame last";
+    assertFields(json.at("/byGpu/0"), "host" + counts);
+    assertFields(json.at("/byCause/0"), "cause" + counts);
+    assertFields(json.at("/byApplication/0"), "applicationId applicationName owner" + counts);
+  }
+
+  private static void assertFields(JsonNode row, String names) {
+    assertThat(row.fieldNames()).toIterable().containsExactlyInAnyOrder(names.split(" "));
+  }
+
   @ParameterizedTest
   @CsvSource({"--since, last week", "--until, 2026-13-01", "--since, 7", "--blame, card"})
   void aBadFilterIsNamed(String option, String value) throws IOException {

@@ -23,7 +23,7 @@ class FatalTextTest {
     "false, java.lang.AssertionError: misaligned address"
   })
   void tellsADeadContextFromOtherFailures(boolean fatal, String text) {
-    assertThat(FatalText.isFatal(text)).isEqualTo(fatal);
+    assertThat(FatalText.errorIn(text) != null).isEqualTo(fatal);
   }
 
   @ParameterizedTest
