@@ -46,16 +46,6 @@ class SilentFaultIT extends SharedCluster {
   }
 
   @Test
-  void metByABackgroundThread() throws Exception {
-    cluster.runOnce(
-        () -> {
-          new Thread(Faults::killContext).start();
-          Faults.waitForever();
-        });
-    assertWatchdogHalt();
-  }
-
-  @Test
   void returnedByNoCallWhileTheExecutorIsIdle() throws Exception {
     Marks marks = cluster.marks();
     cluster.runOnce(

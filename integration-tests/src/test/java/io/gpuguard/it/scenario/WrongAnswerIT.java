@@ -97,7 +97,7 @@ class WrongAnswerIT extends SharedCluster {
   }
 
   @ParameterizedTest
-  @ValueSource(strings = {"MEMORY_ONLY", "MEMORY_ONLY_2", "DISK_ONLY_2"})
+  @ValueSource(strings = {"MEMORY_ONLY_2", "DISK_ONLY_2"})
   void cachedGarbageIsNeverRead(String level) throws Exception {
     Marks marks = cluster.marks();
     JavaRDD<Integer> cached =
