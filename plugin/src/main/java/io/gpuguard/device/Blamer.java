@@ -87,7 +87,7 @@ public final class Blamer {
     if (health != null) {
       Diagnosis diagnosis = new Diagnosis(health);
       if (diagnosis.reaches(streak ? Diagnosis.Level.UNFIT : Diagnosis.Level.EXPLAINS_A_FAULT)) {
-        return proven(Blame.of(diagnosis.target(), diagnosis.evidence(), diagnosis.advice()));
+        return proven(diagnosis.blame());
       } else if (incident.detectedBy == Detection.NO_CONTEXT && awaitsRepair(health)) {
         return Blame.of(
             Target.HARDWARE,
@@ -167,7 +167,7 @@ public final class Blamer {
           "A later plugin failed to start, and not with a CUDA error." + nvml,
           "Check that plugin's settings, and read the executor's log.");
     }
-    return byCode(pointsAt(incident), incident, nvml);
+    return byCode(incident, nvml);
   }
 
   private static Blame proven(Blame blame) {
@@ -210,9 +210,9 @@ public final class Blamer {
         : kernel;
   }
 
-  private static Blame byCode(CudaCode.PointsAt pointsAt, Incident incident, String nvml) {
+  private static Blame byCode(Incident incident, String nvml) {
     String error = Summary.error(incident);
-    switch (pointsAt) {
+    switch (pointsAt(incident)) {
       case HARDWARE:
         return proven(
             Blame.of(

@@ -18,10 +18,10 @@ public final class DeviceEvidence {
     return other != null && gpu.isSameAs(other);
   }
 
-  DeviceEvidence(Gpu gpu, Health health, Diagnosis diagnosis) {
+  DeviceEvidence(Gpu gpu, Health health, Blame blame) {
     this.gpu = gpu;
     this.health = health;
-    evidence = diagnosis.evidence();
-    ofHost = diagnosis.target() == Blame.Target.HOST;
+    evidence = blame.evidence;
+    ofHost = blame.target == Blame.Target.HOST;
   }
 }

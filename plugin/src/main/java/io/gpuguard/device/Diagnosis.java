@@ -41,7 +41,7 @@ final class Diagnosis {
     for (int xid : health.xids) {
       add(levelOf(xid), "Xid " + xid);
     }
-    if (target() == Blame.Target.HOST) {
+    if (blamesTheHost()) {
       advice = "Drain and reboot the host. Its GPUs may all be sound.";
     } else if (health.lost || health.xids.contains(79) || hostNeedsReboot) {
       advice = "Drain and reboot the host, and check the GPU's power and seating.";
@@ -128,17 +128,12 @@ final class Diagnosis {
     return level.compareTo(other) >= 0 || (hostNeedsReboot && other != Level.UNUSABLE);
   }
 
-  Blame.Target target() {
-    return hostNeedsReboot && level.compareTo(Level.UNFIT) < 0
-        ? Blame.Target.HOST
-        : Blame.Target.HARDWARE;
+  private boolean blamesTheHost() {
+    return hostNeedsReboot && level.compareTo(Level.UNFIT) < 0;
   }
 
-  String evidence() {
-    return "NVML: " + String.join("; ", findings) + ".";
-  }
-
-  String advice() {
-    return advice;
+  Blame blame() {
+    Blame.Target target = blamesTheHost() ? Blame.Target.HOST : Blame.Target.HARDWARE;
+    return Blame.of(target, "NVML: " + String.join("; ", findings) + ".", advice);
   }
 }

@@ -9,7 +9,6 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.CountDownLatch;
-import java.util.function.LongSupplier;
 import java.util.stream.Collectors;
 import org.jspecify.annotations.Nullable;
 
@@ -36,22 +35,10 @@ public final class GpuMonitor {
 
   // The monitor's own thread alone uses these.
   private @Nullable String aimedAt;
-  private final LongSupplier clock;
   private long nextPoll;
 
   public GpuMonitor(
       GpuIdentity identity, @Nullable Nvml nvml, Runnable onXid, Runnable onUnusable) {
-    this(identity, nvml, onXid, onUnusable, Threads::now);
-  }
-
-  /** The clock says how old a device's Xids and its slowdown are. */
-  GpuMonitor(
-      GpuIdentity identity,
-      @Nullable Nvml nvml,
-      Runnable onXid,
-      Runnable onUnusable,
-      LongSupplier clock) {
-    this.clock = clock;
     this.identity = identity;
     this.nvml = nvml;
     this.onXid = onXid;
@@ -149,7 +136,7 @@ public final class GpuMonitor {
     return users;
   }
 
-  private @Nullable NvmlDevice currentDevice() {
+  @Nullable NvmlDevice currentDevice() {
     NvmlSession open = session;
     Gpu gpu = gpu();
     return open == null || gpu == null ? null : open.find(device -> device.gpu.isSameAs(gpu));
@@ -178,7 +165,7 @@ public final class GpuMonitor {
     if (!diagnosis.reaches(Diagnosis.Level.UNFIT)) {
       return null;
     }
-    DeviceEvidence found = new DeviceEvidence(device.gpu, health, diagnosis);
+    DeviceEvidence found = new DeviceEvidence(device.gpu, health, diagnosis.blame());
     deviceEvidence = found;
     // A GPU that is unusable from the first is parked. Halting would only relaunch onto it.
     if (justBroke && device.equals(currentDevice())) {
@@ -226,7 +213,7 @@ public final class GpuMonitor {
       nextPoll = startError == 0 ? Long.MAX_VALUE : Threads.now() + POLL_MILLIS;
     } else {
       aimedAt = "";
-      session = new NvmlSession(library, count, clock);
+      session = new NvmlSession(library, count);
     }
   }
 
@@ -267,7 +254,7 @@ public final class GpuMonitor {
   }
 
   private void judgeXids(NvmlDevice device) {
-    Health xids = device.xids(clock.getAsLong());
+    Health xids = device.xids(Threads.now());
     if (identity.usesGpu() && new Diagnosis(xids).reaches(Diagnosis.Level.UNUSABLE)) {
       judge(device, xids);
     }

@@ -2,12 +2,12 @@ package io.gpuguard.device;
 
 import io.gpuguard.record.Health;
 import io.gpuguard.shim.Nvml;
+import io.gpuguard.support.Threads;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 import java.util.concurrent.locks.ReadWriteLock;
 import java.util.concurrent.locks.ReentrantReadWriteLock;
-import java.util.function.LongSupplier;
 import java.util.function.Predicate;
 import java.util.function.Supplier;
 import org.jspecify.annotations.Nullable;
@@ -20,7 +20,6 @@ import org.jspecify.annotations.Nullable;
 final class NvmlSession {
   private final Nvml nvml;
   private final NvmlDevices all;
-  private final LongSupplier clock;
 
   /** Closing frees the handles. */
   private final ReadWriteLock open = new ReentrantReadWriteLock();
@@ -29,8 +28,7 @@ final class NvmlSession {
   volatile boolean lacksTheAssignedGpu;
   private volatile List<NvmlDevice> watched = Collections.emptyList();
 
-  NvmlSession(Nvml nvml, int count, LongSupplier clock) {
-    this.clock = clock;
+  NvmlSession(Nvml nvml, int count) {
     this.nvml = nvml;
     all = new NvmlDevices(nvml, count);
   }
@@ -74,7 +72,7 @@ final class NvmlSession {
   }
 
   @Nullable Health health(NvmlDevice device) {
-    return whileOpen(() -> device.health(clock.getAsLong()));
+    return whileOpen(() -> device.health(Threads.now()));
   }
 
   /** Of a GPU that CUDA has named, which need not be watched yet. */
@@ -87,7 +85,7 @@ final class NvmlSession {
               long handle = all.withCudaUuid(bareUuid);
               return handle == NvmlDevices.NOT_FOUND
                   ? null
-                  : new NvmlDevice(nvml, handle, null).health(clock.getAsLong());
+                  : new NvmlDevice(nvml, handle, null).health(Threads.now());
             });
   }
 

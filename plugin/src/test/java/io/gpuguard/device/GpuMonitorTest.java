@@ -29,7 +29,6 @@ class GpuMonitorTest {
   private Shim shim;
   private GpuIdentity identity;
   private GpuMonitor monitor;
-  private volatile long skipped;
   private volatile Runnable onXid = wakes::incrementAndGet;
 
   @BeforeEach
@@ -55,13 +54,7 @@ class GpuMonitorTest {
 
   private void startBy(long deadline, String... addresses) {
     identity = new GpuIdentity(new Assignment(addresses, environment));
-    monitor =
-        new GpuMonitor(
-            identity,
-            shim.nvml,
-            () -> onXid.run(),
-            halts::incrementAndGet,
-            () -> Threads.now() + skipped);
+    monitor = new GpuMonitor(identity, shim.nvml, () -> onXid.run(), halts::incrementAndGet);
     monitor.start(deadline);
   }
 
@@ -318,7 +311,12 @@ class GpuMonitorTest {
     gpus.set(0, State.CLOCK_EVENTS, 0x48);
     start("0");
     assertThat(monitor.slowedBy()).isNull();
-    skipped = 60_000;
+    // The slowdown ends, and another is dated a minute back.
+    Slowdown slowdown = monitor.currentDevice().slowdown;
+    synchronized (slowdown) {
+      slowdown.note(0, 0);
+      slowdown.note(0x48, Threads.now() - 60_000);
+    }
     assertThat(monitor.health().slowedBy).containsExactly("heat");
     assertThat(monitor.deviceEvidence()).isNull();
     assertThat(monitor.slowedBy()).containsExactly("heat");
