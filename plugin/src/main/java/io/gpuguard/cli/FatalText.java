@@ -2,7 +2,7 @@ package io.gpuguard.cli;
 
 import io.gpuguard.device.CudaCode;
 import io.gpuguard.record.Incident;
-import io.gpuguard.spark.LossReasons;
+import io.gpuguard.spark.Introspection;
 import java.util.EnumMap;
 import java.util.Map;
 import java.util.regex.Matcher;
@@ -70,6 +70,6 @@ final class FatalText {
   }
 
   static boolean isExit20(String lossReason) {
-    return Integer.valueOf(Incident.EXIT_CODE).equals(LossReasons.exitCode(lossReason));
+    return Integer.valueOf(Incident.EXIT_CODE).equals(Introspection.exitCode(lossReason));
   }
 }

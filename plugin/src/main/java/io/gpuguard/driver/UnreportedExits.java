@@ -4,7 +4,7 @@ import io.gpuguard.protocol.ExecutorStatus;
 import io.gpuguard.record.Blame;
 import io.gpuguard.record.Detection;
 import io.gpuguard.record.Incident;
-import io.gpuguard.spark.LossReasons;
+import io.gpuguard.spark.Introspection;
 import io.gpuguard.support.Latest;
 import java.io.File;
 import java.util.Collection;
@@ -50,10 +50,10 @@ final class UnreportedExits {
     if (onExitCode == null && status != null && status.usesGpu) {
       onExitCode = code -> reportIfAFault(status, tasks, code);
     }
-    if (onExitCode == null || LossReasons.wasIntended(reason)) {
+    if (onExitCode == null || Introspection.wasIntended(reason)) {
       return;
     }
-    Integer code = LossReasons.exitCode(reason);
+    Integer code = Introspection.exitCode(reason);
     if (code == null) {
       awaitingExitCode.put(id, onExitCode);
     } else {

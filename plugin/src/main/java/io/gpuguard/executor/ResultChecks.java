@@ -1,9 +1,9 @@
 package io.gpuguard.executor;
 
 import io.gpuguard.protocol.DrainOrder;
-import io.gpuguard.spark.BarrierRequests;
-import io.gpuguard.spark.BlockReports;
-import io.gpuguard.spark.CommitRequests;
+import io.gpuguard.spark.CheckedEndpoint.BarrierRequests;
+import io.gpuguard.spark.CheckedEndpoint.BlockReports;
+import io.gpuguard.spark.CheckedEndpoint.CommitRequests;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.support.BestEffort;
 import io.gpuguard.support.VerifyHook;

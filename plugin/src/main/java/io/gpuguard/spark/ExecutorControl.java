@@ -2,13 +2,23 @@ package io.gpuguard.spark;
 
 import java.lang.reflect.Field;
 import java.util.function.LongPredicate;
+import org.apache.commons.lang3.StringUtils;
+import org.apache.spark.ExecutorLostFailure;
 import org.apache.spark.SparkContext;
+import org.apache.spark.TaskState;
+import org.apache.spark.scheduler.ExecutorDecommissionInfo;
+import org.apache.spark.scheduler.ExecutorExited;
+import org.apache.spark.scheduler.TaskSchedulerImpl;
+import org.apache.spark.scheduler.cluster.CoarseGrainedClusterMessages.RemoveExecutor;
 import org.apache.spark.scheduler.cluster.CoarseGrainedSchedulerBackend;
+import scala.Option;
 import scala.collection.mutable.HashSet;
+import scala.reflect.ClassTag$;
 
 /**
  * All that the driver has Spark do to an executor and its tasks. Each method that returns anything
- * returns whether it worked.
+ * returns whether it worked. Only the nested classes link against Spark's private ones, so that
+ * this one loads on any Spark.
  */
 public final class ExecutorControl {
   /**
@@ -37,6 +47,61 @@ public final class ExecutorControl {
     static void resume(SparkContext spark, String executorId) throws IllegalAccessException {
       set(spark, executorId, false);
       spark.schedulerBackend().reviveOffers();
+    }
+  }
+
+  /** Ends executors and tasks as "not caused by the application", so that no task is charged. */
+  private static final class Removals {
+    static void remove(SparkContext spark, String executorId, int exitCode, String reason) {
+      ((CoarseGrainedSchedulerBackend) spark.schedulerBackend())
+          .driverEndpoint()
+          .send(
+              new RemoveExecutor(
+                  executorId, new ExecutorExited(exitCode, false, withoutMarkup(reason))));
+    }
+
+    /** The executor isn't told, so it stays alive and keeps its GPU. */
+    static void decommission(SparkContext spark, String executorId, String reason) {
+      ((CoarseGrainedSchedulerBackend) spark.schedulerBackend())
+          .decommissionExecutor(
+              executorId,
+              new ExecutorDecommissionInfo(withoutMarkup(reason), Option.empty()),
+              false,
+              true);
+    }
+
+    static void forgetBlocksOf(SparkContext spark, String executorId) {
+      spark.env().blockManager().master().removeExecutorAsync(executorId);
+    }
+
+    /**
+     * Ends some of the executor's tasks as its removal would have, so that they run again at no
+     * charge.
+     */
+    static void rerunTasks(
+        SparkContext spark, String executorId, LongPredicate which, String reason)
+        throws IllegalAccessException {
+      TaskSchedulerImpl scheduler = (TaskSchedulerImpl) spark.taskScheduler();
+      ExecutorLostFailure spared = new ExecutorLostFailure(executorId, false, Option.apply(reason));
+      synchronized (scheduler) {
+        for (TaskAttempt task : TaskAttempt.runningOn(spark, executorId)) {
+          if (which.test(task.id)) {
+            scheduler.statusUpdate(
+                task.id,
+                TaskState.FAILED(),
+                spark
+                    .env()
+                    .closureSerializer()
+                    .newInstance()
+                    .serialize(spared, ClassTag$.MODULE$.AnyRef()));
+          }
+        }
+      }
+    }
+
+    /** The Spark UI's timeline puts an executor's loss reason into its page unescaped. */
+    private static String withoutMarkup(String reason) {
+      return StringUtils.replaceChars(reason, "<>\"&", "[]'+");
     }
   }
 

@@ -2,20 +2,23 @@ package io.gpuguard.spark;
 
 /** Something that the plugin does through Spark's private API, which a fork may have changed. */
 public enum Feature {
-  COMMIT_CHECK("the check before a commit", "CommitRequests"),
-  CACHE_CHECK("the check before a block is cached", "BlockReports"),
-  BARRIER_CHECK("the check before a barrier", "BarrierRequests"),
+  COMMIT_CHECK("the check before a commit", "CheckedEndpoint$CommitRequests"),
+  CACHE_CHECK("the check before a block is cached", "CheckedEndpoint$BlockReports"),
+  BARRIER_CHECK("the check before a barrier", "CheckedEndpoint$BarrierRequests"),
   UNCHARGED_RETRIES(
-      "sparing a halted executor's tasks", "Removals", "TaskAttempt", "SchedulerInternals"),
-  STOPPING("stopping a halted executor's tasks", "JdbcWrites", "TaskInternals"),
+      "sparing a halted executor's tasks",
+      "ExecutorControl$Removals",
+      "TaskAttempt",
+      "SchedulerInternals"),
+  STOPPING("stopping a halted executor's tasks", "TaskInternals"),
   DRAIN(
       "the drain",
       "BlockMigration",
-      "BlockReports",
+      "CheckedEndpoint$BlockReports",
       "MapOutputs",
       "SchedulerInternals",
       "TaskAttempt",
-      "Removals"),
+      "ExecutorControl$Removals"),
   MAP_OUTPUTS("handing map outputs on in a drain", "BlockMigration", "MapOutputs"),
   MOVED_OUTPUTS("fetching map outputs that a drain has moved", "FollowingFetches"),
   BARRIER_RETRY(
@@ -30,7 +33,7 @@ public enum Feature {
   BARRIER_WAITS(
       "failing a barrier job that waits for a quarantined GPU", "UnacceptedJobs", "SchedulerTap"),
   STALLS("the stall watch", "TaskInternals"),
-  PARKING("parking", "Removals"),
+  PARKING("parking", "ExecutorControl$Removals"),
   PAUSING("pausing an executor", "ExecutorControl$Pauses"),
   EXCLUSIONS("trying a partition on another GPU", "PartitionExclusions", "SchedulerInternals"),
   SUBSTITUTES("substitutes", "Substitutes"),

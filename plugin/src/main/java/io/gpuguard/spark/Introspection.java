@@ -14,8 +14,8 @@ import org.apache.spark.storage.RDDInfo;
 import org.jspecify.annotations.Nullable;
 
 /**
- * Draws conclusions from the names of Spark's threads, stack frames and loggers. Nothing here links
- * against Spark's private classes.
+ * Draws conclusions from the names of Spark's threads, stack frames and loggers, and from its loss
+ * reasons. Nothing here links against Spark's private classes.
  */
 public final class Introspection {
   /** Spark knows only a pod's address, so this names the node. */
@@ -24,6 +24,18 @@ public final class Introspection {
   private static final Pattern TASK_THREAD = Pattern.compile(" in stage (\\d{1,9})\\.\\d+ \\(TID ");
 
   private static final Pattern RDD_BLOCK = Pattern.compile("rdd_\\d+_\\d+");
+
+  /** The wordings of standalone, YARN and Kubernetes. The executor's own output may follow them. */
+  private static final Pattern EXIT_CODE =
+      Pattern.compile(
+          "(?:Command exited with code|Exit status:|exited with exit code) (-?\\d{1,9})");
+
+  /**
+   * The reasons of intended removals. Parking is left out, because it decommissions an executor
+   * without ending it.
+   */
+  private static final Pattern INTENDED =
+      Pattern.compile("(?i)killed by driver|decommission(?!: spark-gpu-guard)|preempted");
 
   private Introspection() {}
 
@@ -74,6 +86,20 @@ public final class Introspection {
     if (!Objects.equals(stageOf(Thread.currentThread()), task.stageId())) {
       throw new NoSuchFieldException("the name of a task's thread has no stage");
     }
+  }
+
+  /** Spark tells a listener why an executor was lost only as text, of its own writing. */
+  public static @Nullable Integer exitCode(String lossReason) {
+    Matcher code = EXIT_CODE.matcher(lossReason);
+    return code.find() ? Integer.valueOf(code.group(1)) : null;
+  }
+
+  /** Whether Spark or the cluster manager meant to end the executor, whatever it then died of. */
+  public static boolean wasIntended(String lossReason) {
+    Matcher code = EXIT_CODE.matcher(lossReason);
+    return INTENDED
+        .matcher(code.find() ? lossReason.substring(0, code.start()) : lossReason)
+        .find();
   }
 
   public static Set<Integer> stageIds(SparkListenerJobStart event) {
