@@ -2,6 +2,7 @@ package io.gpuguard.drain;
 
 import static java.util.stream.Collectors.toList;
 
+import io.gpuguard.drain.DrainPhase.Event;
 import io.gpuguard.protocol.DrainOrder;
 import io.gpuguard.protocol.DrainOrder.Arrival;
 import io.gpuguard.protocol.IncidentReport;
@@ -51,8 +52,7 @@ public final class Drains {
     /** What is known so far of how the drain ends. */
     Drain result = Drain.of(Outcome.UNKNOWN);
 
-    /** Once this is false, the executor stays only while tasks that may finish are running. */
-    boolean isUploading;
+    DrainPhase phase = DrainPhase.AWAITING_TASKS;
 
     UnderWay(Incident incident) {
       this.incident = incident;
@@ -101,11 +101,11 @@ public final class Drains {
           task -> task.finalFor == null || !report.notStopped.contains(task.id));
       drain.mayFinish.forEach(task -> drain.order.mayFinish.add(task.id));
     }
-    if (!drain.isUploading) {
+    if (drain.phase != DrainPhase.UPLOADING) {
       drain.result.checkpointBlocksLost = checkpoints.moved(incident, Collections.emptyList());
     }
     incident.drain = offer == null ? null : drain.result.copy();
-    if (drain.isUploading || !drain.mayFinish.isEmpty()) {
+    if (drain.phase == DrainPhase.UPLOADING || !drain.mayFinish.isEmpty()) {
       underWay.put(incident.executorId, drain);
     }
   }
@@ -134,7 +134,7 @@ public final class Drains {
     offer.outcome = Outcome.UNDER_WAY;
     offer.mapOutputs = outputs.size();
     drain.outputs.addAll(outputs);
-    drain.isUploading = true;
+    drain.phase = DrainPhase.UPLOADING;
     return offer;
   }
 
@@ -170,11 +170,14 @@ public final class Drains {
     boolean awaitsATask =
         drain.mayFinish.stream()
             .anyMatch(task -> task.isRunning() && progress.notStopped.contains(task.id));
-    boolean stays = progress.canStay && (drain.isUploading || awaitsATask);
-    if (!stays) {
+    DrainPhase next =
+        !progress.canStay
+            ? drain.phase.after(Event.OUT_OF_TIME)
+            : awaitsATask ? drain.phase : drain.phase.after(Event.NO_TASK_IS_AWAITED);
+    if (next == DrainPhase.OVER) {
       remove(drain, awaitsATask);
     }
-    return stays;
+    return next != DrainPhase.OVER;
   }
 
   public MovedOutputs.Answer answer(MovedOutputs question) {
@@ -209,10 +212,10 @@ public final class Drains {
   /** Records how the uploads ended, unless that has been done. */
   public void end(DrainOrder.End end) {
     UnderWay drain = underWay.get(end.executorId);
-    if (drain == null || !drain.isUploading) {
+    if (drain == null || drain.phase != DrainPhase.UPLOADING) {
       return;
     }
-    drain.isUploading = false;
+    drain.phase = drain.phase.after(Event.UPLOADS_ENDED);
     if (end.localDirs != null) {
       localDirs.put(end.executorId, end.localDirs);
     }

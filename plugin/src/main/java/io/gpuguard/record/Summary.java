@@ -2,8 +2,10 @@ package io.gpuguard.record;
 
 import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Locale;
 import java.util.Map;
 import java.util.Objects;
+import java.util.stream.Collectors;
 import org.apache.commons.lang3.StringUtils;
 import org.jspecify.annotations.Nullable;
 
@@ -106,21 +108,19 @@ public final class Summary {
   }
 
   /** Each line begins with a line break. */
-  static String stacks(Incident incident) {
+  public static String stacks(Incident incident) {
     StringBuilder out = new StringBuilder();
     JobFrames.of(incident).stream().limit(MAX_FRAMES).forEach(frame -> line(out, "  " + frame));
     return incident.stall == null ? out.toString() : out + "\n" + incident.stall;
   }
 
   private static void addTask(Incident.Task task, StringBuilder out) {
-    String role = task.reporter ? "Reported by" : "Running";
-    String which = "stage " + task.stage + ", partition " + task.partition;
-    line(out, role + ": " + which + ", attempt " + task.attempt + input(task));
+    line(out, task(task));
     out.append(files(task));
   }
 
   /** Each line begins with a line break. */
-  static String files(Incident.Task task) {
+  public static String files(Incident.Task task) {
     StringBuilder out = new StringBuilder();
     List<String> files = task.inputFiles;
     if (files != null) {
@@ -144,6 +144,12 @@ public final class Summary {
     }
     if (incident.jobsThatMayHaveSentRowsTwice != null) {
       line(out, sentTwice(incident.jobsThatMayHaveSentRowsTwice));
+    }
+    if (incident.unverified != null) {
+      line(
+          out,
+          "Results may be WRONG. The probe was blocked while these tasks handed theirs on: "
+              + unverified(incident.unverified, incident.unverifiedOmitted));
     }
   }
 
@@ -179,6 +185,15 @@ public final class Summary {
         : incident.halted ? "halted" : "would have halted";
   }
 
+  private static String unverified(List<Incident.Task> tasks, @Nullable Integer omitted) {
+    int more = Math.max(0, tasks.size() - MAX_TASKS) + (omitted == null ? 0 : omitted);
+    return tasks.stream()
+            .limit(MAX_TASKS)
+            .map(task -> "stage " + task.stage + ", partition " + task.partition)
+            .collect(Collectors.joining("; "))
+        + (more == 0 ? "" : "; and " + more + " more");
+  }
+
   public static String whose(Incident.Work work) {
     Map<String, @Nullable Object> parts = new LinkedHashMap<>();
     parts.put("job", work.jobIds.isEmpty() ? null : StringUtils.join(work.jobIds, " and "));
@@ -195,8 +210,19 @@ public final class Summary {
     return out.toString();
   }
 
+  public static String task(Incident.Task task) {
+    return String.format(
+        Locale.ROOT,
+        "%s: stage %d, partition %d, attempt %d%s",
+        task.reporter ? "Reported by" : "Running",
+        task.stage,
+        task.partition,
+        task.attempt,
+        input(task));
+  }
+
   /** The rows and the file, each after a comma, as far as they are known. */
-  static String input(Incident.Task task) {
+  public static String input(Incident.Task task) {
     String rows =
         Objects.equals(task.firstRow, task.lastRow)
             ? ", row " + task.firstRow
