@@ -8,12 +8,10 @@ import java.lang.management.ThreadInfo;
 import java.lang.management.ThreadMXBean;
 import java.util.ArrayList;
 import java.util.HashMap;
-import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.function.Predicate;
-import java.util.stream.Stream;
 import org.apache.commons.lang3.ThreadUtils;
 import org.jspecify.annotations.Nullable;
 
@@ -46,7 +44,6 @@ final class StuckThreads {
   }
 
   private final Predicate<Thread> worksForATask;
-  private final Set<Thread> stuck = new HashSet<>();
   private Map<Thread, Rest> resting = new HashMap<>();
   private final Map<Thread, Integer> looksInTimedWaits = new HashMap<>();
   private int looksInDoubt;
@@ -58,13 +55,14 @@ final class StuckThreads {
     this.worksForATask = worksForATask;
   }
 
-  /** Returns the threads that have been found stuck since the last look. */
+  /**
+   * Returns the threads that have been found stuck since the last look.
+   *
+   * @param stopped those that will never run again, and those that earlier looks have found
+   */
   List<Thread> look(Set<Thread> stopped) {
-    Set<Long> immobile =
-        Stream.concat(stopped.stream(), stuck.stream()).map(Thread::getId).collect(toSet());
-    boolean futuresCount =
-        aFutureWaits
-            || Stream.concat(stopped.stream(), stuck.stream()).anyMatch(Wait::mayBeAwaited);
+    Set<Long> immobile = stopped.stream().map(Thread::getId).collect(toSet());
+    boolean futuresCount = aFutureWaits || stopped.stream().anyMatch(Wait::mayBeAwaited);
     List<Thread> threads = new ArrayList<>(ThreadUtils.getAllThreads());
     threads.removeIf(thread -> immobile.contains(thread.getId()));
     ThreadMXBean jvm = ManagementFactory.getThreadMXBean();
@@ -101,7 +99,6 @@ final class StuckThreads {
         looksInDoubt = Math.max(looksInDoubt, looks);
       }
     }
-    stuck.addAll(found);
     return found;
   }
 
