@@ -40,7 +40,7 @@ bool cuda_may_be_loaded(void) { return bound || count_loads() != loads_at_last_m
 
 // Looks again whenever the job has loaded a library, until it is the driver. The handle is never
 // closed, so the pointers stay good.
-static bool bind_driver(void) {
+bool cuda_is_loaded(void) {
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
   if (bound || !cuda_may_be_loaded()) return bound;
   pthread_mutex_lock(&lock);
@@ -59,8 +59,6 @@ static bool bind_driver(void) {
   return bound;
 }
 
-bool cuda_is_loaded(void) { return bind_driver(); }
-
 // An error about a GPU that this process never used must not count against it. Once a context has
 // been seen, an error from any call may be that context's.
 static atomic_ullong seen_active;
@@ -73,7 +71,7 @@ static bool absent(CUresult code) {
 int cuda_device_count(void) {
   OWN_CALL;
   int count;
-  if (!bind_driver()) return 0;
+  if (!cuda_is_loaded()) return 0;
   CUresult code = cu.cuDeviceGetCount(&count);
   if (!code) return count;
   if (absent(code)) seen_active = 0;
@@ -85,7 +83,7 @@ int cuda_start_error(void) {
   OWN_CALL;
   int count;
   // A driver whose start failed says only that it is not initialised. cuInit says why, again.
-  if (!bind_driver() || !cu.cuInit || cu.cuDeviceGetCount(&count) != ERROR_NOT_INITIALIZED) return 0;
+  if (!cuda_is_loaded() || !cu.cuInit || cu.cuDeviceGetCount(&count) != ERROR_NOT_INITIALIZED) return 0;
   return cu.cuInit(0);
 }
 
@@ -156,12 +154,12 @@ CUcontext cuda_own_context(void) {
 bool cuda_has_started(void) {
   OWN_CALL;
   int count;
-  return bind_driver() && cu.cuDeviceGetCount(&count) != ERROR_NOT_INITIALIZED;
+  return cuda_is_loaded() && cu.cuDeviceGetCount(&count) != ERROR_NOT_INITIALIZED;
 }
 
 bool cuda_log_listen(CUlogsCallback callback) {
   CUlogsCallbackHandle handle;
-  return bind_driver() && cu.cuLogsRegisterCallback && cu.cuLogsDumpToMemory &&
+  return cuda_is_loaded() && cu.cuLogsRegisterCallback && cu.cuLogsDumpToMemory &&
          !cu.cuLogsRegisterCallback(callback, NULL, &handle);
 }
 

@@ -102,7 +102,8 @@ static jint device_count(METHOD) { return cuda_device_count(); }
 
 static jint start_error(METHOD) { return cuda_start_error(); }
 
-void jvm_copy_codes(JNIEnv *env, jintArray from, int *to) {
+// Into a list of MAX_CODES that ends with 0.
+static void copy_codes(JNIEnv *env, jintArray from, int *to) {
   jsize count = (*env)->GetArrayLength(env, from);
   if (count >= MAX_CODES) count = MAX_CODES - 1;
   (*env)->GetIntArrayRegion(env, from, 0, count, to);
@@ -110,8 +111,8 @@ void jvm_copy_codes(JNIEnv *env, jintArray from, int *to) {
 }
 
 static void set_codes(METHOD, jintArray sticky, jintArray doubtful) {
-  jvm_copy_codes(env, sticky, jvm_listener.sticky);
-  if (!(*env)->ExceptionCheck(env)) jvm_copy_codes(env, doubtful, jvm_listener.doubtful);
+  copy_codes(env, sticky, jvm_listener.sticky);
+  if (!(*env)->ExceptionCheck(env)) copy_codes(env, doubtful, jvm_listener.doubtful);
 }
 
 static jint call(METHOD, jint ordinal, jlong context, jint step) {

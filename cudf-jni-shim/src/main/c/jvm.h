@@ -17,13 +17,10 @@ enum { TEXT_SIZE = 96 };
 // Each list ends with an entry that has no name. JNI_OnLoad registers them.
 extern const JNINativeMethod DRIVER_LOG_METHODS[], NVML_METHODS[], PROCESS_RECORDS_METHODS[];
 
-// Its codes are those of the JVM's probe too.
+// Its codes are those of the JVM's probe too, and of every process under the executor.
 extern struct log_listener jvm_listener;
 
 bool jvm_log_prepare(JavaVM *vm, JNIEnv *env);
-
-// Into a list of MAX_CODES that ends with 0.
-void jvm_copy_codes(JNIEnv *env, jintArray from, int *to);
 
 // A global reference, or NULL. It runs no Java, so it is safe while an array is pinned.
 jthread jvm_current_thread(JNIEnv *env);

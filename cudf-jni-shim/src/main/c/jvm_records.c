@@ -10,7 +10,7 @@
 static jint size(METHOD) { return sizeof *table; }
 
 static jboolean open_file(METHOD, jstring home, jlong interval, jlong probe_timeout, jlong confirm_timeout,
-                          jboolean halts, jboolean uses_log, jintArray sticky, jintArray doubtful) {
+                          jboolean halts, jboolean uses_log) {
   const char *text = (*env)->GetStringUTFChars(env, home, NULL);
   bool opened = text && records_open(text);
   if (text) (*env)->ReleaseStringUTFChars(env, home, text);
@@ -20,8 +20,8 @@ static jboolean open_file(METHOD, jstring home, jlong interval, jlong probe_time
   table->confirm_timeout = confirm_timeout;
   table->halts = halts;
   table->uses_log = uses_log;
-  jvm_copy_codes(env, sticky, table->sticky);
-  jvm_copy_codes(env, doubtful, table->doubtful);
+  memcpy(table->sticky, jvm_listener.sticky, sizeof table->sticky);
+  memcpy(table->doubtful, jvm_listener.doubtful, sizeof table->doubtful);
   lock_for_life(&table->executor_alive);
   return true;
 }
@@ -42,7 +42,7 @@ static jbyteArray bytes(JNIEnv *env, const char *text) {
 
 static jbyteArray read_record(METHOD, jint place) {
   struct record *record = &table->records[place];
-  char text[4 * TEXT_BYTES], *next = text;
+  char text[6 * TEXT_BYTES], *next = text;
   long long waits_since = record->result_waits_since;
   if (record->serial <= 0) return NULL;
   // This is read first, so that the rest is final if the process has ended.
@@ -50,11 +50,11 @@ static jbyteArray read_record(METHOD, jint place) {
   ADD(result_waited, waits_since ? now_millis() - waits_since + 1 : 0);
   ADD(holds, table->halts);
   NUMBERS_OF_A_RECORD(FIELD);
-  sprintf(next, "function=%.63s\n%.767s%.767s", record->function, record->identity, record->gpus);
+  sprintf(next, "function=%.63s\nfinding=%.767s\n%.767s%.767s", record->function, record->finding,
+          record->identity, record->gpus);
   return bytes(env, text);
 }
 
-static jbyteArray finding(METHOD, jint place) { return bytes(env, table->records[place].finding); }
 static void clear_finding(METHOD, jint place) { table->records[place].has_a_finding = false; }
 static jbyteArray why_unhooked(METHOD) { return bytes(env, table->why_python_is_unhooked); }
 static void detach(METHOD, jint place) { table->records[place].worker = UNDER_THE_JVM; }
@@ -88,10 +88,9 @@ static void send_signal(METHOD, jint process, jboolean kills) {
 
 const JNINativeMethod PROCESS_RECORDS_METHODS[] = {
     {"size", "()I", size},
-    {"open", "(Ljava/lang/String;JJJZZ[I[I)Z", open_file},
+    {"open", "(Ljava/lang/String;JJJZZ)Z", open_file},
     {"awaitNews", "(IJ)I", await_news},
     {"read", "(I)[B", read_record},
-    {"finding", "(I)[B", finding},
     {"clearFinding", "(I)V", clear_finding},
     {"whyPythonIsUnhooked", "()[B", why_unhooked},
     {"detach", "(I)V", detach},

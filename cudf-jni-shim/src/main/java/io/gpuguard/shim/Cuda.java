@@ -38,7 +38,10 @@ public final class Cuda {
   /** Why a loaded driver has not started, or 0. The one call that may initialise it. */
   public native int startError();
 
-  /** For the probe and the error log. A doubtful code is sticky only if the probe confirms it. */
+  /**
+   * For the probe, the error log and the records, so call it before any of those. A doubtful code
+   * is sticky only if the probe confirms it.
+   */
   public native void setCodes(int[] sticky, int[] doubtful);
 
   /** Takes one step in that context or, if it is 0, in that device's primary one. */

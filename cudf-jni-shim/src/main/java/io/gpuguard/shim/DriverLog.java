@@ -53,17 +53,13 @@ public final class DriverLog {
   private static final State[] STATES = State.values();
   private static final Answer WITHOUT_A_LISTENER = Answer.RETURN;
   private static volatile @Nullable Listener listener;
-  private final Cuda cuda;
   private boolean relaying;
 
-  DriverLog(Cuda cuda) {
-    this.cuda = cuda;
-  }
+  DriverLog() {}
 
   /** The callback is registered when CUDA starts, or at {@link #registerIfLoaded}. */
-  public synchronized void listen(Listener wanted, int[] sticky, int[] doubtful, boolean holds) {
+  public synchronized void listen(Listener wanted, boolean holds) {
     listener = wanted;
-    cuda.setCodes(sticky, doubtful);
     if (!relaying) {
       relaying = true;
       Thread relay = new Thread(this::relayNews, "gpu-guard-driver-log");

@@ -34,17 +34,13 @@ public final class ProcessRecords {
       long probeTimeout,
       long confirmTimeout,
       boolean halts,
-      boolean usesLog,
-      int[] sticky,
-      int[] doubtful);
+      boolean usesLog);
 
   /** Waits that long for a count that differs from the one seen, and returns the count. */
   public native int awaitNews(int seen, long millis);
 
   /** Lines of KEY=VALUE, or null if the place is free. */
   public native byte @Nullable [] read(int place);
-
-  public native byte[] finding(int place);
 
   public native void clearFinding(int place);
 

@@ -12,7 +12,7 @@ public final class Shim {
   private static @Nullable Shim loaded;
 
   public final Cuda cuda = new Cuda();
-  public final DriverLog driverLog = new DriverLog(cuda);
+  public final DriverLog driverLog = new DriverLog();
   public final Nvml nvml = new Nvml();
   public final ProcessRecords records = new ProcessRecords();
 

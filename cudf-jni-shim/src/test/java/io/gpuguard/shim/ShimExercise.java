@@ -20,6 +20,7 @@ final class ShimExercise {
     Shim shim = Shim.load(Paths.get(System.getProperty("java.io.tmpdir")));
     expect(0, shim.cuda.deviceCount());
     expect(false, shim.cuda.mayBeLoaded());
+    shim.cuda.setCodes(new int[] {700}, new int[] {999});
     List<String> heard = listen(shim.driverLog);
     SimulatedCuda.load();
     shim.driverLog.registerIfLoaded();
@@ -88,17 +89,14 @@ final class ShimExercise {
   private static void openTheRecords(Shim shim) throws Exception {
     ProcessRecords records = shim.records;
     Path home = Files.createTempDirectory("gpu-guard-");
-    int[] codes = {700};
-    expect(false, records.open("/nowhere", 0, 2000, 60_000, true, true, codes, codes));
+    expect(false, records.open("/nowhere", 0, 2000, 60_000, true, true));
     Files.write(home.resolve("records"), new byte[records.size()]);
-    expect(true, records.open(home.toString(), 0, 2000, 60_000, true, true, codes, codes));
+    expect(true, records.open(home.toString(), 0, 2000, 60_000, true, true));
     shim.setVariable("EXERCISE=1");
     shim.setVariable("EXERCISE");
     expect(null, records.read(0));
     expect(ProcessRecords.NO_FAULT, records.askFamily(ProcessRecords.UNDER_THE_JVM));
-    expect(
-        0,
-        records.awaitNews(0, 1) + records.whyPythonIsUnhooked().length + records.finding(0).length);
+    expect(0, records.awaitNews(0, 1) + records.whyPythonIsUnhooked().length);
     records.signal(0, true);
     records.free(0);
     Files.delete(home.resolve("records"));
@@ -122,8 +120,6 @@ final class ShimExercise {
           @Override
           public void otherLineLogged() {}
         },
-        new int[] {700},
-        new int[] {999},
         false);
     return heard;
   }

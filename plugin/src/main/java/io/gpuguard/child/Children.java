@@ -13,7 +13,6 @@ import io.gpuguard.protocol.Question;
 import io.gpuguard.record.Detection;
 import io.gpuguard.record.Gpu;
 import io.gpuguard.record.Incident;
-import io.gpuguard.record.Summary;
 import io.gpuguard.record.Text;
 import io.gpuguard.shim.DriverLog;
 import io.gpuguard.shim.ProcessRecords;
@@ -26,17 +25,15 @@ import io.gpuguard.support.BestEffort;
 import io.gpuguard.support.Threads;
 import io.gpuguard.task.RunningTasks;
 import java.io.File;
-import java.io.IOException;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
-import java.util.concurrent.CountDownLatch;
-import java.util.concurrent.ExecutionException;
 import java.util.concurrent.FutureTask;
 import java.util.function.BooleanSupplier;
+import java.util.function.Predicate;
 import java.util.function.UnaryOperator;
 import org.apache.commons.lang3.ObjectUtils;
 import org.apache.commons.lang3.StringUtils;
@@ -94,7 +91,8 @@ public final class Children {
   private final GpuIdentity identity;
   private final RunningTasks tasks;
   private final Executor executor;
-  private final CountDownLatch stopped = new CountDownLatch(1);
+
+  /** Null again once this has been stopped. */
   private volatile @Nullable Installation installation;
 
   private volatile @Nullable Faults faults;
@@ -135,7 +133,7 @@ public final class Children {
       FutureTask<?> making =
           new FutureTask<>(
               () -> {
-                installing.makeRecords(shim.records, conf, identity.isAssigned());
+                installing.makeRecords(conf, identity.isAssigned());
                 return true;
               });
       Threads.start("children", () -> watch(making, watched));
@@ -147,11 +145,7 @@ public final class Children {
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();
       return unprobed(e.toString());
-    } catch (IOException
-        | IllegalAccessException
-        | ExecutionException
-        | RuntimeException
-        | LinkageError e) {
+    } catch (Exception | LinkageError e) {
       return unprobed(ExceptionUtils.getRootCause(e).toString());
     }
   }
@@ -168,7 +162,7 @@ public final class Children {
     if (Background.resultBy(making, 0) == null) {
       return;
     }
-    while (stopped.getCount() > 0) {
+    while (installation != null) {
       watched.awaitNews();
       Threads.survive(() -> poll(ProcessRecords.NO_TASK));
     }
@@ -183,8 +177,7 @@ public final class Children {
     }
     boolean aFaultWaits = watched.poll(failedTask);
     someAreUnwatched = installed.someProcessIsUnwatched();
-    if (!lacksTheLog
-        && latest().stream().anyMatch(process -> process.log() == DriverLog.State.MISSING)) {
+    if (!lacksTheLog && anyProcess(process -> process.log() == DriverLog.State.MISSING)) {
       lacksTheLog = true;
       new BestEffort("can't have Python probe a child before killing it")
           .run(installed::noteThatTheDriverHasNoLog);
@@ -195,11 +188,10 @@ public final class Children {
 
   private void noteCoverage(String whyUnhooked) {
     boolean onlyTheTimer =
-        latest().stream()
-            .anyMatch(
-                process ->
-                    process.worker == ProcessRecords.UNDER_AN_UNHOOKED_WORKER
-                        && process.log() == DriverLog.State.MISSING);
+        anyProcess(
+            process ->
+                process.worker == ProcessRecords.UNDER_AN_UNHOOKED_WORKER
+                    && process.log() == DriverLog.State.MISSING);
     if (coverage != Coverage.OFF && (onlyTheTimer || !whyUnhooked.isEmpty())) {
       LOG.warn(
           "spark-gpu-guard: {}",
@@ -207,8 +199,7 @@ public final class Children {
               StringUtils.defaultIfEmpty(
                   whyUnhooked,
                   "a worker ignores PYTHONPATH, as under PEX, so only a timer probes it")));
-    } else if (coverage == Coverage.NOTHING_TO_WATCH
-        && latest().stream().anyMatch(ProcessRecord::isAWorker)) {
+    } else if (coverage == Coverage.NOTHING_TO_WATCH && anyProcess(ProcessRecord::isAWorker)) {
       coverage = Coverage.WATCHING;
       LOG.info("spark-gpu-guard is on in this executor's Python workers.");
     }
@@ -260,30 +251,18 @@ public final class Children {
     settle(taskId);
   }
 
-  public boolean hadAnIncident(long taskId) {
-    return incidentOf(taskId) != null;
-  }
-
-  /** Null unless the plugin has ended this task's worker. */
-  public @Nullable String explanation(long taskId) {
-    Incident incident = incidentOf(taskId);
-    return incident == null || incident.wasATrial() ? null : Summary.of(incident);
-  }
-
-  private synchronized @Nullable Incident incidentOf(long taskId) {
-    Faults watched = faults;
-    return watched == null ? null : watched.incidentOfTask.get(taskId);
-  }
-
   /** Null unless a Python process of the task has started CUDA. */
   public synchronized @Nullable List<Gpu> gpusUsedBy(long taskId) {
-    Faults watched = faults;
     List<List<Gpu>> used =
         workersOf(taskId).stream()
-            .map(worker -> Objects.requireNonNull(watched).gpusUsed.get(worker.serial))
+            .map(worker -> worker.notes.gpusUsed)
             .filter(Objects::nonNull)
             .collect(toList());
     return used.isEmpty() ? null : used.stream().flatMap(List::stream).collect(toList());
+  }
+
+  private boolean anyProcess(Predicate<ProcessRecord> test) {
+    return latest().stream().anyMatch(test);
   }
 
   private List<ProcessRecord> latest() {
@@ -292,9 +271,7 @@ public final class Children {
   }
 
   private List<ProcessRecord> workersOf(long taskId) {
-    return latest().stream()
-        .filter(process -> process.isAWorker() && process.task == taskId)
-        .collect(toList());
+    return latest().stream().filter(process -> process.isAWorkerOf(taskId)).collect(toList());
   }
 
   /** Null if the task has no Python worker. It takes a while. */
@@ -340,13 +317,8 @@ public final class Children {
     Faults watched = faults;
     if (watched != null) {
       ProcessRecord.all(watched.records).stream()
-          .filter(
-              process ->
-                  process.isAWorker()
-                      && process.isAlive
-                      && !process.hasFaulted
-                      && process.task == taskId)
-          .map(ProcessRecord::identify)
+          .filter(process -> process.isAWorkerOf(taskId) && !process.hasFaulted)
+          .map(ProcessRecord::id)
           .filter(Objects::nonNull)
           .forEach(id -> watched.records.signal(id, true));
     }
@@ -364,7 +336,7 @@ public final class Children {
 
   public void addTo(ExecutorStatus status) {
     status.python = coverage;
-    status.resultsWait |= latest().stream().anyMatch(process -> process.is("result_waited"));
+    status.resultsWait |= anyProcess(process -> process.is("result_waited"));
     status.off.compute(Feature.PYTHON.phrase, (what, known) -> whyUnprobed);
     if (someAreUnwatched) {
       status.off.put(
@@ -382,11 +354,10 @@ public final class Children {
   }
 
   public void stop() {
-    stopped.countDown();
     Installation installed = installation;
     installation = null;
     if (installed != null) {
-      installed.remove();
+      installed.restoreVariables();
     }
   }
 }

@@ -7,7 +7,6 @@ import io.gpuguard.spark.IdleWorkers;
 import io.gpuguard.support.Latest;
 import io.gpuguard.support.Threads;
 import java.util.ArrayList;
-import java.util.HashMap;
 import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
@@ -24,7 +23,6 @@ final class Endings {
   private final ProcessRecords records;
   private final Features features;
   private final long patience;
-  private final Map<Long, Integer> ids = new HashMap<>();
   private final Set<Long> endedWorkers = Latest.set();
 
   /**
@@ -39,14 +37,8 @@ final class Endings {
     this.patience = patience;
   }
 
-  /**
-   * The process's id as the executor sees it. Null if it has ended, or can't be identified for
-   * certain.
-   */
-  @Nullable Integer idOf(@Nullable ProcessRecord process) {
-    return process == null || !process.isAlive
-        ? null
-        : ids.computeIfAbsent(process.serial, serial -> process.identify());
+  private static @Nullable Integer idOf(@Nullable ProcessRecord worker) {
+    return worker == null ? null : worker.id();
   }
 
   /**
@@ -58,7 +50,7 @@ final class Endings {
     if (process.worker == ProcessRecords.UNDER_THE_JVM) {
       return null;
     }
-    Integer id = idOf(process);
+    Integer id = process.id();
     Integer top =
         process.worker == ProcessRecords.UNDER_AN_UNHOOKED_WORKER && id != null
             ? ProcessTree.workerAbove(id)
@@ -71,7 +63,7 @@ final class Endings {
 
   /** A process that has left its worker, as a server does, may be serving other tasks. */
   void detachIfItHasLeft(ProcessRecord process, @Nullable ProcessRecord worker) {
-    Integer id = idOf(process);
+    Integer id = process.id();
     if (id != null
         && process.worker > 0
         && !endedWorkers.contains(process.worker)
@@ -85,7 +77,7 @@ final class Endings {
    * has yet to log its code.
    */
   void pause(List<Integer> family, ProcessRecord but) {
-    family.stream().filter(id -> !id.equals(idOf(but))).forEach(id -> records.signal(id, false));
+    family.stream().filter(id -> !id.equals(but.id())).forEach(id -> records.signal(id, false));
   }
 
   /** The worker dies first, so that it never sees a child's end. */
@@ -117,9 +109,5 @@ final class Endings {
             toEvict.remove(worker);
           }
         });
-  }
-
-  void forget(ProcessRecord process) {
-    ids.remove(process.serial);
   }
 }

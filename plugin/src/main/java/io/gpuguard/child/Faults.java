@@ -17,13 +17,10 @@ import java.io.File;
 import java.util.ArrayList;
 import java.util.Collection;
 import java.util.Collections;
-import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.Objects;
 import java.util.Optional;
-import java.util.stream.Stream;
 import org.apache.commons.io.FileUtils;
 import org.apache.commons.lang3.ObjectUtils;
 import org.jspecify.annotations.Nullable;
@@ -50,23 +47,6 @@ final class Faults implements Supervisor.Actions {
   /** By serial, as they were at the last poll. */
   final Map<Long, ProcessRecord> processes = new LinkedHashMap<>();
 
-  /**
-   * By worker, the GPUs on which its processes have had contexts. It has no entry until one has
-   * started CUDA.
-   */
-  final Map<Long, List<Gpu>> gpusUsed = new HashMap<>();
-
-  /** By task, the incident for which its worker was ended, or would have been. */
-  final Map<Long, Incident> incidentOfTask = new HashMap<>();
-
-  /**
-   * By the serial of a process that has met a fault, what ends with it. There is no entry where
-   * that is the executor.
-   */
-  private final Map<Long, List<Integer>> families = new HashMap<>();
-
-  private final Map<Long, String> incidentsInATrial = new HashMap<>();
-
   /** The latest poll's records, for the threads that must not wait for a report. */
   volatile List<ProcessRecord> latest = Collections.emptyList();
 
@@ -86,7 +66,7 @@ final class Faults implements Supervisor.Actions {
     this.records = records;
     this.executor = executor;
     this.identity = identity;
-    supervisor = new Supervisor(settings, this);
+    supervisor = new Supervisor(settings, tasks::has, this);
     descriptions = new Descriptions(home, identity);
     findings = new BatchFindings(descriptions);
     endings = new Endings(records, features, settings.probeTimeout);
@@ -95,7 +75,8 @@ final class Faults implements Supervisor.Actions {
   /** Returns whether a fault is still waiting for its incident. */
   boolean poll(long failedTask) {
     int news = records.awaitNews(0, 0);
-    ProcessRecord.all(records).forEach(process -> processes.put(process.serial, process));
+    ProcessRecord.all(records)
+        .forEach(process -> processes.merge(process.serial, process, ProcessRecord::followedBy));
     List<ProcessRecord> supervised = new ArrayList<>();
     for (ProcessRecord process : new ArrayList<>(processes.values())) {
       noteGpus(process);
@@ -107,7 +88,6 @@ final class Faults implements Supervisor.Actions {
       }
     }
     supervised.stream().filter(process -> process.is("has_a_finding")).forEach(this::reportFinding);
-    incidentOfTask.keySet().removeIf(task -> !tasks.has(task));
     aFaultWaits = supervisor.look(supervised, failedTask, Threads.now());
     latest = new ArrayList<>(processes.values());
     newsSeen = news;
@@ -146,8 +126,10 @@ final class Faults implements Supervisor.Actions {
     if (!identity.usesGpu()) {
       gpus.stream().limit(1).forEach(descriptions::name);
     }
-    if (workerOf(process) != null && (process.is("is_watched") || !gpus.isEmpty())) {
-      List<Gpu> used = gpusUsed.computeIfAbsent(process.worker, worker -> new ArrayList<>());
+    ProcessRecord worker = workerOf(process);
+    if (worker != null && (process.is("is_watched") || !gpus.isEmpty())) {
+      List<Gpu> used = ObjectUtils.defaultIfNull(worker.notes.gpusUsed, new ArrayList<>());
+      worker.notes.gpusUsed = used;
       gpus.stream().filter(gpu -> used.stream().noneMatch(gpu::isSameAs)).forEach(used::add);
     }
   }
@@ -156,7 +138,7 @@ final class Faults implements Supervisor.Actions {
     reading.run(
         () -> {
           BatchFindings.Finding finding =
-              Json.MAPPER.readValue(records.finding(worker.place), BatchFindings.Finding.class);
+              Json.MAPPER.readValue(worker.text("finding"), BatchFindings.Finding.class);
           Optional<RunningTask> task = tasks.find(worker.task);
           if (finding.note == null) {
             send(findings.incidentOf(finding, worker));
@@ -169,31 +151,26 @@ final class Faults implements Supervisor.Actions {
   }
 
   @Override
-  public boolean isRunning(long taskId) {
-    return tasks.has(taskId);
-  }
-
-  @Override
   public void stopItsUsers(ProcessRecord process) {
     List<Integer> family = endings.familyOf(process, workerOf(process));
     if (family != null
         && tasks.runsAnotherThan(process.task)
-        && Listeners.anyAmong(family.stream().skip(1))) {
+        && family.stream().skip(1).anyMatch(Listeners::listens)) {
       // A server that ends in mid-answer would look to another task like one that has finished.
       family = null;
     }
-    if (family != null) {
-      families.put(process.serial, family);
-    }
-    if (settings.halts && family != null) {
-      endings.pause(family, process);
-    } else if (settings.halts) {
-      executor.beginHalt();
+    process.notes.family = family;
+    if (settings.halts) {
+      if (family != null) {
+        endings.pause(family, process);
+      } else {
+        executor.beginHalt();
+      }
     }
   }
 
   private boolean usersAreStopped(ProcessRecord process) {
-    return settings.halts && (families.containsKey(process.serial) || executor.tasksAreStopped());
+    return settings.halts && (process.notes.family != null || executor.tasksAreStopped());
   }
 
   @Override
@@ -210,10 +187,10 @@ final class Faults implements Supervisor.Actions {
     descriptions.nameTheGpuOf(process);
     if (found.exit != null || found.detectedBy == Detection.NO_CONTEXT) {
       // Its task has failed already.
-      families.put(process.serial, Collections.emptyList());
+      process.notes.family = Collections.emptyList();
     }
-    List<Integer> family = families.get(process.serial);
-    long id = ObjectUtils.defaultIfNull(endings.idOf(process), (int) process.number("pid"));
+    List<Integer> family = process.notes.family;
+    long id = ObjectUtils.defaultIfNull(process.id(), (int) process.number("pid"));
     if (family == null) {
       found.program = new Incident.Program();
       found.program.pid = id;
@@ -227,28 +204,25 @@ final class Faults implements Supervisor.Actions {
         found.pythonWorker.childPid = id;
         found.pythonWorker.childCommand = process.text("command");
       }
-      if (settings.halts) {
-        endings.kill(
-            family,
-            process.worker,
-            found.tasks.isEmpty() ? ProcessRecords.NO_TASK : found.tasks.get(0).taskId);
+      if (found.pythonWorker.ended) {
+        long task = found.tasks.isEmpty() ? ProcessRecords.NO_TASK : found.tasks.get(0).taskId;
+        endings.kill(family, process.worker, task);
         endings.evict(tasks::has);
       }
     }
-    if (!settings.halts) {
-      incidentsInATrial.put(process.serial, send(found).id);
-    } else if (family == null) {
+    if (family == null && settings.halts) {
       executor.describeHalt(found);
     } else {
-      send(found);
+      process.notes.incidentId = send(found).id;
     }
   }
 
   private Incident send(Incident found) {
     Incident incident = executor.report(found);
     if (incident.pythonWorker != null && !incident.wasForgiven()) {
-
-      incident.tasks.forEach(task -> incidentOfTask.put(task.taskId, incident));
+      for (Incident.Task task : incident.tasks) {
+        tasks.find(task.taskId).ifPresent(running -> running.workersIncident = incident);
+      }
     }
     return incident;
   }
@@ -257,9 +231,10 @@ final class Faults implements Supervisor.Actions {
   public void end(ProcessRecord process) {
     if (usersAreStopped(process)) {
       records.order(process.place, ProcessRecords.END);
-    } else if (process.is("works_again") && incidentsInATrial.containsKey(process.serial)) {
-      executor.tell(
-          new GpuWorksAgain(Objects.requireNonNull(incidentsInATrial.remove(process.serial))));
+    } else if (process.is("works_again") && process.notes.incidentId != null) {
+      // Only in a trial does a process outlive its incident.
+      executor.tell(new GpuWorksAgain(process.notes.incidentId));
+      process.notes.incidentId = null;
     }
   }
 
@@ -267,8 +242,6 @@ final class Faults implements Supervisor.Actions {
   public void forget(ProcessRecord process) {
     FileUtils.deleteQuietly(descriptions.detailOf(process));
     records.free(process.place);
-    Stream.of(processes, gpusUsed, families, incidentsInATrial)
-        .forEach(bySerial -> bySerial.remove(process.serial));
-    endings.forget(process);
+    processes.remove(process.serial);
   }
 }

@@ -6,7 +6,6 @@ import static java.util.stream.Collectors.joining;
 import io.gpuguard.config.Settings;
 import io.gpuguard.device.CudaCode;
 import io.gpuguard.record.Text;
-import io.gpuguard.shim.ProcessRecords;
 import io.gpuguard.shim.Shim;
 import java.io.File;
 import java.io.IOException;
@@ -14,11 +13,15 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.attribute.FileTime;
 import java.util.Arrays;
+import java.util.HashMap;
 import java.util.Locale;
+import java.util.Map;
 import org.apache.commons.io.FileUtils;
 import org.apache.commons.lang3.StringUtils;
+import org.apache.commons.lang3.reflect.FieldUtils;
 import org.apache.commons.text.StringEscapeUtils;
 import org.apache.spark.SparkConf;
+import org.jspecify.annotations.Nullable;
 
 /**
  * Has CUDA load the shim in this JVM and in every process under it, and puts the plugin's Python
@@ -37,7 +40,7 @@ final class Installation {
   private static final String PATH = "PYTHONPATH";
   private static final String INJECTION = "CUDA_INJECTION64_PATH";
 
-  final File home;
+  private final File home;
 
   /**
    * False if a profiler has taken the CUDA driver's hook. Images set the variable to "none" to mean
@@ -46,12 +49,19 @@ final class Installation {
   final boolean isInjected = StringUtils.defaultString(System.getenv(INJECTION)).matches("|none");
 
   private final Settings settings;
-  private final ChildEnvironment environment;
+  private final Shim shim;
 
+  /** Spark gives each Python worker this map, and Java has no public way to change it. */
+  private final Map<String, String> javasVariables;
+
+  private final Map<String, @Nullable String> variablesBefore = new HashMap<>();
+
+  @SuppressWarnings("unchecked")
   Installation(Settings settings, Shim shim, File home) throws IllegalAccessException {
     this.settings = settings;
     this.home = home;
-    environment = new ChildEnvironment(shim);
+    this.shim = shim;
+    javasVariables = (Map<String, String>) FieldUtils.readField(System.getenv(), "m", true);
   }
 
   /** The JVM needs this too, to hear of its own first CUDA call. */
@@ -66,14 +76,14 @@ final class Installation {
       Files.createSymbolicLink(library, Files.move(library, usable).toAbsolutePath());
     }
     if (isInjected) {
-      environment.set(INJECTION, library.toString());
+      setVariable(INJECTION, library.toString());
     }
   }
 
   /** Processes are watched for as long as the calling thread lives. */
-  void makeRecords(ProcessRecords records, SparkConf conf, boolean hasAGpu) throws IOException {
+  void makeRecords(SparkConf conf, boolean hasAGpu) throws IOException {
     // Real zeros, so that the disk space is there when a process writes to its mapping.
-    Files.write(home.toPath().resolve("records"), new byte[records.size()]);
+    Files.write(home.toPath().resolve("records"), new byte[shim.records.size()]);
     Files.setLastModifiedTime(
         Files.createFile(home.toPath().resolve("unwatched")), FileTime.fromMillis(1000));
     Files.write(
@@ -87,19 +97,16 @@ final class Installation {
       FileUtils.copyInputStreamToFile(
           Installation.class.getResourceAsStream(file), new File(home, file));
     }
-    int[] doubtful = {CudaCode.UNKNOWN.number};
-    if (!records.open(
+    if (!shim.records.open(
         home.getPath(),
         settings.watchdogInterval,
         settings.probeTimeout,
         settings.confirmTimeout,
         settings.halts,
-        settings.usesDriverLog,
-        CudaCode.numbers(CudaCode::isCertainlySticky),
-        doubtful)) {
+        settings.usesDriverLog)) {
       throw new IOException("the file " + home + "/records can't be mapped");
     }
-    environment.set("SPARK_GPU_GUARD_HOME", home.getPath());
+    setVariable("SPARK_GPU_GUARD_HOME", home.getPath());
   }
 
   void hookPython(SparkConf conf) throws IOException {
@@ -110,7 +117,7 @@ final class Installation {
       }
     }
     String before = System.getenv(PATH);
-    environment.set(PATH, home.getPath() + (before == null ? "" : ":" + before));
+    setVariable(PATH, home.getPath() + (before == null ? "" : ":" + before));
   }
 
   /** A process that can't make its record sets this file's time. */
@@ -139,7 +146,23 @@ final class Installation {
         names);
   }
 
-  void remove() {
-    environment.restore();
+  /** For native code in this JVM, and for every process that it starts. */
+  private void setVariable(String name, String value) {
+    variablesBefore.put(name, System.getenv(name));
+    change(name, value);
+  }
+
+  /** In local mode the JVM outlives the application. */
+  void restoreVariables() {
+    variablesBefore.forEach(this::change);
+  }
+
+  private void change(String name, @Nullable String value) {
+    shim.setVariable(value == null ? name : name + "=" + value);
+    if (value == null) {
+      javasVariables.remove(name);
+    } else {
+      javasVariables.put(name, value);
+    }
   }
 }

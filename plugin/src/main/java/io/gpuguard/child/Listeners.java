@@ -4,7 +4,6 @@ import java.util.HashSet;
 import java.util.Set;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
-import java.util.stream.Stream;
 
 /** Finds the processes that listen on a socket, and so may be serving any task. */
 final class Listeners {
@@ -15,11 +14,7 @@ final class Listeners {
 
   private Listeners() {}
 
-  static boolean anyAmong(Stream<Integer> processes) {
-    return processes.anyMatch(Listeners::listens);
-  }
-
-  private static boolean listens(int process) {
+  static boolean listens(int process) {
     Set<String> sockets = new HashSet<>();
     add(sockets, TCP, ProcessTree.file(process, "net/tcp") + ProcessTree.file(process, "net/tcp6"));
     // A DataLoader's forks listen in this way, but only to hand tensors to their parent.

@@ -5,13 +5,10 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import io.gpuguard.record.Gpu;
 import io.gpuguard.shim.DriverLog;
 import io.gpuguard.shim.ProcessRecords;
-import java.io.IOException;
-import java.io.StringReader;
-import java.io.UncheckedIOException;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
-import java.util.Properties;
 import java.util.TreeMap;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
@@ -21,6 +18,26 @@ import org.jspecify.annotations.Nullable;
 
 /** One process's record at one moment. records.h explains the fields. */
 final class ProcessRecord {
+  /** What the executor remembers of a process from one poll to the next. */
+  static final class Notes {
+    ChildState state = ChildState.HEALTHY;
+
+    // When its fault, and then its code, were first seen.
+    long faultedAt;
+    long codeSeenAt = Long.MAX_VALUE;
+
+    /** What ends with it once it has met a fault. Null where that is the executor. */
+    @Nullable List<Integer> family;
+
+    /** The incident that it was reported in, unless that halted the executor. */
+    @Nullable String incidentId;
+
+    /** The GPUs on which a worker's processes have had contexts. Null until one starts CUDA. */
+    @Nullable List<Gpu> gpusUsed;
+
+    private @Nullable Integer id;
+  }
+
   final int place;
   final long serial;
   final long worker;
@@ -33,7 +50,8 @@ final class ProcessRecord {
   /** Whether its watcher stops it at a fault, which it doesn't under action=log. */
   final boolean holds;
 
-  private final Properties fields = new Properties();
+  Notes notes = new Notes();
+  private final Map<String, String> fields = new HashMap<>();
 
   /** Null if the place is free. */
   static @Nullable ProcessRecord read(ProcessRecords table, int place) {
@@ -43,10 +61,8 @@ final class ProcessRecord {
 
   ProcessRecord(int place, String lines) {
     this.place = place;
-    try {
-      fields.load(new StringReader(lines));
-    } catch (IOException e) {
-      throw new UncheckedIOException(e);
+    for (String line : StringUtils.split(lines, '\n')) {
+      fields.put(StringUtils.substringBefore(line, "="), StringUtils.substringAfter(line, "="));
     }
     serial = number("serial");
     worker = number("worker");
@@ -65,9 +81,18 @@ final class ProcessRecord {
         .collect(Collectors.toList());
   }
 
-  /** Its id as the executor sees it. Null if it can't be identified for certain. */
-  @Nullable Integer identify() {
-    return ProcessTree.identify((int) number("pid"), text("namespace"));
+  /** Hands the notes on to a later reading of the same record, and returns that. */
+  ProcessRecord followedBy(ProcessRecord later) {
+    later.notes = notes;
+    return later;
+  }
+
+  /** Its id as the executor sees it. Null if it has ended, or can't be identified for certain. */
+  @Nullable Integer id() {
+    if (isAlive && notes.id == null) {
+      notes.id = ProcessTree.identify((int) number("pid"), text("namespace"));
+    }
+    return isAlive ? notes.id : null;
   }
 
   long number(String field) {
@@ -79,11 +104,15 @@ final class ProcessRecord {
   }
 
   String text(String field) {
-    return fields.getProperty(field, "").trim();
+    return fields.getOrDefault(field, "").trim();
   }
 
   boolean isAWorker() {
     return worker == serial;
+  }
+
+  boolean isAWorkerOf(long taskId) {
+    return isAWorker() && task == taskId;
   }
 
   DriverLog.State log() {
@@ -97,7 +126,7 @@ final class ProcessRecord {
   /** By device number, the GPUs on which the process has had a primary context. */
   Map<Long, Gpu> gpus() {
     Map<Long, Gpu> gpus = new TreeMap<>();
-    for (String key : fields.stringPropertyNames()) {
+    for (String key : fields.keySet()) {
       String[] parts = text(key).split("\\|", 4);
       if (key.startsWith("gpu.") && parts.length == 4 && !parts[0].isEmpty()) {
         String device = StringUtils.substringAfter(key, ".");

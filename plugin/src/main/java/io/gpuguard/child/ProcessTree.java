@@ -27,15 +27,10 @@ final class ProcessTree {
 
   private ProcessTree() {}
 
-  static int self() {
-    return SELF;
-  }
-
   /** From the executor's own child down to this process. Empty if it is not under the executor. */
   static List<Integer> lineOf(int process) {
-    int executor = self();
     List<Integer> line = new ArrayList<>();
-    for (int next = process; next != executor; next = parentOf(next)) {
+    for (int next = process; next != SELF; next = parentOf(next)) {
       if (next == 0 || line.contains(next)) {
         return new ArrayList<>();
       }
@@ -59,7 +54,7 @@ final class ProcessTree {
 
   /** 0 for a process that has ended, even if nobody has yet waited for it. */
   static int parentOf(int process) {
-    String[] fields = stat(process);
+    String[] fields = stat(process, process);
     return fields.length < 2 || fields[0].equals("Z") ? 0 : Integer.parseInt(fields[1]);
   }
 
@@ -80,22 +75,17 @@ final class ProcessTree {
    * Translates an id from a process's own PID namespace. Null unless exactly that process is found.
    */
   static @Nullable Integer identify(int ownId, String namespace) {
-    if (namespace.equals(namespaceOf(self()))) {
-      return namespace.isEmpty() ? null : ownId;
+    if (namespace.isEmpty()) {
+      return null;
+    } else if (namespace.equals(link(SELF, "ns/pid"))) {
+      return ownId;
     }
     Pattern innermostId = Pattern.compile("(?m)^NSpid:.*\\s" + ownId + "$");
     return all("/proc")
-        .filter(
-            id ->
-                !namespace.isEmpty()
-                    && namespace.equals(namespaceOf(id))
-                    && innermostId.matcher(file(id, "status")).find())
+        .filter(id -> namespace.equals(link(id, "ns/pid")))
+        .filter(id -> innermostId.matcher(file(id, "status")).find())
         .findAny()
         .orElse(null);
-  }
-
-  private static String namespaceOf(int process) {
-    return link(process, "ns/pid");
   }
 
   static String link(int process, String name) {
@@ -114,7 +104,7 @@ final class ProcessTree {
   }
 
   static boolean isPaused(int process) {
-    return ArrayUtils.indexOf(stat(process), "T") == 0;
+    return ArrayUtils.indexOf(stat(process, process), "T") == 0;
   }
 
   /**
@@ -132,13 +122,9 @@ final class ProcessTree {
   }
 
   /**
-   * Returns the fields of /proc/PID/stat from the third on. The second, the name, may hold any
-   * character.
+   * Returns the fields of a thread's stat file from the third on. The second, the name, may hold
+   * any character.
    */
-  private static String[] stat(int process) {
-    return stat(process, process);
-  }
-
   private static String[] stat(int process, int thread) {
     return StringUtils.split(
         StringUtils.substringAfterLast(file(process, "task/" + thread + "/stat"), ")"));

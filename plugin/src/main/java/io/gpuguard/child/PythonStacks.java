@@ -45,7 +45,7 @@ final class PythonStacks {
     this.workers = workers;
     descriptions = faults.descriptions;
     for (ProcessRecord process : faults.processes.values()) {
-      Integer id = faults.endings.idOf(process);
+      Integer id = process.id();
       if (id != null) {
         known.put(id, process);
         if (workers.contains(process)) {

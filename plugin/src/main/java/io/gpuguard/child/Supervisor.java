@@ -8,6 +8,7 @@ import io.gpuguard.shim.ProcessRecords;
 import java.util.Collection;
 import java.util.HashMap;
 import java.util.Map;
+import java.util.function.LongPredicate;
 
 /**
  * Reads events from the processes' records, and acts as each process changes its {@link
@@ -27,7 +28,6 @@ final class Supervisor {
 
   /** What is done about a process. */
   interface Actions {
-    boolean isRunning(long taskId);
 
     void stopItsUsers(ProcessRecord process);
 
@@ -45,18 +45,12 @@ final class Supervisor {
     void forget(ProcessRecord process);
   }
 
-  /** One process, with the times at which its fault and then its code were first seen. */
-  private static final class Watched {
-    ChildState state = ChildState.HEALTHY;
-    long faultedAt;
-    long codeSeenAt = Long.MAX_VALUE;
-  }
-
   private final Settings settings;
   private final Actions actions;
-  private final Map<Long, Watched> bySerial = new HashMap<>();
+  private final LongPredicate isRunning;
 
-  Supervisor(Settings settings, Actions actions) {
+  Supervisor(Settings settings, LongPredicate isRunning, Actions actions) {
+    this.isRunning = isRunning;
     this.settings = settings;
     this.actions = actions;
   }
@@ -87,7 +81,7 @@ final class Supervisor {
         follow(process, failedTask, now);
       }
     }
-    return bySerial.values().stream().anyMatch(watched -> watched.state == ChildState.FAULTED);
+    return processes.stream().anyMatch(process -> process.notes.state == ChildState.FAULTED);
   }
 
   private static boolean isACrashedChild(ProcessRecord process) {
@@ -116,20 +110,19 @@ final class Supervisor {
                 || process.worker == ProcessRecords.UNDER_AN_UNHOOKED_WORKER))) {
       on(Event.TASK_FAILED, process, now);
     }
-    boolean taskIsRunning = hasATask && actions.isRunning(process.task);
+    boolean taskIsRunning = hasATask && isRunning.test(process.task);
     if (!taskIsRunning) {
       on(Event.TASK_OVER, process, now);
     }
-    Watched watched = watched(process);
-    if (watched.state == ChildState.FAULTED) {
+    ProcessRecord.Notes notes = process.notes;
+    if (notes.state == ChildState.FAULTED) {
       actions.letItGoOn(process);
-      watched.codeSeenAt = process.code == 0 ? Long.MAX_VALUE : Math.min(watched.codeSeenAt, now);
-      if (isDescribed(process, now - watched.codeSeenAt)
-          || now - watched.faultedAt >= CODE_MILLIS) {
+      notes.codeSeenAt = process.code == 0 ? Long.MAX_VALUE : Math.min(notes.codeSeenAt, now);
+      if (isDescribed(process, now - notes.codeSeenAt) || now - notes.faultedAt >= CODE_MILLIS) {
         on(Event.DESCRIBED, process, now);
       }
     }
-    if (watched.state == ChildState.REPORTED && process.isAlive) {
+    if (notes.state == ChildState.REPORTED && process.isAlive) {
       actions.end(process);
     }
     // A worker's record says which GPUs its task has used, so it stays for as long as that task
@@ -159,24 +152,18 @@ final class Supervisor {
             && !aLineMayCome);
   }
 
-  private Watched watched(ProcessRecord process) {
-    return bySerial.computeIfAbsent(process.serial, serial -> new Watched());
-  }
-
   private void on(Event event, ProcessRecord process, long now) {
-    Watched watched = watched(process);
-    ChildState after = watched.state.after(event);
-    if (after == watched.state) {
+    ChildState after = process.notes.state.after(event);
+    if (after == process.notes.state) {
       return;
     }
-    watched.state = after;
+    process.notes.state = after;
     if (after == ChildState.FAULTED) {
-      watched.faultedAt = now;
+      process.notes.faultedAt = now;
       actions.stopItsUsers(process);
     } else if (after == ChildState.REPORTED) {
       actions.report(process);
     } else if (after == ChildState.GONE) {
-      bySerial.remove(process.serial);
       actions.forget(process);
     }
   }

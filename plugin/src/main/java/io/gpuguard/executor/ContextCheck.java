@@ -5,7 +5,6 @@ import io.gpuguard.support.Threads;
 import io.gpuguard.task.Failure;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.BooleanSupplier;
-import java.util.function.IntConsumer;
 
 /**
  * Decides from a task's failure and from the probe whether the CUDA context is dead, and sets the
@@ -16,21 +15,10 @@ final class ContextCheck {
 
   private final ThisExecutor executor;
 
-  private final IntConsumer resultIsBad;
-
   private volatile long lastWaitAt = -RECENT_MILLIS;
-
-  /** Whether the probe has met a sticky code and is still confirming it. */
-  private final BooleanSupplier inDoubt;
 
   ContextCheck(ThisExecutor executor) {
     this.executor = executor;
-    inDoubt =
-        () ->
-            executor.mayYetHalt()
-                && executor.watchdog != null
-                && executor.watchdog.stickyCode() != 0;
-    resultIsBad = code -> executor.verdict.reach(Detection.RESULT_CHECK, code, null);
   }
 
   /**
@@ -39,14 +27,22 @@ final class ContextCheck {
    */
   void ofResult(BooleanSupplier givesUp) {
     if (executor.watchdog != null && !executor.verdict.isReached()) {
-      executor.watchdog.check(resultIsBad, () -> mustWait() && !givesUp.getAsBoolean());
+      executor.watchdog.check(
+          code -> executor.verdict.reach(Detection.RESULT_CHECK, code, null),
+          () -> mustWait() && !givesUp.getAsBoolean());
     }
     executor.children.beforeResult(() -> !executor.verdict.isReached() && !givesUp.getAsBoolean());
   }
 
+  /** Whether the probe has met a sticky code and is still confirming it. */
+  private boolean inDoubt() {
+    return executor.mayYetHalt()
+        && executor.watchdog != null
+        && executor.watchdog.stickyCode() != 0;
+  }
+
   private boolean mustWait() {
-    boolean waits =
-        executor.mayYetHalt() && (inDoubt.getAsBoolean() || !executor.heldEveryFailingCall());
+    boolean waits = executor.mayYetHalt() && (inDoubt() || !executor.heldEveryFailingCall());
     lastWaitAt = waits ? Threads.now() : lastWaitAt;
     return waits;
   }
@@ -60,7 +56,7 @@ final class ContextCheck {
       executor.verdict.reach(Detection.EXCEPTION, failure.code, failure);
     } else if (executor.watchdog != null && !executor.verdict.isReached()) {
       executor.watchdog.check(
-          code -> executor.verdict.reach(Detection.PROBE, code, failure), inDoubt);
+          code -> executor.verdict.reach(Detection.PROBE, code, failure), this::inDoubt);
     }
     if (executor.verdict.isReached()) {
       executor.verdict.witness(failure);

@@ -54,8 +54,7 @@ final class DeviceCheck {
               return executor.monitor.health();
             });
     // Either of these says why the task failed, and on which GPU.
-    boolean isExplained =
-        executor.contexts.seesAContext() || executor.children.hadAnIncident(task.id);
+    boolean isExplained = executor.contexts.seesAContext() || task.workersIncident != null;
     List<Gpu> workersGpus = isExplained ? null : executor.children.gpusUsedBy(task.id);
     boolean neverStarted =
         executor.identity.isAssigned()

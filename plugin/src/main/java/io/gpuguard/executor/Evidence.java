@@ -48,9 +48,9 @@ final class Evidence {
   /** Returns an incident with only what is known without any call that could block. */
   Incident outline(Verdict verdict) {
     Incident incident = new Incident();
-    incident.detectedBy = verdict.detection();
-    outline(incident, verdict.code(), executor.id);
-    Failure root = verdict.root();
+    incident.detectedBy = verdict.detection;
+    outline(incident, verdict.code, executor.id);
+    Failure root = verdict.root;
     if (incident.cudaCode != null && incident.cudaName == null && root != null) {
       incident.cudaName = Cudf.codeName(root.shows.cudaException());
     }
@@ -69,8 +69,8 @@ final class Evidence {
   /** For a fault that halts the executor, or would. */
   Incident gather(Verdict verdict, long deadline) {
     Incident incident = outline(verdict);
-    incident.stall = verdict.stall();
-    if (!isStuck(incident) && verdict.program() == null) {
+    incident.stall = verdict.stall;
+    if (!isStuck(incident) && verdict.program == null) {
       // CUDA is asked first, because its answer may settle which GPU to ask NVML about.
       EvidenceCollector cuda =
           new EvidenceCollector(Math.min(deadline, Threads.now() + CUDA_MILLIS), incident.missing);
@@ -173,16 +173,16 @@ final class Evidence {
       // exception.
       verdict.awaitRoot(deadline - (deadline - Threads.now()) / 4, executor.tasks::allFinished);
     }
-    incident.detectedBy = verdict.detection();
-    incident.cudaFunction = verdict.function();
-    Failure root = verdict.root();
+    incident.detectedBy = verdict.detection;
+    incident.cudaFunction = verdict.function;
+    Failure root = verdict.root;
     List<RunningTask> running = executor.tasks.latestFirst();
     if (root != null && root.unstartedStage != null) {
       incident.unstartedStage = root.unstartedStage;
     } else if (!running.isEmpty()) {
       incident.alone = running.size() == 1 && executor.tasks.ranAlone(running.get(0));
     }
-    new TaskList(running, root == null ? null : root.task, verdict.reachedAt())
+    new TaskList(running, root == null ? null : root.task, verdict.reachedAt)
         .addTo(incident, pieces, redactor, incident.detectedBy == Detection.HANG);
     if (root != null) {
       pieces.add(
@@ -194,7 +194,7 @@ final class Evidence {
     incident.derivedErrors = verdict.derivedErrors();
     incident.jobsThatMayHaveSentWrongRows =
         stuck || executor.heldEveryFailingCall() ? null : new ArrayList<>();
-    Incident found = verdict.program();
+    Incident found = verdict.program;
     if (found != null && found.program != null) {
       incident.program = found.program;
       incident.program.command = redactor.line(found.program.command, COMMAND_BYTES);

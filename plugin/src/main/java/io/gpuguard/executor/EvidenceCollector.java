@@ -37,37 +37,32 @@ final class EvidenceCollector {
   /** The sink runs in {@link #finish}, so that a late source can't touch the incident. */
   <T> void add(String name, Callable<@Nullable T> source, Consumer<T> sink) {
     Future<@Nullable T> piece = Background.start(source);
-    collectors.add(
-        () -> {
-          try {
-            T value = get(piece, deadline);
-            if (value != null) {
-              sink.accept(value);
-            }
-          } catch (Unavailable e) {
-            missing.put(name, Text.line(String.valueOf(e.getMessage()), 200));
-          }
-        });
+    collectors.add(() -> collect(name, piece, sink));
   }
 
   void finish() {
     collectors.forEach(Runnable::run);
   }
 
-  private static <T> @Nullable T get(Future<@Nullable T> work, long deadline) throws Unavailable {
+  private <T> void collect(String name, Future<@Nullable T> piece, Consumer<T> sink) {
     try {
-      return work.get(deadline - Threads.now(), TimeUnit.MILLISECONDS);
+      T value = piece.get(deadline - Threads.now(), TimeUnit.MILLISECONDS);
+      if (value != null) {
+        sink.accept(value);
+      }
     } catch (TimeoutException e) {
-      throw new Unavailable("no answer in time");
+      missing.put(name, "no answer in time");
     } catch (InterruptedException e) {
       Thread.currentThread().interrupt();
-      throw new Unavailable("interrupted");
+      missing.put(name, "interrupted");
     } catch (ExecutionException e) {
       Throwable cause = e.getCause() == null ? e : e.getCause();
-      // Only the type: the message has not been redacted.
-      throw cause instanceof Unavailable
-          ? (Unavailable) cause
-          : new Unavailable("failed with " + cause.getClass().getName());
+      // Of any other exception only the type is given: its message has not been redacted.
+      String why =
+          cause instanceof Unavailable
+              ? cause.getMessage()
+              : "failed with " + cause.getClass().getName();
+      missing.put(name, Text.line(String.valueOf(why), 200));
     }
   }
 }

@@ -41,14 +41,11 @@ final class ExecutorGuard {
    * that hold its tasks.
    */
   void start() {
-    boolean started = false;
     try {
       startParts();
-      started = true;
-    } finally {
-      if (!started) {
-        stop();
-      }
+    } catch (Throwable e) {
+      stop();
+      throw e;
     }
   }
 

@@ -26,14 +26,14 @@ final class ExecutorShutdown {
   }
 
   private void begins(Thread starter, @Nullable RecentLogs logs) {
-    if (executor.settings.halts && executor.identity.usesGpu()) {
-      executor.exit.limitExitHandlers(executor.settings.haltDeadline);
+    if (executor.settings.halts && executor.identity.usesGpu() && executor.shim != null) {
+      // The time begins after the shutdown hooks.
+      executor.shim.limitExitHandlers(executor.settings.haltDeadline);
     }
     // A plugin either throws, and Spark logs that, or it logs for itself and exits.
-    RecentLogs.LoggedError error = logs == null ? null : logs.lastErrorOfStarter();
     if (Introspection.isExitingFromItsStart(starter)
-        || (error != null && Introspection.isBackend(error.logger))) {
-      startFailed(new Failure(error == null ? null : error.thrown, null));
+        || (logs != null && Introspection.isBackend(logs.startersLogger))) {
+      startFailed(new Failure(logs == null ? null : logs.startersError, null));
     }
   }
 

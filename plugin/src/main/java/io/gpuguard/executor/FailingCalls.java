@@ -1,7 +1,6 @@
 package io.gpuguard.executor;
 
 import io.gpuguard.cudf.Cudf;
-import io.gpuguard.device.CudaCode;
 import io.gpuguard.device.Watchdog;
 import io.gpuguard.shim.DriverLog;
 import io.gpuguard.shim.DriverLog.Answer;
@@ -43,11 +42,7 @@ final class FailingCalls implements DriverLog.Listener {
 
   void listen() {
 
-    shim.driverLog.listen(
-        this,
-        CudaCode.numbers(CudaCode::isCertainlySticky),
-        new int[] {CudaCode.UNKNOWN.number},
-        executor.settings.halts);
+    shim.driverLog.listen(this, executor.settings.halts);
     watchdog.beforeEachProbe(
         () -> {
           shim.driverLog.registerIfLoaded();

@@ -2,6 +2,8 @@ package io.gpuguard.executor;
 
 import io.gpuguard.device.Classification;
 import io.gpuguard.protocol.MissingCheckpoint;
+import io.gpuguard.record.Incident;
+import io.gpuguard.record.Summary;
 import io.gpuguard.spark.Introspection;
 import io.gpuguard.support.Threads;
 import io.gpuguard.support.TimeLimited;
@@ -28,13 +30,18 @@ final class FailureExplainer {
   void explain(Throwable thrown, RunningTask task) {
 
     String block = Introspection.missingCheckpointBlock(Classification.of(thrown).root());
-    String cause = block != null ? awaitBlock(block, task) : executor.children.explanation(task.id);
+    String cause = block != null ? awaitBlock(block, task) : whyItsWorkerWasEnded(task);
     if (cause != null) {
       // A RuntimeException, because every driver can deserialise that type.
       RuntimeException note = new RuntimeException(cause);
       note.setStackTrace(new StackTraceElement[0]);
       thrown.addSuppressed(note);
     }
+  }
+
+  private static @Nullable String whyItsWorkerWasEnded(RunningTask task) {
+    Incident incident = task.workersIncident;
+    return incident == null || incident.wasATrial() ? null : Summary.of(incident);
   }
 
   /** A retry would fail as quickly, so the task waits here for the drain, which has a time-out. */

@@ -40,10 +40,10 @@ final class Gate {
     pass();
   }
 
-  /** The same for a task that has thrown a fatal error, whose job's other tasks stop with it. */
-  void holdForTheFault(Failure failure) {
-    // One that failed before it began has no job here yet.
-    if (executor.isHalting() && failure.task != null) {
+  /** The same after a failure. If that was fatal, the job's other tasks stop with this one. */
+  void passAfter(Failure failure) {
+    // A task that failed before it began has no job here yet.
+    if (failure.provesContextDead() && executor.isHalting() && failure.task != null) {
       executor.stopper.metTheFault(failure.task.thread);
     }
     pass();

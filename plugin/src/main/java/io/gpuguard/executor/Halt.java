@@ -30,14 +30,14 @@ final class Halt {
     afterVerdict("stopper", this::stopTasks);
     // Ends the process whatever has become of the other threads.
     long longest = Math.max(settings.haltDeadline, settings.drainTimeout);
-    afterVerdict("deadline", () -> exitAt(verdict.reachedAt() + longest));
+    afterVerdict("deadline", () -> exitAt(verdict.reachedAt + longest));
     if (longest > settings.haltDeadline) {
       afterVerdict("deadline-without-drain", this::exitUnlessADrainBegins);
     }
   }
 
   private void halt() {
-    long start = verdict.reachedAt();
+    long start = verdict.reachedAt;
     HaltMessages messages = executor.reports.messages;
     try {
       // 1. The gate has held the tasks since the verdict, and the stopper is stopping them.
@@ -53,7 +53,7 @@ final class Halt {
               Background.start(executor.drain::offer), start + 2 * settings.evidenceTime);
       incident.halted = true;
       Thread message = messages.leaveTerminationMessage(incident);
-      Thread flush = Threads.start("helper", executor.exit::flushNativeOutput);
+      Thread flush = Threads.start("helper", this::flushNativeOutput);
 
       // 4. Tell the driver, which records it and removes this executor or has it drain.
       IncidentReport.Receipt receipt =
@@ -78,8 +78,15 @@ final class Halt {
     }
   }
 
+  /** An exit would lose what native code has printed, which may be the only clue. May block. */
+  private void flushNativeOutput() {
+    if (executor.shim != null) {
+      executor.shim.flushOutput();
+    }
+  }
+
   private void stopTasks() {
-    if (verdict.detection() == Detection.HANG || verdict.detection() == Detection.STALL) {
+    if (verdict.detection == Detection.HANG || verdict.detection == Detection.STALL) {
       // Any task may be the one that is stuck.
       executor.stopper.stopEveryTask();
     }
@@ -87,16 +94,16 @@ final class Halt {
   }
 
   private void exitUnlessADrainBegins() {
-    if (!Threads.await(executor.drain.begun, verdict.reachedAt() + settings.haltDeadline)) {
+    if (!Threads.await(executor.drain.begun, verdict.reachedAt + settings.haltDeadline)) {
       exitAt(0);
     }
   }
 
   private void exitAt(long time) {
     try {
-      executor.coreDump.await(verdict.reachedAt());
+      executor.coreDump.await(verdict.reachedAt);
     } finally {
-      executor.exit.at(time, Incident.EXIT_CODE);
+      executor.exitAt(time, Incident.EXIT_CODE);
     }
   }
 

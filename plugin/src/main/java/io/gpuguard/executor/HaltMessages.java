@@ -33,25 +33,23 @@ final class HaltMessages {
   }
 
   /** Returns the thread that writes, as does the next method, because a write may block. */
-  Thread announce(String action, Incident outline) {
-    byte[] line = firstLine(action, outline).getBytes(UTF_8);
-    return Threads.start("helper", () -> write(line));
-  }
-
-  private static String firstLine(String action, Incident incident) {
-    return "spark-gpu-guard: "
-        + action
-        + " executor "
-        + incident.executorId
-        + " (exit code "
-        + Incident.EXIT_CODE
-        + "): "
-        + Summary.error(incident)
-        + " on "
-        + Gpu.label(incident.gpu)
-        + ", found by "
-        + incident.detectedBy.phrase
-        + "\n";
+  Thread announce(String action, Incident incident) {
+    String line =
+        "spark-gpu-guard: "
+            + action
+            + " executor "
+            + incident.executorId
+            + " (exit code "
+            + Incident.EXIT_CODE
+            + "): "
+            + Summary.error(incident)
+            + " on "
+            + Gpu.label(incident.gpu)
+            + ", found by "
+            + incident.detectedBy.phrase
+            + "\n";
+    byte[] bytes = line.getBytes(UTF_8);
+    return Threads.start("helper", () -> write(bytes));
   }
 
   Thread leaveTerminationMessage(Incident incident) {

@@ -1,5 +1,6 @@
 package io.gpuguard.executor;
 
+import io.gpuguard.child.Children;
 import io.gpuguard.protocol.Acknowledgement;
 import io.gpuguard.protocol.IncidentReport;
 import io.gpuguard.protocol.Question;
@@ -13,9 +14,10 @@ import org.jspecify.annotations.Nullable;
 
 /**
  * Sends incidents to the driver, and waits for its answer so that the driver can act before Spark
- * retries a task.
+ * retries a task. The fault of a program that any task may have used is left to the {@link Halt} to
+ * report.
  */
-final class IncidentReporter {
+final class IncidentReporter implements Children.Executor {
   final HaltMessages messages;
   private final ThisExecutor executor;
 
@@ -24,9 +26,32 @@ final class IncidentReporter {
     messages = new HaltMessages(executor.settings.terminationLog);
   }
 
-  /** Reports a fault in a Python worker or its descendant, without halting. */
-  Incident ofAWorker(Incident found) {
-    return send(deadline -> executor.evidence.gatherForAWorker(found, deadline));
+  @Override
+  public void beginHalt() {
+    executor.stopper.stopEveryTask();
+    executor.verdict.reachInAProgram();
+  }
+
+  @Override
+  public void describeHalt(Incident found) {
+    executor.verdict.describeProgram(found);
+  }
+
+  @Override
+  public boolean tasksAreStopped() {
+    return executor.stopper.hasStoppedAll();
+  }
+
+  /** Reports a fault in a child process, without halting. */
+  @Override
+  public Incident report(Incident found) {
+    if (found.program == null) {
+      return send(deadline -> executor.evidence.gatherForAWorker(found, deadline));
+    }
+    Verdict finding = new Verdict();
+    finding.reachInAProgram();
+    finding.describeProgram(found);
+    return of(finding);
   }
 
   /** Reports an incident without halting. The code is 0 if there is none. */
@@ -57,7 +82,8 @@ final class IncidentReporter {
   }
 
   /** Waits for the driver, so that the news is there before its task's stage ends. */
-  void tell(Question<Acknowledgement> news) {
+  @Override
+  public void tell(Question<Acknowledgement> news) {
     Background.within(executor.settings.answerTime, () -> executor.driver.ask(news));
   }
 }

@@ -53,7 +53,7 @@ final class Parking {
                 } while (executor.updates.tellDriver() == Duty.PARK);
               });
     } finally {
-      executor.exit.at(0, 0);
+      executor.exitAt(0, 0);
     }
   }
 }

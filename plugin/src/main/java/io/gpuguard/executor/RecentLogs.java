@@ -2,10 +2,10 @@ package io.gpuguard.executor;
 
 import io.gpuguard.config.Redactor;
 import io.gpuguard.task.Stacks;
-import java.util.ArrayDeque;
 import java.util.ArrayList;
-import java.util.Deque;
 import java.util.List;
+import java.util.Queue;
+import org.apache.commons.collections4.queue.CircularFifoQueue;
 import org.apache.commons.lang3.StringUtils;
 import org.apache.logging.log4j.Level;
 import org.apache.logging.log4j.LogManager;
@@ -19,20 +19,14 @@ import org.jspecify.annotations.Nullable;
 public final class RecentLogs extends AbstractAppender {
   private static final int KEPT = 5;
 
-  /** An exception that was logged as an error. */
-  public static final class LoggedError {
-    public final String logger;
-    public final Throwable thrown;
-
-    LoggedError(LogEvent event) {
-      logger = event.getLoggerName();
-      thrown = event.getThrown();
-    }
-  }
-
+  /** The thread that attached this, which goes on to start the later plugins. */
   private final long starter = Thread.currentThread().getId();
-  private volatile @Nullable LoggedError lastErrorOfStarter;
-  private final Deque<String> lines = new ArrayDeque<>();
+
+  /** The last exception that the starter has logged as an error, and the logger that it used. */
+  volatile @Nullable Throwable startersError;
+
+  volatile String startersLogger = "";
+  private final Queue<String> lines = new CircularFifoQueue<>(KEPT);
   private final Logger root = (Logger) LogManager.getRootLogger();
 
   private RecentLogs() {
@@ -55,22 +49,15 @@ public final class RecentLogs extends AbstractAppender {
     if (event.getThreadId() == starter
         && event.getThrown() != null
         && event.getLevel().isMoreSpecificThan(Level.ERROR)) {
-      lastErrorOfStarter = new LoggedError(event);
+      startersLogger = event.getLoggerName();
+      startersError = event.getThrown();
     }
     String text = event.getMessage().getFormattedMessage();
     String thrown = event.getThrown() == null ? "" : ": " + Stacks.message(event.getThrown());
     String line = StringUtils.left(event.getLevel() + " " + text + thrown, Redactor.MAX_INPUT);
     synchronized (lines) {
-      if (lines.size() == KEPT) {
-        lines.remove();
-      }
       lines.add(line);
     }
-  }
-
-  /** The starter is the thread that attached this, which goes on to start the later plugins. */
-  public @Nullable LoggedError lastErrorOfStarter() {
-    return lastErrorOfStarter;
   }
 
   /** Oldest first, and not yet redacted. */

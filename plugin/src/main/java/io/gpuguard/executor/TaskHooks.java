@@ -92,7 +92,7 @@ final class TaskHooks {
     RunningTask task = executor.tasks.current();
     Failure failure = new Failure(thrownIn(reason), task);
     examine(failure);
-    Failure heard = task == null ? null : task.failure();
+    Failure heard = task == null ? null : task.failure;
     Failure fullest = heard != null ? heard : failure;
     if (!(reason instanceof ExceptionFailure)) {
       return;
@@ -117,10 +117,7 @@ final class TaskHooks {
 
   private void examine(Failure failure) {
     executor.contexts.ofFailure(failure);
-    if (failure.provesContextDead()) {
-      gate.holdForTheFault(failure);
-    }
-    gate.pass();
+    gate.passAfter(failure);
     if (failure.task != null) {
       executor.children.afterFailure(failure.task.id);
     }

@@ -4,6 +4,7 @@ import io.gpuguard.child.Children;
 import io.gpuguard.config.Redactor;
 import io.gpuguard.config.Settings;
 import io.gpuguard.device.Assignment;
+import io.gpuguard.device.CudaCode;
 import io.gpuguard.device.GpuIdentity;
 import io.gpuguard.device.GpuMonitor;
 import io.gpuguard.device.Watchdog;
@@ -16,11 +17,14 @@ import io.gpuguard.spark.ExecutorHome;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
 import io.gpuguard.spark.Introspection;
+import io.gpuguard.support.Threads;
 import io.gpuguard.task.RunningTasks;
 import io.gpuguard.task.TaskStopper;
 import java.io.IOException;
 import java.util.List;
 import java.util.Objects;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.LockSupport;
 import java.util.function.Supplier;
 import org.apache.commons.lang3.StringUtils;
 import org.apache.spark.SparkConf;
@@ -45,7 +49,6 @@ final class ThisExecutor {
   final RunningTasks tasks = new RunningTasks();
   final GpuIdentity identity;
   final GpuMonitor monitor;
-  final ProcessExit exit;
   final CoreDump coreDump;
   final TaskStopper stopper;
   final Gate gate;
@@ -84,10 +87,10 @@ final class ThisExecutor {
             shim == null ? null : shim.nvml,
             watchdog == null ? () -> {} : watchdog::wake,
             () -> verdict.reach(Detection.NVML, 0, null));
-    exit = new ProcessExit(shim);
     coreDump =
         new CoreDump(System.getenv(), settings.coreDumpTimeout, CoreDump.rapidsCopy(conf, id));
-    children = new Children(settings, features, identity, tasks, new ChildFaults(this));
+    reports = new IncidentReporter(this);
+    children = new Children(settings, features, identity, tasks, reports);
     stopper =
         new TaskStopper(tasks, features, shim, this::heldEveryFailingCall, children::endWorkersOf);
     calls =
@@ -97,7 +100,6 @@ final class ThisExecutor {
     gate = new Gate(this);
     drain = new ExecutorDrain(settings, features, id, driver, stopper, watchdog != null);
     evidence = new Evidence(this, logs);
-    reports = new IncidentReporter(this);
     contexts = new ContextCheck(this);
     updates = new StatusUpdates(this);
   }
@@ -120,7 +122,21 @@ final class ThisExecutor {
     return calls != null
         && calls.heldEveryFailingCall()
         && !children.lacksTheLog()
-        && verdict.detection() != Detection.CORE_DUMP;
+        && verdict.detection != Detection.CORE_DUMP;
+  }
+
+  /**
+   * Ends the process without running shutdown hooks or, if the shim is loaded, C exit handlers.
+   * Both can hang on a dead GPU.
+   */
+  void exitAt(long time, int status) {
+    if (shim != null) {
+      shim.exitAfter(time - Threads.now(), status);
+    }
+    while (Threads.now() < time) {
+      LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(time - Threads.now()));
+    }
+    Runtime.getRuntime().halt(status);
   }
 
   private String hostOf(PluginContext context) {
@@ -134,7 +150,10 @@ final class ThisExecutor {
 
   private @Nullable Shim loadShim() {
     try {
-      return Shim.load(settings.nativeDir);
+      Shim loaded = Shim.load(settings.nativeDir);
+      loaded.cuda.setCodes(
+          CudaCode.numbers(CudaCode::isCertainlySticky), new int[] {CudaCode.UNKNOWN.number});
+      return loaded;
     } catch (IOException e) {
       whyNoShim = e.getMessage();
       LOG.warn("spark-gpu-guard can catch only cuDF's exceptions, because {}.", e.getMessage());

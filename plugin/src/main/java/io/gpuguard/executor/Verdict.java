@@ -23,14 +23,18 @@ final class Verdict {
   private final Set<Thread> derived = new HashSet<>();
   private volatile boolean reached;
   private boolean retired;
-  private Detection detection = Detection.UNKNOWN;
-  private int code;
-  private long reachedAt;
-  private @Nullable Failure root;
-  private @Nullable String stall;
-  private @Nullable String function;
   private boolean isInAProgram;
-  private @Nullable Incident program;
+
+  // Anyone may read these. Only the methods below change them.
+  volatile Detection detection = Detection.UNKNOWN;
+  volatile int code;
+  volatile long reachedAt;
+  volatile @Nullable Failure root;
+  volatile @Nullable String stall;
+  volatile @Nullable String function;
+
+  /** What the record shows of the program under the executor that has met the fault. */
+  volatile @Nullable Incident program;
 
   /** The code is 0 if there is none. */
   synchronized void reach(Detection detection, int code, @Nullable Failure failure) {
@@ -61,16 +65,11 @@ final class Verdict {
 
   synchronized void describeProgram(Incident found) {
     if (isInAProgram && program == null) {
-      program = found;
       detection = found.detectedBy;
       code = ObjectUtils.defaultIfNull(found.cudaCode, 0);
       function = found.cudaFunction;
+      program = found;
     }
-  }
-
-  /** What that program's record shows. */
-  synchronized @Nullable Incident program() {
-    return program;
   }
 
   /** The driver logs a failing call's code a moment after it has said that the error is sticky. */
@@ -89,18 +88,10 @@ final class Verdict {
         : function + " failed with code " + code;
   }
 
-  synchronized @Nullable String function() {
-    return function;
-  }
-
   /** Takes what the stalled tasks were doing, already redacted. */
   synchronized void reachForStall(String description) {
     stall = isOpen() ? description : stall;
     reach(Detection.STALL, 0, null);
-  }
-
-  synchronized @Nullable String stall() {
-    return stall;
   }
 
   /**
@@ -146,22 +137,6 @@ final class Verdict {
       Threads.waitThroughInterrupts(this, 0);
     }
     return reached;
-  }
-
-  synchronized long reachedAt() {
-    return reachedAt;
-  }
-
-  synchronized Detection detection() {
-    return detection;
-  }
-
-  synchronized int code() {
-    return code;
-  }
-
-  synchronized @Nullable Failure root() {
-    return root;
   }
 
   synchronized int derivedErrors() {

@@ -24,10 +24,13 @@ public final class RunningTask {
   private volatile @Nullable Object inputAtFailure;
 
   /** What the failure listener saw. Spark may hide it from the end hook. */
-  private volatile @Nullable Failure failure;
+  public volatile @Nullable Failure failure;
 
   /** The task's code has returned, or is held at the gate, so the task can no longer fail. */
   public volatile boolean finished;
+
+  /** The incident for which its Python worker was ended, or under action=log would have been. */
+  public volatile @Nullable Incident workersIncident;
 
   private TaskState state = TaskState.RUNNING;
 
@@ -69,10 +72,6 @@ public final class RunningTask {
   public synchronized TaskState on(TaskState.Event event) {
     state = state.after(event);
     return state;
-  }
-
-  public @Nullable Failure failure() {
-    return failure;
   }
 
   public @Nullable String inputFile() throws ReflectiveOperationException {

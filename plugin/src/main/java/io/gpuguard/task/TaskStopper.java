@@ -117,16 +117,16 @@ public final class TaskStopper {
         suspend(task, suspender);
       }
     }
+    long settled = look;
     if (!everyTask && anyAtWork()) {
       Set<Thread> stopped = new HashSet<>(immobile);
       stopped.addAll(metTheFault);
       List<Thread> found = stuck.look(stopped);
       found.forEach(this::foundStuck);
       // One that waits behind those shows only at the next look.
-      settle(found.isEmpty() ? look - stuck.looksInDoubt() : 0);
-    } else {
-      settle(look);
+      settled = found.isEmpty() ? look - stuck.looksInDoubt() : 0;
     }
+    settledLook.accumulateAndGet(settled, Math::max);
   }
 
   private void foundStuck(Thread thread) {
@@ -167,7 +167,7 @@ public final class TaskStopper {
    * Where a failing call may have returned, an accumulator could carry wrong values to the driver.
    */
   private boolean hasCommitted(RunningTask task) {
-    return task.failure() == null
+    return task.failure == null
         && Boolean.TRUE.equals(
             features.get(
                 Feature.STOPPING,
@@ -175,10 +175,6 @@ public final class TaskStopper {
                     TaskInternals.hasCommitted(task.context, task.thread.getStackTrace())
                         && (heldEveryFailingCall.getAsBoolean()
                             || !TaskInternals.hasUsersValues(task.context))));
-  }
-
-  private void settle(long look) {
-    settledLook.accumulateAndGet(look, Math::max);
   }
 
   /** Returns only if the task may finish, and no thread that it may have waited for is stuck. */

@@ -32,8 +32,15 @@ class SupervisorTest implements Supervisor.Actions {
 
   private static final class Process {
     final Map<String, Long> fields = new HashMap<>();
+    final ProcessRecord.Notes notes = new ProcessRecord.Notes();
     boolean usersStopped;
     int incidents;
+
+    ProcessRecord read() {
+      ProcessRecord record = new ProcessRecord(0, StringUtils.join(fields.entrySet(), "\n"));
+      record.notes = notes;
+      return record;
+    }
 
     boolean is(String field) {
       return fields.getOrDefault(field, 0L) != 0;
@@ -48,7 +55,8 @@ class SupervisorTest implements Supervisor.Actions {
   private final Map<Long, Process> recorded = new LinkedHashMap<>();
   private final Set<Long> runningTasks = new HashSet<>();
   private final Set<Process> failedTheirTask = new HashSet<>();
-  private final Supervisor supervisor = new Supervisor(new Settings(new SparkConf(false)), this);
+  private final Supervisor supervisor =
+      new Supervisor(new Settings(new SparkConf(false)), runningTasks::contains, this);
   private long now;
 
   static LongStream seeds() {
@@ -181,16 +189,7 @@ class SupervisorTest implements Supervisor.Actions {
 
   private void look(long failedTask) {
     supervisor.look(
-        recorded.values().stream()
-            .map(process -> new ProcessRecord(0, StringUtils.join(process.fields.entrySet(), "\n")))
-            .collect(toList()),
-        failedTask,
-        now);
-  }
-
-  @Override
-  public boolean isRunning(long taskId) {
-    return runningTasks.contains(taskId);
+        recorded.values().stream().map(Process::read).collect(toList()), failedTask, now);
   }
 
   @Override

@@ -52,7 +52,7 @@ class CoreDumpTest {
       dumpingTo(file).watch(verdict);
       await().until(verdict::isReached);
     }
-    assertThat(verdict.detection()).isEqualTo(Detection.CORE_DUMP);
+    assertThat(verdict.detection).isEqualTo(Detection.CORE_DUMP);
   }
 
   @Test
