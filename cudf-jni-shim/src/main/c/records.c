@@ -72,7 +72,7 @@ void family_of_this_process(long long *worker, long long *batch) {
 void add_line(char *lines, const char *key, char *value, int length) {
   char line[TEXT_BYTES];
   for (int i = 0; i < length; i++) {
-    if ((unsigned char)value[i] < ' ' || value[i] == '\\') value[i] = ' ';
+    if ((unsigned char)value[i] < ' ') value[i] = ' ';
   }
   size_t used = strlen(lines);
   size_t size = snprintf(line, sizeof line, "%s=%.*s\n", key, length > 0 ? length : 0, value);

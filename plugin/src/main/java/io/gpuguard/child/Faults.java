@@ -233,7 +233,8 @@ final class Faults implements Supervisor.Actions {
       records.order(process.place, ProcessRecords.END);
     } else if (process.is("works_again") && process.notes.incidentId != null) {
       // Only in a trial does a process outlive its incident.
-      executor.tell(new GpuWorksAgain(process.notes.incidentId));
+      GpuWorksAgain news = new GpuWorksAgain(process.notes.incidentId);
+      Threads.start("helper", () -> executor.tell(news));
       process.notes.incidentId = null;
     }
   }

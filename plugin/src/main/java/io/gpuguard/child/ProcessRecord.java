@@ -22,11 +22,10 @@ final class ProcessRecord {
   static final class Notes {
     ChildState state = ChildState.HEALTHY;
 
-    // When its fault, and then its code, were first seen.
     long faultedAt;
-    long codeSeenAt = Long.MAX_VALUE;
+    long secondLineDueAt = Long.MAX_VALUE;
 
-    /** What ends with it once it has met a fault. Null where that is the executor. */
+    /** The processes to kill with it after a fault. Null if the whole executor must halt. */
     @Nullable List<Integer> family;
 
     /** The incident that it was reported in, unless that halted the executor. */

@@ -117,8 +117,10 @@ final class Supervisor {
     ProcessRecord.Notes notes = process.notes;
     if (notes.state == ChildState.FAULTED) {
       actions.letItGoOn(process);
-      notes.codeSeenAt = process.code == 0 ? Long.MAX_VALUE : Math.min(notes.codeSeenAt, now);
-      if (isDescribed(process, now - notes.codeSeenAt) || now - notes.faultedAt >= CODE_MILLIS) {
+      if (process.code != 0 && process.log() == DriverLog.State.NO_CODE) {
+        notes.secondLineDueAt = Math.min(notes.secondLineDueAt, now + SECOND_LINE_MILLIS);
+      }
+      if (isDescribed(process, now) || now - notes.faultedAt >= CODE_MILLIS) {
         on(Event.DESCRIBED, process, now);
       }
     }
@@ -132,7 +134,7 @@ final class Supervisor {
     }
   }
 
-  private static boolean isDescribed(ProcessRecord process, long millisSinceItsCode) {
+  private static boolean isDescribed(ProcessRecord process, long now) {
     // With no error log, a process that is left running may be sending wrong rows.
     boolean aStackMayCome =
         process.holdsFailingCalls()
@@ -143,7 +145,7 @@ final class Supervisor {
     boolean aLineMayCome =
         process.holds
             && process.log() == DriverLog.State.NO_CODE
-            && millisSinceItsCode < SECOND_LINE_MILLIS;
+            && now < process.notes.secondLineDueAt;
     return !process.isAlive
         || !process.hasFaulted
         || (process.code != 0

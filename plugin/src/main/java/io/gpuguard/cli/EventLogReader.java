@@ -118,7 +118,7 @@ final class EventLogReader {
       }
       String type = event.path("Event").asText();
       if (type.startsWith(SPARKS)) {
-        sparks(type.substring(SPARKS.length()), event);
+        addSparksEvent(type.substring(SPARKS.length()), event);
       } else if (type.startsWith(OURS)) {
         ours(type, event);
       } else if (type.isEmpty()) {
@@ -129,7 +129,7 @@ final class EventLogReader {
     }
   }
 
-  private void sparks(String type, JsonNode event) {
+  private void addSparksEvent(String type, JsonNode event) {
     if (type.equals("EnvironmentUpdate")) {
       ranPlugin |= LoggedApplication.namesThePlugin(event);
     } else if (type.equals("ExecutorAdded") && application == null) {

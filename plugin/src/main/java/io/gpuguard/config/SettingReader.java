@@ -33,7 +33,7 @@ abstract class SettingReader {
     this.conf = conf;
   }
 
-  String sparks(String key, String fallback) {
+  String sparkSetting(String key, String fallback) {
     return conf.get(key, fallback);
   }
 

@@ -16,10 +16,10 @@ public final class Settings extends SettingReader {
    */
   public static final int STRIKES_TO_SUSPECT = 2;
 
-  private final boolean isLocal = sparks("spark.master", "").matches("local(\\[.*])?");
+  private final boolean isLocal = sparkSetting("spark.master", "").matches("local(\\[.*])?");
 
   /** On Kubernetes, where a host and an address may mean another GPU at each launch. */
-  public final boolean hostsArePods = sparks("spark.master", "").startsWith("k8s");
+  public final boolean hostsArePods = sparkSetting("spark.master", "").startsWith("k8s");
 
   /** False for {@code action=log}. */
   public final boolean halts =
@@ -100,7 +100,7 @@ public final class Settings extends SettingReader {
   public final int maxIncidentsPerPartition =
       count(
           "maxIncidentsPerPartition",
-          sparks("spark.task.maxFailures", "4"),
+          sparkSetting("spark.task.maxFailures", "4"),
           1,
           "Incidents that one partition may be running in before its job fails. Its default is `spark.task.maxFailures`.");
   public final long isolationMaxWait =
@@ -145,7 +145,7 @@ public final class Settings extends SettingReader {
           "quarantine.timeout",
           "1h",
           false,
-          "How long a GPU's failures count, and a quarantine by comparison lasts.");
+          "How long a GPU's failures count, and the usual length of a first quarantine by comparison.");
   public final long waitForGpu =
       time("quarantine.waitForGpu", "5min", false, "How long a job waits for another GPU.");
   public final long hangTimeout =

@@ -81,9 +81,6 @@ public final class Watchdog {
   }
 
   public void start() {
-    // This also loads the table of codes now: a fault may come with a full heap.
-    cuda.setCodes(
-        CudaCode.numbers(CudaCode::isCertainlySticky), new int[] {CudaCode.UNKNOWN.number});
     Threads.start("probe", this::run);
   }
 

@@ -171,12 +171,13 @@ public final class ExecutorDrain {
   }
 
   private DrainOrder.End upload(DrainOrder order, long deadline) {
-    DrainOrder.End end = uploads(order).run(executorId, deadline);
+    DrainOrder.End end = queueUploads(order).run(executorId, deadline);
     end.localDirs = features.get(Feature.MOVED_OUTPUTS, () -> FollowingFetches.localDirs());
     return end;
   }
 
-  private Uploads uploads(DrainOrder order) {
+  /** The costliest to lose come first, in case time runs out. A checkpoint can't be recomputed. */
+  private Uploads queueUploads(DrainOrder order) {
     Uploads uploads = new Uploads(order.peers);
     if (!order.peers.isEmpty()) {
       Set<String> checkpoints = new HashSet<>(order.checkpointBlocks);

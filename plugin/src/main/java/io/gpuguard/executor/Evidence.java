@@ -35,13 +35,13 @@ final class Evidence {
   private static final long CUDA_MILLIS = 200;
 
   private final ThisExecutor executor;
-  private final Redactor redactor;
+
   private final @Nullable Supplier<List<String>> logs;
 
   Evidence(ThisExecutor executor, @Nullable Supplier<List<String>> logs) {
 
     this.executor = executor;
-    redactor = executor.redactor;
+
     this.logs = logs;
   }
 
@@ -70,7 +70,7 @@ final class Evidence {
   Incident gather(Verdict verdict, long deadline) {
     Incident incident = outline(verdict);
     incident.stall = verdict.stall;
-    if (!isStuck(incident) && verdict.program == null) {
+    if (!isStuck(incident) && verdict.programIncident == null) {
       // CUDA is asked first, because its answer may settle which GPU to ask NVML about.
       EvidenceCollector cuda =
           new EvidenceCollector(Math.min(deadline, Threads.now() + CUDA_MILLIS), incident.missing);
@@ -103,9 +103,9 @@ final class Evidence {
     incident.alone = own.isEmpty() ? null : true;
     EvidenceCollector pieces = begin(incident, deadline);
     RunningTask reporter = incident.exception == null || own.isEmpty() ? null : own.get(0);
-    new TaskList(own, reporter, Threads.now()).addTo(incident, pieces, redactor, false);
+    new TaskList(own, reporter, Threads.now()).addTo(incident, pieces, executor.redactor(), false);
     if (worker.childCommand != null) {
-      worker.childCommand = redactor.line(worker.childCommand, COMMAND_BYTES);
+      worker.childCommand = executor.redactor().line(worker.childCommand, COMMAND_BYTES);
     }
     addRedacted(incident.exception, incident, pieces);
     finish(incident, pieces);
@@ -134,7 +134,7 @@ final class Evidence {
         "mps", () -> Blamer.isUnderMps(System.getenv()) ? true : null, mps -> incident.mps = mps);
     pieces.add(
         "applicationName",
-        () -> redactor.line(executor.conf.get("spark.app.name", ""), 256),
+        () -> executor.redactor().line(executor.conf.get("spark.app.name", ""), 256),
         name -> incident.applicationName = name);
     pieces.add("recentLogs", this::recentLogs, lines -> incident.recentLogs = lines);
     return pieces;
@@ -156,7 +156,7 @@ final class Evidence {
     incident.exception = null;
     pieces.add(
         "exception",
-        () -> raw == null ? null : Stacks.redacted(raw, redactor),
+        () -> raw == null ? null : Stacks.redacted(raw, executor.redactor()),
         safe -> incident.exception = safe);
   }
 
@@ -183,21 +183,21 @@ final class Evidence {
       incident.alone = running.size() == 1 && executor.tasks.ranAlone(running.get(0));
     }
     new TaskList(running, root == null ? null : root.task, verdict.reachedAt)
-        .addTo(incident, pieces, redactor, incident.detectedBy == Detection.HANG);
+        .addTo(incident, pieces, executor.redactor(), incident.detectedBy == Detection.HANG);
     if (root != null) {
       pieces.add(
           "exception",
-          () -> Stacks.describe(root.shows, redactor, stuck ? 1024 : Stacks.MAX_BYTES),
+          () -> Stacks.describe(root.shows, executor.redactor(), stuck ? 1024 : Stacks.MAX_BYTES),
           thrown -> incident.exception = thrown);
     }
     pieces.add("rmm", () -> rmm(root, running), figures -> incident.rmm = figures);
     incident.derivedErrors = verdict.derivedErrors();
     incident.jobsThatMayHaveSentWrongRows =
         stuck || executor.heldEveryFailingCall() ? null : new ArrayList<>();
-    Incident found = verdict.program;
+    Incident found = verdict.programIncident;
     if (found != null && found.program != null) {
       incident.program = found.program;
-      incident.program.command = redactor.line(found.program.command, COMMAND_BYTES);
+      incident.program.command = executor.redactor().line(found.program.command, COMMAND_BYTES);
       incident.jobsThatMayHaveSentWrongRows = found.jobsThatMayHaveSentWrongRows;
       addRedacted(found.exception, incident, pieces);
     }
@@ -213,13 +213,14 @@ final class Evidence {
 
   private @Nullable String dumpLocation() throws IOException {
     String path = executor.coreDump.location();
-    return path == null ? null : redactor.line(path, 512);
+    return path == null ? null : executor.redactor().line(path, 512);
   }
 
   private List<String> recentLogs() throws Unavailable {
     if (logs == null) {
       throw new Unavailable("the executor does not log through Log4j 2");
     }
+    Redactor redactor = executor.redactor();
     return logs.get().stream()
         .map(
             line ->

@@ -28,7 +28,9 @@ final class FailureExplainer {
 
   /** Call from the task's failure listener, before Spark describes the exception. */
   void explain(Throwable thrown, RunningTask task) {
-
+    if (!executor.settings.halts) {
+      return;
+    }
     String block = Introspection.missingCheckpointBlock(Classification.of(thrown).root());
     String cause = block != null ? awaitBlock(block, task) : whyItsWorkerWasEnded(task);
     if (cause != null) {
@@ -41,7 +43,7 @@ final class FailureExplainer {
 
   private static @Nullable String whyItsWorkerWasEnded(RunningTask task) {
     Incident incident = task.workersIncident;
-    return incident == null || incident.wasATrial() ? null : Summary.of(incident);
+    return incident == null ? null : Summary.of(incident);
   }
 
   /** A retry would fail as quickly, so the task waits here for the drain, which has a time-out. */

@@ -29,12 +29,12 @@ final class IncidentReporter implements Children.Executor {
   @Override
   public void beginHalt() {
     executor.stopper.stopEveryTask();
-    executor.verdict.reachInAProgram();
+    executor.verdict.reachForAProgram();
   }
 
   @Override
   public void describeHalt(Incident found) {
-    executor.verdict.describeProgram(found);
+    executor.verdict.setProgramIncident(found);
   }
 
   @Override
@@ -49,8 +49,8 @@ final class IncidentReporter implements Children.Executor {
       return send(deadline -> executor.evidence.gatherForAWorker(found, deadline));
     }
     Verdict finding = new Verdict();
-    finding.reachInAProgram();
-    finding.describeProgram(found);
+    finding.reachForAProgram();
+    finding.setProgramIncident(found);
     return of(finding);
   }
 

@@ -1,6 +1,5 @@
 package io.gpuguard.executor;
 
-import io.gpuguard.config.Redactor;
 import io.gpuguard.support.BestEffort;
 import java.io.File;
 import java.lang.management.ManagementFactory;
@@ -17,7 +16,7 @@ final class JvmCrashes {
   final @Nullable String file;
   final boolean onFullHeap;
 
-  JvmCrashes(Redactor redactor) {
+  JvmCrashes(ThisExecutor executor) {
     List<String> options = ManagementFactory.getRuntimeMXBean().getInputArguments();
     onFullHeap = options.contains("-XX:+CrashOnOutOfMemoryError");
     String name =
@@ -30,7 +29,8 @@ final class JvmCrashes {
             .get(
                 () -> {
                   String pid = new File("/proc/self").getCanonicalFile().getName();
-                  return redactor.line(new File(name.replace("%p", pid)).getAbsolutePath(), 512);
+                  String path = new File(name.replace("%p", pid)).getAbsolutePath();
+                  return executor.redactor().line(path, 512);
                 });
   }
 }

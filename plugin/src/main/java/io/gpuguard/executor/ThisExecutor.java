@@ -42,7 +42,7 @@ final class ThisExecutor {
   final String id;
   final String host;
   final Settings settings;
-  final Redactor redactor;
+
   final DriverLink driver;
   final Features features = new Features();
   final Verdict verdict = new Verdict();
@@ -71,7 +71,7 @@ final class ThisExecutor {
     conf = context.conf();
     id = context.executorID();
     settings = new Settings(conf);
-    redactor = new Redactor(conf);
+
     driver = DriverLink.through(context);
     host = hostOf(context);
     ResourceInformation gpus =
@@ -114,6 +114,11 @@ final class ThisExecutor {
     return settings.halts && !verdict.isReached();
   }
 
+  /** A new one each time, because a later plugin may have put a secret into the settings. */
+  Redactor redactor() {
+    return new Redactor(conf);
+  }
+
   /**
    * Under a CUDA driver with no error log, a task may also have wrong data from a program that it
    * started. And a core dump may swallow the error.
@@ -151,6 +156,7 @@ final class ThisExecutor {
   private @Nullable Shim loadShim() {
     try {
       Shim loaded = Shim.load(settings.nativeDir);
+      // This also loads the table of codes now: a fault may come with a full heap.
       loaded.cuda.setCodes(
           CudaCode.numbers(CudaCode::isCertainlySticky), new int[] {CudaCode.UNKNOWN.number});
       return loaded;

@@ -20,10 +20,16 @@ final class Trial {
   }
 
   void run() {
-    Verdict verdict = executor.verdict;
-    if (!verdict.await()) {
-      return;
+    try {
+      if (executor.verdict.await()) {
+        report(executor.verdict);
+      }
+    } catch (OutOfMemoryError e) {
+      executor.reports.messages.printOutOfMemory();
     }
+  }
+
+  private void report(Verdict verdict) {
     verdict.awaitCode(executor.settings.evidenceTime);
     executor.reports.messages.announce(
         "action=log, so not halting", executor.evidence.outline(verdict));

@@ -34,7 +34,7 @@ final class Verdict {
   volatile @Nullable String function;
 
   /** What the record shows of the program under the executor that has met the fault. */
-  volatile @Nullable Incident program;
+  volatile @Nullable Incident programIncident;
 
   /** The code is 0 if there is none. */
   synchronized void reach(Detection detection, int code, @Nullable Failure failure) {
@@ -57,25 +57,25 @@ final class Verdict {
     function = function != null ? function : failedFunction;
   }
 
-  /** A program under the executor has met the fault. {@link #describeProgram} follows. */
-  synchronized void reachInAProgram() {
+  /** A program under the executor has met the fault. {@link #setProgramIncident} follows. */
+  synchronized void reachForAProgram() {
     isInAProgram |= isOpen();
     reach(Detection.DRIVER_LOG, 0, null);
   }
 
-  synchronized void describeProgram(Incident found) {
-    if (isInAProgram && program == null) {
+  synchronized void setProgramIncident(Incident found) {
+    if (isInAProgram && programIncident == null) {
       detection = found.detectedBy;
       code = ObjectUtils.defaultIfNull(found.cudaCode, 0);
       function = found.cudaFunction;
-      program = found;
+      programIncident = found;
     }
   }
 
   /** The driver logs a failing call's code a moment after it has said that the error is sticky. */
   synchronized void awaitCode(long evidenceTime) {
     long deadline = reachedAt + evidenceTime * 2 / 3;
-    while ((isInAProgram ? program == null : detection == Detection.DRIVER_LOG && code == 0)
+    while ((isInAProgram ? programIncident == null : detection == Detection.DRIVER_LOG && code == 0)
         && Threads.now() < deadline) {
       Threads.waitThroughInterrupts(this, ROOT_POLL_MILLIS);
     }

@@ -130,7 +130,7 @@ final class GpuRulings {
     toCompare.clear();
     List<KnownGpu> inQuestion =
         app.executors.gpusInUse().stream().filter(KnownGpu::isInQuestion).collect(toList());
-    app.affordable(inQuestion, now).forEach(gpu -> gpu.spared = true);
+    app.affordable(inQuestion, now).forEach(gpu -> gpu.obeysOthersComparison = true);
     placeAllRetries(now);
     changeAllStates();
   }

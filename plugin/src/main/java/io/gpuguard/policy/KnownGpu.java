@@ -15,7 +15,7 @@ import org.jspecify.annotations.Nullable;
  */
 final class KnownGpu {
   private static final long RELAPSE_MILLIS = TimeUnit.DAYS.toMillis(1);
-  private static final long MAX_TERM = TimeUnit.DAYS.toMillis(365);
+  private static final long LONGEST_DOUBLED_TERM = TimeUnit.DAYS.toMillis(365);
   private static final long FIRST_BRIEF_TERM = TimeUnit.MINUTES.toMillis(1);
 
   /** A quarantine by this application's own comparison. */
@@ -45,7 +45,7 @@ final class KnownGpu {
   private @Nullable Term term;
 
   /** Another application has quarantined it by comparison, and this one can do without it. */
-  boolean spared;
+  boolean obeysOthersComparison;
 
   KnownGpu(KnownGpus all, String host, Gpu identity) {
     this.all = all;
@@ -67,11 +67,11 @@ final class KnownGpu {
    * Begins a quarantine by comparison, and returns its length. Each further one is twice as long.
    * If no executor was lost, the first one is short.
    */
-  long beginTerm(Quarantine record, boolean tryingCostsAnExecutor, long timeout, long now) {
+  long beginTerm(Quarantine record, boolean lostAnExecutor, long timeout, long now) {
     long doubled = term == null ? 0 : 2 * term.length;
     long length =
-        tryingCostsAnExecutor
-            ? Math.min(Math.max(timeout, doubled), MAX_TERM)
+        lostAnExecutor
+            ? Math.min(Math.max(timeout, doubled), LONGEST_DOUBLED_TERM)
             : Math.min(Math.max(FIRST_BRIEF_TERM, doubled), timeout);
     term = new Term(record, length, now);
     return length;
@@ -85,7 +85,7 @@ final class KnownGpu {
     } else if (others != null && !others.onSuspicion) {
       return others;
     }
-    return term != null && term.inForce ? term.record : spared ? others : null;
+    return term != null && term.inForce ? term.record : obeysOthersComparison ? others : null;
   }
 
   boolean isQuarantined() {
@@ -140,7 +140,7 @@ final class KnownGpu {
       term.inForce &= now < term.until;
       term = now - term.until < RELAPSE_MILLIS ? term : null;
     }
-    spared = spared && all.shared.on(this) != null;
+    obeysOthersComparison = obeysOthersComparison && all.shared.on(this) != null;
   }
 
   /** The GPU or its whole host, and why it is quarantined. */

@@ -162,7 +162,7 @@ public final class Incident extends Stored {
     return copy;
   }
 
-  /** The process that held the context, where that was not the executor's JVM. */
+  /** A Python worker that faulted, or whose child did. Any other process is a {@link Program}. */
   public static final class Worker extends Stored {
     private static final long serialVersionUID = 1;
 

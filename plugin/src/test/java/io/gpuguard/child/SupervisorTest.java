@@ -18,6 +18,7 @@ import java.util.stream.Collectors;
 import java.util.stream.LongStream;
 import org.apache.commons.lang3.StringUtils;
 import org.apache.spark.SparkConf;
+import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.MethodSource;
@@ -93,6 +94,26 @@ class SupervisorTest implements Supervisor.Actions {
                   .isEqualTo(process.is("faulted") || failedTheirTask.contains(process) ? 1 : 0);
               assertThat(process.usersStopped).isEqualTo(process.is("faulted"));
             });
+  }
+
+  @Test
+  void theWaitForACallsSecondLogLineBeginsAtItsFirst() {
+    start(new Random(0), null);
+    Process worker = all.get(1L);
+    worker.set("runs_python", 1);
+    worker.set("faulted", 1);
+    worker.set("has_looked_for_gpus", 1);
+    worker.set("log_state", LOG_COMPLETE);
+    worker.set("code", 700);
+    look(ProcessRecords.NO_TASK);
+    now += 2 * Supervisor.SECOND_LINE_MILLIS;
+    worker.set("log_state", LOG_NO_CODE);
+    look(ProcessRecords.NO_TASK);
+    assertThat(worker.incidents).isZero();
+
+    now += Supervisor.SECOND_LINE_MILLIS;
+    look(ProcessRecords.NO_TASK);
+    assertThat(worker.incidents).isOne();
   }
 
   @ParameterizedTest

@@ -3,6 +3,7 @@ package io.gpuguard.device;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.awaitility.Awaitility.await;
 
+import io.gpuguard.shim.Cuda;
 import io.gpuguard.shim.Shim;
 import io.gpuguard.simulated.SimulatedCuda;
 import io.gpuguard.simulated.SimulatedCuda.Control;
@@ -42,9 +43,10 @@ class WatchdogTest {
   }
 
   private void start(long interval, long timeout) throws IOException {
-    watchdog =
-        new Watchdog(
-            Shim.load(Paths.get("target")).cuda, interval, timeout, unasked::set, devices::set);
+    Cuda cuda = Shim.load(Paths.get("target")).cuda;
+    cuda.setCodes(
+        CudaCode.numbers(CudaCode::isCertainlySticky), new int[] {CudaCode.UNKNOWN.number});
+    watchdog = new Watchdog(cuda, interval, timeout, unasked::set, devices::set);
     watchdog.start();
   }
 

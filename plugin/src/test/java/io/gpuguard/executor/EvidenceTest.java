@@ -144,6 +144,14 @@ class EvidenceTest {
   }
 
   @Test
+  void aSecretThatALaterPluginSetsIsMasked() {
+    conf.set("spark.later.token", "hunter2hunter2");
+    logs.add("ERROR refused hunter2hunter2");
+    verdict.reach(Detection.WATCHDOG, 700, null);
+    assertThat(gather().recentLogs).containsExactly("ERROR refused *********(redacted)");
+  }
+
+  @Test
   void noVerdictIsReachedOnceItIsRetired() {
     verdict.retire();
     verdict.reach(Detection.WATCHDOG, 700, null);
