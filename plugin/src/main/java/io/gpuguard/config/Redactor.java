@@ -1,9 +1,9 @@
 package io.gpuguard.config;
 
 import io.gpuguard.record.Text;
-import java.util.ArrayList;
 import java.util.Comparator;
-import java.util.List;
+import java.util.Set;
+import java.util.concurrent.ConcurrentSkipListSet;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import org.apache.spark.SparkConf;
@@ -27,7 +27,11 @@ public final class Redactor {
 
   private final Pattern secretKey;
   private final @Nullable Pattern secretText;
-  private final List<String> secrets = new ArrayList<>();
+
+  /** The longest first, because one secret may contain another. */
+  private final Set<String> secrets =
+      new ConcurrentSkipListSet<>(
+          Comparator.comparing(String::length).reversed().thenComparing(Comparator.naturalOrder()));
 
   public Redactor(SparkConf conf) {
     secretKey =
@@ -35,13 +39,19 @@ public final class Redactor {
             conf.get("spark.redaction.regex", "(?i)secret|password|token|access[.]?key"));
     String regex = conf.get("spark.redaction.string.regex", "");
     secretText = regex.isEmpty() ? null : Pattern.compile(regex);
+    addSecretsOf(conf);
+  }
+
+  /**
+   * Call before each report: a later plugin may have set or rotated a secret. Old ones are kept.
+   */
+  public void addSecretsOf(SparkConf conf) {
     for (Tuple2<String, String> entry : conf.getAll()) {
       // A short value, such as "true", would be masked wherever it stands.
       if (entry._2().length() >= SHORTEST_SECRET && secretKey.matcher(entry._1()).find()) {
         secrets.add(entry._2());
       }
     }
-    secrets.sort(Comparator.comparing(String::length).reversed());
   }
 
   public String line(String text, int maxBytes) {

@@ -60,6 +60,7 @@ final class Incidents {
 
   /** Makes an incident that says only which application it is in. */
   Incident blank() {
+    redactor.addSecretsOf(driver.spark.getConf());
     Incident incident = new Incident();
     incident.applicationId = Text.line(driver.bus.applicationId(), 128);
     incident.applicationName = redactor.line(driver.spark.appName(), 256);
@@ -178,6 +179,7 @@ final class Incidents {
   }
 
   private Incident withDriverDetails(Incident reported) {
+    redactor.addSecretsOf(driver.spark.getConf());
     Incident incident =
         reported.completed(
             counting.get(() -> driver.policy.sameFaultAs(reported, Threads.now())),

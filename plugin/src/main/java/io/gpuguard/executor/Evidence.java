@@ -1,6 +1,5 @@
 package io.gpuguard.executor;
 
-import io.gpuguard.config.Redactor;
 import io.gpuguard.cudf.Cudf;
 import io.gpuguard.device.Blamer;
 import io.gpuguard.device.CudaCode;
@@ -103,9 +102,9 @@ final class Evidence {
     incident.alone = own.isEmpty() ? null : true;
     EvidenceCollector pieces = begin(incident, deadline);
     RunningTask reporter = incident.exception == null || own.isEmpty() ? null : own.get(0);
-    new TaskList(own, reporter, Threads.now()).addTo(incident, pieces, executor.redactor(), false);
+    new TaskList(own, reporter, Threads.now()).addTo(incident, pieces, executor.redactor, false);
     if (worker.childCommand != null) {
-      worker.childCommand = executor.redactor().line(worker.childCommand, COMMAND_BYTES);
+      worker.childCommand = executor.redactor.line(worker.childCommand, COMMAND_BYTES);
     }
     addRedacted(incident.exception, incident, pieces);
     finish(incident, pieces);
@@ -125,6 +124,7 @@ final class Evidence {
    * faulted.
    */
   private EvidenceCollector begin(Incident incident, long deadline) {
+    executor.redactor.addSecretsOf(executor.conf);
     EvidenceCollector pieces = new EvidenceCollector(deadline, incident.missing);
     // The last reading is kept if NVML no longer answers.
     DeviceEvidence known = executor.monitor.deviceEvidence();
@@ -134,7 +134,7 @@ final class Evidence {
         "mps", () -> Blamer.isUnderMps(System.getenv()) ? true : null, mps -> incident.mps = mps);
     pieces.add(
         "applicationName",
-        () -> executor.redactor().line(executor.conf.get("spark.app.name", ""), 256),
+        () -> executor.redactor.line(executor.conf.get("spark.app.name", ""), 256),
         name -> incident.applicationName = name);
     pieces.add("recentLogs", this::recentLogs, lines -> incident.recentLogs = lines);
     return pieces;
@@ -156,7 +156,7 @@ final class Evidence {
     incident.exception = null;
     pieces.add(
         "exception",
-        () -> raw == null ? null : Stacks.redacted(raw, executor.redactor()),
+        () -> raw == null ? null : Stacks.redacted(raw, executor.redactor),
         safe -> incident.exception = safe);
   }
 
@@ -183,11 +183,11 @@ final class Evidence {
       incident.alone = running.size() == 1 && executor.tasks.ranAlone(running.get(0));
     }
     new TaskList(running, root == null ? null : root.task, verdict.reachedAt)
-        .addTo(incident, pieces, executor.redactor(), incident.detectedBy == Detection.HANG);
+        .addTo(incident, pieces, executor.redactor, incident.detectedBy == Detection.HANG);
     if (root != null) {
       pieces.add(
           "exception",
-          () -> Stacks.describe(root.shows, executor.redactor(), stuck ? 1024 : Stacks.MAX_BYTES),
+          () -> Stacks.describe(root.shows, executor.redactor, stuck ? 1024 : Stacks.MAX_BYTES),
           thrown -> incident.exception = thrown);
     }
     pieces.add("rmm", () -> rmm(root, running), figures -> incident.rmm = figures);
@@ -197,7 +197,7 @@ final class Evidence {
     Incident found = verdict.programIncident;
     if (found != null && found.program != null) {
       incident.program = found.program;
-      incident.program.command = executor.redactor().line(found.program.command, COMMAND_BYTES);
+      incident.program.command = executor.redactor.line(found.program.command, COMMAND_BYTES);
       incident.jobsThatMayHaveSentWrongRows = found.jobsThatMayHaveSentWrongRows;
       addRedacted(found.exception, incident, pieces);
     }
@@ -213,19 +213,18 @@ final class Evidence {
 
   private @Nullable String dumpLocation() throws IOException {
     String path = executor.coreDump.location();
-    return path == null ? null : executor.redactor().line(path, 512);
+    return path == null ? null : executor.redactor.line(path, 512);
   }
 
   private List<String> recentLogs() throws Unavailable {
     if (logs == null) {
       throw new Unavailable("the executor does not log through Log4j 2");
     }
-    Redactor redactor = executor.redactor();
     return logs.get().stream()
         .map(
             line ->
                 Text.line(
-                    StringUtils.abbreviate(redactor.redact(line), LOG_CHARACTERS),
+                    StringUtils.abbreviate(executor.redactor.redact(line), LOG_CHARACTERS),
                     3 * LOG_CHARACTERS))
         .collect(Collectors.toList());
   }

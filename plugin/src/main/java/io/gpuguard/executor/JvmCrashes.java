@@ -1,5 +1,6 @@
 package io.gpuguard.executor;
 
+import io.gpuguard.config.Redactor;
 import io.gpuguard.support.BestEffort;
 import java.io.File;
 import java.lang.management.ManagementFactory;
@@ -16,7 +17,7 @@ final class JvmCrashes {
   final @Nullable String file;
   final boolean onFullHeap;
 
-  JvmCrashes(ThisExecutor executor) {
+  JvmCrashes(Redactor redactor) {
     List<String> options = ManagementFactory.getRuntimeMXBean().getInputArguments();
     onFullHeap = options.contains("-XX:+CrashOnOutOfMemoryError");
     String name =
@@ -29,8 +30,7 @@ final class JvmCrashes {
             .get(
                 () -> {
                   String pid = new File("/proc/self").getCanonicalFile().getName();
-                  String path = new File(name.replace("%p", pid)).getAbsolutePath();
-                  return executor.redactor().line(path, 512);
+                  return redactor.line(new File(name.replace("%p", pid)).getAbsolutePath(), 512);
                 });
   }
 }

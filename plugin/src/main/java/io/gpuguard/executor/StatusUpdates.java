@@ -33,7 +33,7 @@ final class StatusUpdates {
 
   StatusUpdates(ThisExecutor executor) {
     this.executor = executor;
-    crashes = new JvmCrashes(executor);
+    crashes = new JvmCrashes(executor.redactor);
   }
 
   void registerMetrics(MetricRegistry registry) {

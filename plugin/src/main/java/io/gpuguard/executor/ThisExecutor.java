@@ -39,6 +39,7 @@ final class ThisExecutor {
   private static final Logger LOG = LoggerFactory.getLogger(ThisExecutor.class);
 
   final SparkConf conf;
+  final Redactor redactor;
   final String id;
   final String host;
   final Settings settings;
@@ -69,6 +70,7 @@ final class ThisExecutor {
   /** The supplier gives the executor's latest warnings, and is null if there are none to be had. */
   ThisExecutor(PluginContext context, @Nullable Supplier<List<String>> logs) {
     conf = context.conf();
+    redactor = new Redactor(conf);
     id = context.executorID();
     settings = new Settings(conf);
 
@@ -112,11 +114,6 @@ final class ThisExecutor {
   /** Whether a verdict would halt the executor, and there is none yet. */
   boolean mayYetHalt() {
     return settings.halts && !verdict.isReached();
-  }
-
-  /** A new one each time, because a later plugin may have put a secret into the settings. */
-  Redactor redactor() {
-    return new Redactor(conf);
   }
 
   /**

@@ -10,7 +10,7 @@ public enum Feature {
       "ExecutorControl$Removals",
       "TaskAttempt",
       "SchedulerInternals"),
-  STOPPING("stopping a halted executor's tasks", "TaskInternals"),
+  STOPPING("stopping a halted executor's tasks", "JdbcWrites", "TaskInternals"),
   DRAIN(
       "the drain",
       "BlockMigration",

@@ -12,8 +12,9 @@ import scala.Option;
 
 /** What Spark counts for a running task, and its mark for a task that is killed. */
 public final class TaskInternals {
-  /** By reflection, because it returns a Seq. */
-  private static final Method ALL = Reflect.method(TaskMetrics.class, "accumulators");
+  static {
+    Reflect.method(TaskMetrics.class, "accumulators");
+  }
 
   /** By reflection, because the type of its map differs between releases. */
   private static final Method BY_NAME = Reflect.method(TaskMetrics.class, "nameToAccums");
@@ -30,7 +31,7 @@ public final class TaskInternals {
   /** Rows, bytes and SQL metrics. Other accumulators are the user's code, and aren't called. */
   public static List<Object> counters(TaskContext task) throws ReflectiveOperationException {
     Option<Object> gcTime = sparksOwn(task).get("internal.metrics.jvmGCTime");
-    return Reflect.<AccumulatorV2<?, ?>>list(ALL.invoke(task.taskMetrics())).stream()
+    return Reflect.<AccumulatorV2<?, ?>>list(task.taskMetrics(), "accumulators").stream()
         .filter(counter -> counter instanceof LongAccumulator || isASqlMetric(counter))
         // Each heartbeat brings this up to date, whether or not the task has moved.
         .filter(counter -> !gcTime.contains(counter))
@@ -41,7 +42,7 @@ public final class TaskInternals {
   /** Whether the job's own code has added to an accumulator in this task. */
   public static boolean hasUsersValues(TaskContext task) throws ReflectiveOperationException {
     List<Object> sparks = Reflect.list(sparksOwn(task).values());
-    return Reflect.<AccumulatorV2<?, ?>>list(ALL.invoke(task.taskMetrics())).stream()
+    return Reflect.<AccumulatorV2<?, ?>>list(task.taskMetrics(), "accumulators").stream()
         .filter(counter -> !isASqlMetric(counter))
         .filter(counter -> !sparks.contains(counter))
         .anyMatch(counter -> !counter.isZero());
@@ -55,22 +56,6 @@ public final class TaskInternals {
       }
     }
     return false;
-  }
-
-  /**
-   * Whether the task's commit over JDBC has begun. Such a task has no result but its success.
-   * Spark's JDBC writer commits each partition in one transaction, and asks nobody first.
-   */
-  public static boolean hasCommitted(TaskContext task, StackTraceElement[] stack) {
-    int writer = SparkFrame.WRITES_OVER_JDBC.placeIn(stack);
-    // The writer sets this count just after its commit.
-    boolean counted = task.taskMetrics().outputMetrics().recordsWritten() > 0;
-    if (writer >= 0) {
-      return counted || (writer > 0 && stack[writer - 1].getMethodName().equals("commit"));
-    }
-    return counted
-        && JobAction.nameIn(task.getLocalProperty(JobAction.SCOPE)).equals("foreachPartition")
-        && task.isCompleted();
   }
 
   /** Its next read of a row then fails, and it can't succeed. */

@@ -49,7 +49,7 @@ public final class StallWatch {
   private final Consumer<String> haltFor;
 
   private final Supplier<@Nullable String> where;
-  private final Supplier<Redactor> redactor;
+  private final Redactor redactor;
   private final TimeLimited describing;
   private final BestEffort telling =
       new BestEffort("could not tell the driver of tasks that stand still");
@@ -73,7 +73,7 @@ public final class StallWatch {
     this.haltFor = haltFor;
 
     this.where = where;
-    redactor = () -> new Redactor(context.conf());
+    redactor = new Redactor(context.conf());
     describing = new TimeLimited(settings.probeTimeout);
   }
 
@@ -92,6 +92,7 @@ public final class StallWatch {
   }
 
   private void look() {
+    redactor.addSecretsOf(context.conf());
     List<RunningTask> running = tasks.latestFirst();
     Collections.reverse(running);
     movements.keySet().retainAll(running);
@@ -138,7 +139,7 @@ public final class StallWatch {
           report.tasks.add(described);
         });
     report.othersMove = still.size() < running;
-    report.work = JobProperties.of(new ArrayList<>(still.keySet()), redactor.get());
+    report.work = JobProperties.of(new ArrayList<>(still.keySet()), redactor);
     report.where = Objects.toString(describing.get(where::get), "NVML does not answer.");
     return report;
   }
@@ -151,7 +152,7 @@ public final class StallWatch {
       boolean isNamed = order.taskIds.contains(task.id);
       if (isNamed && movements.get(task).hasAPythonWorker()) {
         children.endStalled(
-            task.id, stacks -> order.evidence + Text.block(redactor.get().redact(stacks), 3072));
+            task.id, stacks -> order.evidence + Text.block(redactor.redact(stacks), 3072));
       } else if (isNamed && tasks.has(task.id)) {
         haltFor.accept(order.evidence);
       }

@@ -13,7 +13,6 @@ import io.gpuguard.task.Stacks;
 import java.lang.management.ManagementFactory;
 import java.util.Arrays;
 import java.util.Objects;
-import java.util.function.Supplier;
 import java.util.stream.Stream;
 import org.jspecify.annotations.Nullable;
 
@@ -26,7 +25,7 @@ final class TaskMovement {
   private static final int MAX_FRAMES = 16;
 
   private final RunningTask task;
-  private final Supplier<Redactor> redactor;
+  private final Redactor redactor;
   private @Nullable Object counters;
   private int stillLooks;
   private int looksWithoutARow;
@@ -35,7 +34,7 @@ final class TaskMovement {
   private long allocated;
   private Children.@Nullable Look python;
 
-  TaskMovement(RunningTask task, Supplier<Redactor> redactor) {
+  TaskMovement(RunningTask task, Redactor redactor) {
     this.redactor = redactor;
     this.task = task;
   }
@@ -118,7 +117,7 @@ final class TaskMovement {
     still.killed = task.context.isInterrupted();
     still.waits = python != null ? python.waits : task.thread.getState() != Thread.State.RUNNABLE;
     still.stacks =
-        Text.block(redactor.get().redact(python == null ? "" : python.stacks), 3072)
+        Text.block(redactor.redact(python == null ? "" : python.stacks), 3072)
             + "Java:"
             + Stacks.frames(frames, python == null ? MAX_FRAMES : MAX_FRAMES / 4);
     return still;

@@ -5,6 +5,7 @@ import static java.util.stream.Collectors.toList;
 import io.gpuguard.shim.Shim;
 import io.gpuguard.spark.Feature;
 import io.gpuguard.spark.Features;
+import io.gpuguard.spark.JdbcWrites;
 import io.gpuguard.spark.TaskInternals;
 import io.gpuguard.support.Threads;
 import io.gpuguard.task.TaskState.Event;
@@ -172,7 +173,7 @@ public final class TaskStopper {
             features.get(
                 Feature.STOPPING,
                 () ->
-                    TaskInternals.hasCommitted(task.context, task.thread.getStackTrace())
+                    JdbcWrites.hasCommitted(task.context, task.thread.getStackTrace())
                         && (heldEveryFailingCall.getAsBoolean()
                             || !TaskInternals.hasUsersValues(task.context))));
   }

@@ -119,7 +119,7 @@ class EvidenceTest {
     assertThat(incident.exception.stack)
         .startsWith("ai.rapids.cudf.CudaFatalException: fatal")
         .contains("Thrown with: java.lang.Exception");
-    assertThat(Json.write(incident)).doesNotContain("\"derived\"", "719");
+    assertThat(Json.write(incident)).doesNotContain("\"derived\"", "(719)", "LAUNCH_FAILED");
   }
 
   @Test
@@ -144,11 +144,15 @@ class EvidenceTest {
   }
 
   @Test
-  void aSecretThatALaterPluginSetsIsMasked() {
+  void aSecretThatALaterPluginSetsOrRotatesIsMasked() {
+    verdict.reach(Detection.WATCHDOG, 700, null);
     conf.set("spark.later.token", "hunter2hunter2");
     logs.add("ERROR refused hunter2hunter2");
-    verdict.reach(Detection.WATCHDOG, 700, null);
     assertThat(gather().recentLogs).containsExactly("ERROR refused *********(redacted)");
+
+    conf.set("spark.later.token", "swordfish");
+    logs.add("ERROR refused swordfish");
+    assertThat(gather().recentLogs).hasSize(2).containsOnly("ERROR refused *********(redacted)");
   }
 
   @Test
