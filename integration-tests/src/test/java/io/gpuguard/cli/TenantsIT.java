@@ -193,7 +193,9 @@ class TenantsIT {
     init();
 
     assertOnlyItsUserAndOperatorsReadTheIncident();
-    assertRefused((files, fs) -> fs.delete(files.list(Folder.QUARANTINES)[0].getPath(), true));
+    Path evidenceFile =
+        superuser.globStatus(new Path(directory, "quarantines/*@evidence@*"))[0].getPath();
+    assertRefused((files, fs) -> fs.delete(evidenceFile, true));
     assertThat(command(SECOND, 0, "list"))
         .as("a release that counted still does")
         .contains("No GPU");

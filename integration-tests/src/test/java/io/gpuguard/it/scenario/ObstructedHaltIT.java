@@ -103,6 +103,13 @@ class ObstructedHaltIT extends SharedCluster {
 
   @Test
   void fullHeap() throws Exception {
+    // The driver takes an exit for a fault only if it has heard that the executor uses a GPU.
+    Cluster.await()
+        .until(
+            () -> {
+              cluster.run(2, partition -> Faults.useGpu());
+              return cluster.metric("executors.watching") == 2;
+            });
     Marks marks = cluster.marks();
     cluster.runOnce(
         () -> {
