@@ -11,6 +11,7 @@ import io.gpuguard.record.Json;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Arrays;
+import org.apache.commons.lang3.StringUtils;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.io.TempDir;
@@ -33,6 +34,7 @@ class HtmlPageTest {
           + "    'lanes=' + all('.name').map(n => n.textContent.slice(0, 6)), 'before=' + before, 'after=' + open(),"
           + "    'active=' + all('script,img,link,[onerror]').length,"
           + "    'quoted=' + page.querySelector('details[open]').innerText.includes('alert(2)</scr' + 'ipt>%s'),"
+          + "    'adviceIsCutOff=' + (all('table')[0].offsetWidth > all('.scroll')[0].offsetWidth),"
           + "    'overflow=' + (page.documentElement.scrollWidth > 1200)].join(';') + ';'; };"
           + "  all('.lane')[1].querySelector('a').click(); };</script>";
 
@@ -46,10 +48,12 @@ class HtmlPageTest {
     Incident hostile = throwing(incident("a", 0), HOSTILE);
     hostile.host += HOSTILE;
     hostile.id = hostile.gpu.name = hostile.blame.advice = HOSTILE;
+    Incident latest = incident("c", 1);
+    latest.blame.advice = StringUtils.repeat("long_setting,", 20);
     Path input =
         Files.write(
             temp.resolve("in.json"),
-            Json.write(Arrays.asList(hostile, incident("b", 1), incident("c", 1))).getBytes(UTF_8));
+            Json.write(Arrays.asList(hostile, incident("b", 1), latest)).getBytes(UTF_8));
     assertThat(new ReportRun("--html", temp.resolve("report.html"), input).status).isZero();
 
     Path harness = Files.write(temp.resolve("harness.html"), HARNESS.getBytes(UTF_8));
@@ -78,6 +82,7 @@ class HtmlPageTest {
         .waitFor();
     assertThat(temp.resolve("dom"))
         .content(UTF_8)
-        .contains("lanes=host-1,host-0;before=;after=host-0;active=0;quoted=true;overflow=false;");
+        .contains(
+            "lanes=host-1,host-0;before=;after=host-0;active=0;quoted=true;adviceIsCutOff=false;overflow=false;");
   }
 }
