@@ -99,7 +99,7 @@ static void *show_stacks(void *unused) {
 static void show_last_stacks(struct record *own) {
   char path[PATH_MAX];
   snprintf(path, sizeof path, "%s/%lld.detail", getenv("SPARK_GPU_GUARD_HOME"), (long long)own->serial);
-  // Python 3.13 no longer exports this.
+  // Python 3.11 and 3.12 export this, but 3.10 and 3.13 do not.
   int file = dlsym(RTLD_DEFAULT, "_Py_DumpTracebackThreads") ? open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600) : -1;
   if (file >= 0) PYTHON(void *, _Py_DumpTracebackThreads, file, NULL, NULL, 0);
   close(file);

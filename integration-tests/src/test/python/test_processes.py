@@ -279,7 +279,9 @@ class Stalls(OnCluster):
 
         self.assertEqual(self.sc.range(0, 4, 1, 1).map(start_cuda).sum(), 6)
         (incident,) = self.incidents()
-        self.assertRegex(incident["stall"], "(?s)Stuck: .* in block_with_the_gil.* in start_cuda")
+        self.assertRegex(incident["stall"], "(?s)Stuck: .*holding the interpreter's lock")
+        if sys.version_info[:2] in [(3, 11), (3, 12)]:
+            self.assertRegex(incident["stall"], "(?s) in block_with_the_gil.* in start_cuda")
         self.assert_ended(mark)
         self.assertEqual(self.executor_ids(), ["0"])
 
